@@ -1,0 +1,173 @@
+//! What the command prints: a table for people, or JSON.
+
+use std::io::Write;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::Decision;
+use crate::http::inspect::Explanation;
+use crate::http::route::Pattern;
+use crate::http::rules::{GLOBAL, Rules};
+use crate::policy::Member;
+
+pub(super) enum Report {
+    Checked { rules: Vec<RuleRow>, store: String, warnings: Vec<String> },
+    Explained(Vec<Explanation>),
+    Standings(Vec<Standing>),
+    Schema(Value),
+}
+
+#[derive(Serialize)]
+pub(super) struct RuleRow {
+    rule: String,
+    path: Option<String>,
+    path_type: Option<&'static str>,
+    methods: String,
+    /// `None` for an exempt route.
+    policy: Option<PolicyRow>,
+}
+
+#[derive(Serialize)]
+struct PolicyRow {
+    name: String,
+    algorithm: &'static str,
+    limit: u64,
+    window: f64,
+    capacity: u64,
+    key_type: String,
+    shadow: bool,
+    summary: String,
+}
+
+#[derive(Serialize)]
+pub(super) struct Standing {
+    policy: String,
+    key: String,
+    limit: u64,
+    remaining: u64,
+    allowed: bool,
+    retry_after: Option<f64>,
+    reset_after: f64,
+}
+
+impl Report {
+    pub(super) fn of_rules(rules: &Rules) -> Self {
+        let row = |rule: &str, pattern: Option<&Pattern>, methods: String, member: Option<&Member>| RuleRow {
+            rule: rule.to_owned(),
+            path: pattern.map(|pattern| pattern.as_str().to_owned()),
+            path_type: pattern.map(|pattern| if matches!(pattern, Pattern::Regex(_)) { "regex" } else { "prefix" }),
+            methods: member.map_or(methods, |member| member.policy.methods.to_string()),
+            policy: member.map(|Member { policy, label, .. }| PolicyRow {
+                name: label.to_string(),
+                algorithm: policy.quota.algorithm.name(),
+                limit: policy.quota.limit,
+                window: policy.quota.window as f64 / 1e6,
+                capacity: policy.quota.capacity,
+                key_type: policy.key_by.clone().unwrap_or_default().to_string(),
+                shadow: policy.shadow,
+                summary: policy.to_string(),
+            }),
+        };
+        let mut rows: Vec<_> =
+            rules.global.iter().map(|member| row(GLOBAL, None, String::new(), Some(member))).collect();
+        for route in &rules.routes {
+            let members =
+                route.stack.iter().map(|member| Some(&**member)).chain(route.stack.is_empty().then_some(None));
+            rows.extend(
+                members.map(|member| row(&route.name, Some(&route.pattern), route.methods.to_string(), member)),
+            );
+        }
+        let store = &rules.engine.store;
+        let store = if store.is_remote() { format!("{store:?}") } else { "memory, on this host".to_owned() };
+        Self::Checked { rules: rows, store, warnings: rules.warnings.clone() }
+    }
+
+    pub(super) fn of_standings(decisions: Vec<(String, Decision)>) -> Self {
+        let standing = |(key, decision): (String, Decision)| Standing {
+            policy: decision.policy().to_owned(),
+            key,
+            limit: decision.limit(),
+            remaining: decision.remaining(),
+            allowed: decision.allowed(),
+            retry_after: decision.retry_after().map(|wait| wait.as_secs_f64()),
+            reset_after: decision.reset_after().as_secs_f64(),
+        };
+        Self::Standings(decisions.into_iter().map(standing).collect())
+    }
+
+    pub(super) fn json(&self) -> String {
+        let value = match self {
+            Self::Checked { rules, store, warnings } => json!({ "rules": rules, "store": store, "warnings": warnings }),
+            Self::Explained(matches) => json!({ "matches": matches }),
+            Self::Standings(policies) => json!({ "policies": policies }),
+            Self::Schema(schema) => schema.clone(),
+        };
+        format!("{value:#}\n")
+    }
+
+    pub(super) fn text(&self) -> String {
+        match self {
+            Self::Checked { rules, store, warnings } => {
+                let rows = rules.iter().map(|RuleRow { rule, path, methods, policy, .. }| {
+                    let methods = if methods.is_empty() { "all" } else { methods };
+                    let (name, key, limit) =
+                        policy.as_ref().map_or(("-", "-", "exempt"), |it| (&it.name, &it.key_type, &it.summary));
+                    [rule, path.as_deref().unwrap_or("*"), methods, name, key, limit].map(str::to_owned)
+                });
+                let warnings: String = warnings.iter().map(|warning| format!("warning: {warning}\n")).collect();
+                format!(
+                    "{}\nstore: {store}\n{warnings}",
+                    table(["RULE", "PATH", "METHODS", "POLICY", "KEY", "LIMIT"], rows)
+                )
+            }
+            Self::Explained(matches) if matches.is_empty() => {
+                "No rule applies: the request is not limited.\n".to_owned()
+            }
+            Self::Explained(matches) => matches.iter().map(explanation).collect::<Vec<_>>().join("\n"),
+            Self::Standings(standings) => {
+                let rows = standings.iter().map(|it| {
+                    let next = match (it.allowed, it.retry_after) {
+                        (true, _) => "allowed".to_owned(),
+                        (false, Some(wait)) => format!("refused for {}s", wait.ceil()),
+                        (false, None) => "refused".to_owned(),
+                    };
+                    [
+                        it.policy.clone(),
+                        it.key.clone(),
+                        it.limit.to_string(),
+                        it.remaining.to_string(),
+                        format!("{}s", it.reset_after.ceil()),
+                        next,
+                    ]
+                });
+                table(["POLICY", "KEY", "LIMIT", "REMAINING", "RESETS IN", "NEXT REQUEST"], rows)
+            }
+            Self::Schema(_) => self.json(),
+        }
+    }
+}
+
+fn explanation(Explanation { rule, why_rule, policy, limit, key, why_key }: &Explanation) -> String {
+    let rule = format!("rule:   {} ({})\n", printable(rule), printable(why_rule));
+    match policy {
+        None => format!("{rule}policy: {limit}\n"),
+        Some(policy) => format!(
+            "{rule}policy: {} ({limit})\nkey:    {} ({why_key})\n",
+            printable(policy),
+            key.as_deref().unwrap_or("none")
+        ),
+    }
+}
+
+fn table<const N: usize>(titles: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    let mut writer = tabwriter::TabWriter::new(Vec::new());
+    for row in [titles.map(str::to_owned)].into_iter().chain(rows) {
+        let _ = writeln!(writer, "{}", row.map(|cell| printable(&cell)).join("\t"));
+    }
+    String::from_utf8_lossy(&writer.into_inner().unwrap_or_default()).into_owned()
+}
+
+fn printable(text: &str) -> String {
+    text.replace(char::is_control, "\u{fffd}")
+}

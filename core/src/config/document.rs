@@ -1,0 +1,201 @@
+//! The shape of a config file. The JSON Schema is made from these types, comments included.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_saphyr::{Spanned, UserMessageFormatter};
+
+use super::Origin;
+use super::value::{Blocks, Scalar, Words};
+use crate::algorithm::Algorithm;
+#[cfg(feature = "cli")]
+use crate::cli::schema::{Either, Flag, Seconds, Whole, Word, words};
+use crate::{Error, Result};
+
+/// `None` is a calendar.
+pub(crate) const ALGORITHMS: [(&str, Option<Algorithm>); 5] = [
+    ("token-bucket", Some(Algorithm::TokenBucket)),
+    ("leaky-bucket", Some(Algorithm::LeakyBucket)),
+    ("fixed-window", Some(Algorithm::FixedWindow)),
+    ("sliding-window", Some(Algorithm::SlidingWindow)),
+    ("calendar", None),
+];
+/// Whether only failures count.
+pub(crate) const COUNTS: [(&str, bool); 2] = [("all", false), ("failures", true)];
+/// Whether the path is a regex.
+pub(crate) const PATH_TYPES: [(&str, bool); 2] = [("prefix", false), ("regex", true)];
+
+type List = Spanned<Words>;
+pub(super) type RateLimit = Spanned<Blocks<PolicyBlock>>;
+
+/// Declares a block whose fields are all optional, each with the type that the schema shows for it.
+macro_rules! block {
+    ($(#[$meta:meta])* $name:ident { $($(#[$field_meta:meta])* $field:ident: $type:ty as $shown:literal,)* }) => {
+        #[derive(Default, Deserialize)]
+        #[cfg_attr(feature = "cli", derive(schemars::JsonSchema))]
+        $(#[$meta])*
+        pub(crate) struct $name {
+            $($(#[$field_meta])* #[serde(default)] #[cfg_attr(feature = "cli", schemars(with = $shown))] pub(super) $field: Option<$type>,)*
+        }
+    };
+}
+
+block! {
+    /// Ratewell's config. It may be a go-zoox API Gateway's, whose other keys are ignored.
+    #[cfg_attr(feature = "cli", schemars(title = "Ratewell config"))]
+    Document {
+        /// The Redis to count in. Without it, counters stay on this host.
+        cache: Cache as "Option<Cache>",
+        /// Stripped from a request's path before routes are matched.
+        baseuri: Scalar as "Option<String>",
+        /// The policy, or stack of policies, for requests that match no route.
+        #[serde(alias = "rate-limit", alias = "ratelimit", alias = "rateLimit")]
+        rate_limit: RateLimit as "Option<Either<PolicyBlock, Vec<PolicyBlock>>>",
+        /// Paths with policies of their own.
+        routes: Vec<Option<RouteBlock>> as "Option<Vec<RouteBlock>>",
+        /// Ratewell's own settings.
+        ratewell: Settings as "Option<Settings>",
+    }
+}
+
+block! {
+    Cache {
+        /// A redis://, rediss://, unix://, redis+cluster:// or redis+sentinel:// URL. It replaces host and port.
+        url: Scalar as "Option<String>",
+        /// The Redis server's name or address.
+        host: Scalar as "Option<String>",
+        /// 6379 by default.
+        port: Scalar as "Option<Whole>",
+        /// The ACL user.
+        username: Scalar as "Option<String>",
+        /// The password.
+        password: Scalar as "Option<Either<String, u64>>",
+        /// The database's number.
+        db: Scalar as "Option<Whole>",
+        /// What every key starts with; "ratewell:" by default.
+        prefix: Scalar as "Option<String>",
+        /// The longest that a request waits for Redis; 0.25 s by default.
+        timeout: Scalar as "Option<Seconds>",
+    }
+}
+
+block! {
+    RouteBlock {
+        /// Names the route's counters and metrics. The path does if there is no name.
+        name: Scalar as "Option<String>",
+        /// A prefix of whole segments, or a regex.
+        path: Scalar as "Option<String>",
+        /// How to read the path; prefix by default.
+        path_type: Scalar as "Option<Word<words::PathType>>",
+        /// The HTTP methods that the route is for. Others get the next matching rule.
+        methods: List as "Option<Either<Vec<String>, String>>",
+        /// What a request costs, for the policies that do not say.
+        cost: Scalar as "Option<Whole>",
+        /// Clients that are not limited here, for the policies that do not say.
+        exempt_networks: List as "Option<Either<Vec<String>, String>>",
+        /// The longest that a request is held, for the leaky buckets that do not say.
+        max_delay: Scalar as "Option<Seconds>",
+        /// The route's policy, or stack of policies, in place of the global one.
+        #[serde(alias = "rate-limit", alias = "ratelimit", alias = "rateLimit")]
+        rate_limit: RateLimit as "Option<Either<PolicyBlock, Vec<PolicyBlock>>>",
+    }
+}
+
+block! {
+    #[serde(deny_unknown_fields)]
+    PolicyBlock {
+        /// The policy is off unless this is true.
+        enable: Scalar as "Option<Flag>",
+        /// Lifts all limits from the route. It needs no other field.
+        exempt: Scalar as "Option<Flag>",
+        /// Names the policy's counters. Policies of one name, algorithm and window share them.
+        name: Scalar as "Option<String>",
+        /// token-bucket by default.
+        algorithm: Scalar as "Option<Word<words::Algorithm>>",
+        /// How many in a window. A route inherits the global one.
+        limit: Scalar as "Option<Whole>",
+        /// Seconds or a duration such as 1m; for a calendar, day, week or month. A route inherits the global one.
+        window: Scalar as "Option<Seconds>",
+        /// A token bucket's capacity; the limit by default.
+        burst: Scalar as "Option<Whole>",
+        /// Ends a fixed window on the local clock's round times.
+        align: Scalar as "Option<Flag>",
+        /// The zone of an aligned or calendar window, such as Asia/Seoul; the system's by default.
+        timezone: Scalar as "Option<String>",
+        /// What tells clients apart; ip by default.
+        key_type: Scalar as "Option<Word<words::KeyType>>",
+        /// The header's name, for key_type header.
+        key_header: Scalar as "Option<String>",
+        /// The body of a 429.
+        message: Scalar as "Option<String>",
+        /// Headers to add to a 429.
+        headers: BTreeMap<String, Option<Scalar>> as "Option<BTreeMap<String, Either<String, Either<f64, bool>>>>",
+        /// The HTTP methods that the policy is for.
+        methods: List as "Option<Either<Vec<String>, String>>",
+        /// What a request costs; 1 by default.
+        cost: Scalar as "Option<Whole>",
+        /// Clients that the policy does not limit, such as 10.0.0.0/8.
+        exempt_networks: List as "Option<Either<Vec<String>, String>>",
+        /// Makes a leaky bucket hold each request for its turn, and refuse one that would wait longer.
+        max_delay: Scalar as "Option<Seconds>",
+        /// Which requests count; all by default.
+        count: Scalar as "Option<Word<words::Count>>",
+        /// With count failures: the response statuses that are refunded.
+        success: List as "Option<Either<Vec<Whole>, Whole>>",
+        /// Locks a key out for this long once it goes over.
+        block_for: Scalar as "Option<Seconds>",
+        /// Counts and reports what the policy would refuse, and refuses nothing.
+        shadow: Scalar as "Option<Flag>",
+    }
+}
+
+block! {
+    #[serde(deny_unknown_fields)]
+    Settings {
+        /// The networks whose forwarding headers are believed, or a number of hops. By default, private ones.
+        trusted_proxies: List as "Option<Either<Vec<String>, Either<u64, String>>>",
+        /// The header with the client's address, in place of X-Forwarded-For and X-Real-IP.
+        client_ip_header: Scalar as "Option<String>",
+        /// How many bits of an IPv6 address make one client; 64 by default.
+        ipv6_prefix: Scalar as "Option<Whole>",
+        /// What happens while Redis is down; local by default.
+        on_store_error: Scalar as "Option<Word<words::OnStoreError>>",
+        /// Which headers describe the limit; x-ratelimit by default.
+        header_style: Scalar as "Option<Word<words::HeaderStyle>>",
+    }
+}
+
+impl Document {
+    pub(super) fn parse(text: &str, origin: Origin<'_>) -> Result<Self> {
+        // The parser's other budgets stop an alias bomb. These would stop a long list of routes that share one block.
+        let mut budget = serde_saphyr::Budget::default();
+        budget.enforce_alias_anchor_ratio = false;
+        budget.max_merge_keys = budget.max_aliases;
+        // A snippet of the file could show a password.
+        let options = serde_saphyr::options! { with_snippet: false, budget: Some(budget) };
+        let mut track = serde_path_to_error::Track::new();
+        let document = serde_saphyr::with_deserializer_from_str_with_options(text, options, |deserializer| {
+            Option::<Self>::deserialize(serde_path_to_error::Deserializer::new(deserializer, &mut track))
+        });
+        document.map(Option::unwrap_or_default).map_err(|error| {
+            let line = error.location().map_or(0, |location| location.line());
+            Error::config(origin.describe(line, &place_of(&track.path()), problem_of(&error)))
+        })
+    }
+}
+
+/// The path without the steps that `Spanned` adds to it.
+fn place_of(path: &serde_path_to_error::Path) -> String {
+    path.to_string().replace(".value", "").replace(".?", "").trim_matches(['.', '?']).escape_debug().to_string()
+}
+
+fn problem_of(error: &serde_saphyr::Error) -> String {
+    use serde_saphyr::MessageFormatter;
+    let problem = UserMessageFormatter.format_message(error.original_error());
+    let problem = problem.replace(char::is_control, " ");
+    let problem = &problem[..problem.floor_char_boundary(500)];
+    match error.budget_breach() {
+        Some(_) => format!("the YAML is too deep, or its aliases expand too far ({problem})"),
+        None => problem.to_owned(),
+    }
+}

@@ -1,0 +1,104 @@
+//! The global rule and the routes, each with counters of its own.
+
+use std::collections::HashMap;
+
+use super::Scope;
+use super::document::{Document, PATH_TYPES, RouteBlock};
+use super::policy::{self, Defaults, Meaning};
+use super::value::Located;
+use crate::http::route::Pattern;
+use crate::http::rules::{GLOBAL, Route, prefix};
+use crate::policy::{Draft, Methods, Owner, Stack};
+use crate::text::{choose, quote};
+use crate::{Policy, Result};
+
+pub(super) fn read(top: &Scope<'_>, document: &Document) -> Result<(Stack, Vec<Route>)> {
+    let Meaning::Policies(global_policies) = policy::read(top, document.rate_limit.as_ref(), None)? else {
+        unreachable!("only routes are exempt")
+    };
+    let global = document
+        .rate_limit
+        .as_ref()
+        .map(|blocks| &*blocks.value.items)
+        .and_then(|blocks| blocks.first().filter(|_| blocks.len() == 1));
+
+    let (mut routes, mut stacks) = (Vec::new(), Vec::new());
+    let mut decided = HashMap::<_, Vec<Methods>>::new();
+    for (index, block) in
+        document.routes.iter().flatten().enumerate().filter_map(|(index, block)| Some((index, block.as_ref()?)))
+    {
+        let name = block.name.as_ref().filter(|name| !name.is_blank()).map(|name| name.text().trim());
+        let mut scope = top.within(format_args!("routes[{index}]"));
+        if let Some(known_as) = name.or(block.path.as_ref().map(|path| path.text())) {
+            scope.place += &format!(" ({})", quote(known_as));
+        }
+        let policies = match policy::read(&scope, block.rate_limit.as_ref(), Some(Defaults { route: block, global }))? {
+            Meaning::Policies(policies) if policies.is_empty() => continue,
+            Meaning::Policies(policies) => policies,
+            Meaning::Exempt => Vec::new(),
+        };
+        let route = route(&scope, block, name, &policies)?;
+        let earlier =
+            decided.entry((matches!(route.pattern, Pattern::Regex(_)), route.pattern.as_str().to_owned())).or_default();
+        if let Some(methods) = decides_for(&route, &policies) {
+            if earlier.contains(&methods) {
+                scope.warn(
+                    block.path.as_ref().map_or(0, Located::line),
+                    "this route never applies, as an earlier one has the same path and methods",
+                );
+                continue;
+            }
+            earlier.push(methods);
+        }
+        routes.push(route);
+        stacks.push(policies);
+    }
+    if global_policies.is_empty() && stacks.iter().all(Vec::is_empty) {
+        top.warn(0, "no rate_limit is enabled, so nothing is limited");
+    }
+
+    let owners = routes.iter().map(|route| Owner::Rule { name: &route.name, place: route.pattern.as_str() });
+    let drafts =
+        owners.chain([Owner::Rule { name: GLOBAL, place: "" }]).zip(stacks.into_iter().chain([global_policies]));
+    let stacks = Draft::finish_all(drafts.map(|(owner, policies)| Draft { owner, policies }).collect());
+    let mut stacks = stacks.map_err(|error| top.error(0, error))?;
+    let global = stacks.pop().unwrap_or_default();
+    Ok((global, routes.into_iter().zip(stacks).map(|(route, stack)| Route { stack, ..route }).collect()))
+}
+
+/// The route, as yet without its stack.
+fn route(scope: &Scope<'_>, block: &RouteBlock, name: Option<&str>, policies: &[Policy]) -> Result<Route> {
+    let line = block.rate_limit.as_ref().map_or(0, Located::line);
+    let path =
+        block.path.as_ref().filter(|path| !path.is_blank()).ok_or_else(|| scope.error(line, "path is missing"))?;
+    let is_regex = scope.read(&block.path_type, |word| match word.is_blank() {
+        true => Ok(false),
+        false => choose("path_type", word.text(), &PATH_TYPES),
+    })?;
+    let pattern = if is_regex == Some(true) {
+        Pattern::regex(path.text().trim()).map_err(|error| scope.error(path.line(), error))?
+    } else {
+        if path.text().contains(['*', '^', '{', '<', '?']) || path.text().contains("/:") {
+            scope.warn(path.line(), "the path is a plain prefix, in which wildcards match only themselves; for a pattern, set `path_type: regex`");
+        }
+        Pattern::Prefix(prefix(path.text()))
+    };
+    if let Some(max_delay) = &block.max_delay
+        && policies.iter().all(|policy| policy.max_delay.is_none())
+    {
+        return Err(scope.error(max_delay.line(), "max_delay needs a leaky-bucket"));
+    }
+    // An exempt block has no policy to carry its methods.
+    let exempt_block =
+        block.rate_limit.as_ref().and_then(|blocks| blocks.value.items.first()).filter(|_| policies.is_empty());
+    let methods =
+        exempt_block.map(|block| &block.methods).filter(|methods| methods.is_some()).unwrap_or(&block.methods);
+    let methods = scope.read(methods, |methods| Methods::parse(&methods.value.items))?.unwrap_or_default();
+    Ok(Route { name: name.unwrap_or(pattern.as_str()).to_owned(), pattern, methods, stack: Stack::new() })
+}
+
+/// The methods for which the route has the last word, if that is plain to see.
+fn decides_for(route: &Route, policies: &[Policy]) -> Option<Methods> {
+    let Some(first) = policies.first() else { return Some(route.methods.clone()) };
+    policies.iter().all(|policy| !policy.shadow && policy.methods == first.methods).then(|| first.methods.clone())
+}

@@ -1,0 +1,152 @@
+//! Values as people type them. Each scalar is kept as its text, so `"100"` and `100` are the same
+//! limit, and a password of `0123` keeps its zero.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::time::Duration;
+
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{self, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_saphyr::Spanned;
+
+use crate::policy::rate;
+use crate::text::{choose, quote};
+use crate::{Error, Result, range};
+
+pub(super) trait Located {
+    fn line(&self) -> u64;
+}
+
+impl<T> Located for Spanned<T> {
+    fn line(&self) -> u64 {
+        self.defined.line()
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(transparent)]
+pub(crate) struct Scalar(Spanned<String>);
+
+impl Located for Scalar {
+    fn line(&self) -> u64 {
+        self.0.line()
+    }
+}
+
+impl Scalar {
+    pub(super) fn text(&self) -> &str {
+        &self.0.value
+    }
+
+    pub(super) fn is_blank(&self) -> bool {
+        self.text().trim().is_empty()
+    }
+
+    pub(super) fn flag(&self, field: &str) -> Result<bool> {
+        let words = [
+            ("true", true),
+            ("yes", true),
+            ("on", true),
+            ("y", true),
+            ("1", true),
+            ("false", false),
+            ("no", false),
+            ("off", false),
+            ("n", false),
+            ("0", false),
+        ];
+        choose(field, self.text(), &words)
+            .map_err(|_| Error::config(format!("{field} must be true or false, not {}", quote(self.text()))))
+    }
+
+    pub(super) fn number(&self, field: &str) -> Result<f64> {
+        number(field, self.text())
+    }
+
+    pub(super) fn whole(&self, field: &str, least: u64) -> Result<u64> {
+        range::whole(field, least, self.number(field)?)
+    }
+
+    pub(super) fn duration(&self, field: &str) -> Result<Duration> {
+        rate::parse_duration(field, self.text())
+    }
+}
+
+pub(super) fn number(field: &str, text: &str) -> Result<f64> {
+    let digits = text.trim().replace('_', "");
+    // To some that is a thousand, and to others it is one.
+    let is_ambiguous = digits.split_once('.').is_some_and(|(whole, rest)| whole.len() <= 3 && rest.len() == 3);
+    let number = digits.parse().ok().filter(|number: &f64| number.is_finite() && !is_ambiguous);
+    number.ok_or_else(|| Error::config(format!("{field} must be a whole number in plain digits, not {}", quote(text))))
+}
+
+/// A list of words, also when it is typed as one word or as `GET, POST`.
+pub(crate) struct Words {
+    pub items: Vec<String>,
+    pub is_list: bool,
+}
+
+impl<'de> Deserialize<'de> for Words {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct WordsVisitor;
+
+        impl<'de> Visitor<'de> for WordsVisitor {
+            type Value = Words;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a list")
+            }
+
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<Words, E> {
+                let words = text.split(|c: char| c == ',' || c.is_whitespace()).filter(|word| !word.is_empty());
+                Ok(Words { items: words.map(str::to_owned).collect(), is_list: false })
+            }
+
+            fn visit_u64<E: de::Error>(self, number: u64) -> Result<Words, E> {
+                self.visit_str(&number.to_string())
+            }
+
+            fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Words, A::Error> {
+                Ok(Words { items: present_items(items)?, is_list: true })
+            }
+        }
+
+        deserializer.deserialize_any(WordsVisitor)
+    }
+}
+
+/// One block, or a list of them.
+pub(crate) struct Blocks<T> {
+    pub items: Vec<T>,
+    pub is_list: bool,
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Blocks<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct BlocksVisitor<T>(PhantomData<T>);
+
+        impl<'de, T: Deserialize<'de>> Visitor<'de> for BlocksVisitor<T> {
+            type Value = Blocks<T>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a block of fields such as enable, limit and window, or a list of such blocks")
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, fields: A) -> Result<Self::Value, A::Error> {
+                Ok(Blocks { items: vec![T::deserialize(MapAccessDeserializer::new(fields))?], is_list: false })
+            }
+
+            fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Self::Value, A::Error> {
+                Ok(Blocks { items: present_items(items)?, is_list: true })
+            }
+        }
+
+        deserializer.deserialize_any(BlocksVisitor(PhantomData))
+    }
+}
+
+/// A list's items, less the bare dashes.
+fn present_items<'de, A: SeqAccess<'de>, T: Deserialize<'de>>(mut items: A) -> Result<Vec<T>, A::Error> {
+    std::iter::from_fn(|| items.next_element::<Option<T>>().transpose()).filter_map(Result::transpose).collect()
+}

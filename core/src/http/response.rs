@@ -1,0 +1,90 @@
+//! The headers that tell a client where it stands.
+
+use std::str::FromStr;
+
+use percent_encoding::{CONTROLS, utf8_percent_encode};
+use smallvec::SmallVec;
+use smol_str::{SmolStr, format_smolstr};
+
+use crate::clock::{Micros, SECOND};
+use crate::engine::Answer;
+use crate::policy::Refusal;
+use crate::text::choose;
+use crate::{Decision, Error, Result};
+
+/// A response header's name and value, both ASCII.
+pub type Header = (SmolStr, SmolStr);
+pub(super) type Headers = SmallVec<[Header; 3]>;
+
+/// Which headers describe the limit. `Retry-After` is sent with all of them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum HeaderStyle {
+    /// `X-RateLimit-Limit`, `X-RateLimit-Remaining` and `X-RateLimit-Reset`.
+    #[default]
+    XRateLimit,
+    /// `RateLimit-Policy` and `RateLimit`, as in draft 10 of the IETF's proposal.
+    Draft10,
+    /// All five.
+    Both,
+    /// No header.
+    None,
+}
+
+impl HeaderStyle {
+    pub(crate) const WORDS: [(&str, Self); 4] =
+        [("x-ratelimit", Self::XRateLimit), ("draft-10", Self::Draft10), ("both", Self::Both), ("none", Self::None)];
+}
+
+impl FromStr for HeaderStyle {
+    type Err = Error;
+
+    fn from_str(word: &str) -> Result<Self> {
+        choose("header_style", word, &Self::WORDS)
+    }
+}
+
+/// The headers of a response, refused or not, for a `decision` made at `now`.
+pub(super) fn describe(style: HeaderStyle, answer: &Answer<'_>, decision: &Decision, now: Micros) -> Headers {
+    let wait = decision.retry_after.filter(|_| !decision.allowed()).unwrap_or(decision.reset_after);
+    let mut headers = Headers::new();
+    if matches!(style, HeaderStyle::XRateLimit | HeaderStyle::Both) {
+        headers.push(number("X-RateLimit-Limit", decision.limit));
+        headers.push(number("X-RateLimit-Remaining", decision.remaining));
+        headers.push(number("X-RateLimit-Reset", now.saturating_add(wait).div_ceil(SECOND)));
+    }
+    if matches!(style, HeaderStyle::Draft10 | HeaderStyle::Both) {
+        let enforced = answer.steps.iter().map(|step| &step.member).filter(|member| !member.policy.shadow);
+        let policies = enforced.map(|member| {
+            let quota = &member.policy.quota;
+            // The field has whole seconds only, and a rounded window would misstate the rate.
+            let window = if quota.window.is_multiple_of(SECOND) {
+                format!(";w={}", quota.window / SECOND)
+            } else {
+                String::new()
+            };
+            format!("{};q={}{window}", field_string(&member.label), quota.limit)
+        });
+        headers.push((SmolStr::new_static("RateLimit-Policy"), policies.collect::<Vec<_>>().join(",").into()));
+        let state =
+            format_smolstr!("{};r={};t={}", field_string(&decision.policy), decision.remaining, wait.div_ceil(SECOND));
+        headers.push((SmolStr::new_static("RateLimit"), state));
+    }
+    headers
+}
+
+/// Adds what only a refusal has. The policy's own headers win over ours of the same name.
+pub(super) fn add_refusal(headers: &mut Headers, decision: &Decision, refusal: &Refusal) {
+    headers.extend(decision.retry_after.map(|wait| number("Retry-After", wait.div_ceil(SECOND).max(1))));
+    headers.push((SmolStr::new_static("Content-Type"), SmolStr::new_static(refusal.content_type)));
+    headers.retain(|(name, _)| !refusal.headers.iter().any(|(own, _)| own.eq_ignore_ascii_case(name)));
+    headers.extend(refusal.headers.iter().cloned());
+}
+
+fn number(name: &'static str, value: u64) -> Header {
+    (SmolStr::new_static(name), SmolStr::new_inline(itoa::Buffer::new().format(value)))
+}
+
+/// An RFC 9651 string, which can hold printable ASCII only.
+fn field_string(text: &str) -> String {
+    format!("\"{}\"", utf8_percent_encode(text, CONTROLS).to_string().replace('\\', "\\\\").replace('"', "\\\""))
+}

@@ -1,0 +1,125 @@
+//! What an adapter does with a request.
+
+use std::time::Duration;
+
+use smol_str::SmolStr;
+
+use super::response::{self, Header, HeaderStyle, Headers};
+use crate::clock::Micros;
+use crate::engine::Answer;
+use crate::policy::{Member, Refusal};
+use crate::reading;
+use crate::{Call, Decision, Reservation, Status};
+
+/// A gate's answer: let the request through with these headers, or send this response.
+#[derive(Debug, Default)]
+#[must_use]
+pub struct Verdict {
+    decision: Option<Decision>,
+    headers: Headers,
+    body: SmolStr,
+    delay: Micros,
+    /// The charges of policies that count only failures.
+    refundable: Option<Box<Reservation>>,
+    is_preflight: bool,
+}
+
+impl Verdict {
+    pub(super) fn new(answer: &Answer<'_>, style: HeaderStyle, is_preflight: bool) -> Self {
+        let (index, decision) = reading::tightest(answer);
+        let policy = &answer.steps[index].member.policy;
+        let mut verdict = Self { is_preflight, ..Self::default() };
+        // With no count behind them the numbers would be made up, and a shadow is not the client's concern.
+        if answer.source.has_counted() && !policy.shadow {
+            verdict.headers = response::describe(style, answer, &decision, answer.outcomes[index].now);
+        }
+        if decision.allowed() {
+            let smoothing = answer.pairs().filter(|(step, _)| step.member.policy.max_delay.is_some());
+            let delays = smoothing
+                .map(|(step, outcome)| reading::decision(&step.member, &step.action, outcome, answer.source).delay);
+            verdict.delay = delays.max().unwrap_or(0);
+            let counts_failures = |member: &Member| member.policy.success.is_some();
+            if answer.steps.iter().any(|step| counts_failures(&step.member)) {
+                verdict.refundable = Some(Box::new(Reservation::new(answer, counts_failures)));
+            }
+        } else {
+            let unavailable = Refusal { body: SmolStr::new_static("Service Unavailable"), ..Refusal::default() };
+            let refusal = if decision.status == Status::Unknown { &unavailable } else { &policy.refusal };
+            response::add_refusal(&mut verdict.headers, &decision, refusal);
+            verdict.body = refusal.body.clone();
+        }
+        log(answer);
+        verdict.decision = Some(decision);
+        verdict
+    }
+
+    /// Whether the request goes on to its handler.
+    pub fn allowed(&self) -> bool {
+        self.decision.as_ref().is_none_or(Decision::allowed)
+    }
+
+    /// 200 if allowed; else 429, or 503 if the store failed under [`OnStoreError::Deny`](crate::OnStoreError::Deny).
+    pub fn status_code(&self) -> u16 {
+        match self.decision.as_ref().map(Decision::status) {
+            Some(Status::OverQuota) => 429,
+            Some(Status::Unknown) => 503,
+            _ => 200,
+        }
+    }
+
+    /// The headers to add to the handler's response, or all those of the refusal.
+    pub fn headers(&self) -> &[Header] {
+        &self.headers
+    }
+
+    /// The refusal's body. Empty if allowed.
+    pub fn body(&self) -> &str {
+        &self.body
+    }
+
+    /// `None` if no policy applies.
+    pub fn decision(&self) -> Option<&Decision> {
+        self.decision.as_ref()
+    }
+
+    /// How long to hold the request before its handler runs, under a policy with a `max_delay`.
+    pub fn delay(&self) -> Duration {
+        Duration::from_micros(self.delay)
+    }
+
+    /// Whether a policy counts only failures, so that [`settle`](Self::settle) has work to do.
+    pub fn needs_settling(&self) -> bool {
+        self.refundable.is_some()
+    }
+
+    /// Refunds the policies that count only failures, if the request was a success: by the handler's
+    /// word if it gave one, else by the response's status.
+    pub fn settle(&self, status: u16, succeeded: Option<bool>) -> Call<()> {
+        let Some(reservation) = &self.refundable else { return Call::ready(Ok(())) };
+        let by_status = |member: &Member| member.policy.success.iter().flatten().any(|&listed| listed == status);
+        let is_answered_preflight = self.is_preflight && (200..300).contains(&status);
+        reservation
+            .settle_with(|member| succeeded.unwrap_or_else(|| is_answered_preflight || by_status(member)).then_some(0))
+    }
+
+    /// Whether this verdict, rather than that of another gate on the same request, should be shown.
+    pub fn outranks(&self, other: &Self) -> bool {
+        match (&self.decision, &other.decision) {
+            (Some(own), Some(others)) if own.allowed() && self.headers.is_empty() == other.headers.is_empty() => {
+                reading::tightness((own, 1), (others, 1)).is_gt()
+            }
+            (Some(own), Some(_)) => !own.allowed() || !self.headers.is_empty(),
+            (own, _) => own.is_some(),
+        }
+    }
+}
+
+/// Keys are hashed or are addresses, so they are safe to log. Refusals are routine, hence the levels.
+fn log(answer: &Answer<'_>) {
+    for (step, _) in answer.pairs().filter(|(_, outcome)| !outcome.fits) {
+        match step.member.policy.shadow {
+            true => tracing::info!("shadow policy {:?} would refuse {}", step.member.label, step.key),
+            false => tracing::debug!("policy {:?} refused {}", step.member.label, step.key),
+        }
+    }
+}

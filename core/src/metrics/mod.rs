@@ -1,0 +1,143 @@
+//! Counters of what the process decided. Under a server that Ratewell recognises they live in shared
+//! memory, so that any worker reports the totals of all.
+
+mod snapshot;
+
+use std::cell::Cell;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+#[cfg(feature = "redis")]
+use std::time::Duration;
+
+pub use snapshot::{LatencyHistogram, MetricFamily, MetricSample, Metrics, PolicyCounts, metrics};
+
+use crate::clock::Micros;
+use crate::process::PerProcess;
+use crate::store::table::segment::Segment;
+use crate::store::workers;
+use crate::text;
+
+/// The words are the totals, then a row for each policy name. Row 0 takes the names that find no room.
+const ROWS: usize = 512;
+const OVERFLOW_LABEL: &str = "(other)";
+const TOTALS: usize = 32;
+const EVICTIONS: usize = 0;
+const STORE_ERRORS: usize = 1;
+const LATENCY_SUM: usize = 2;
+const LATENCY_COUNTS: usize = 3;
+const LATENCY_BOUNDS: [Micros; 11] = [100, 250, 500, 1_000, 2_500, 5_000, 10_000, 25_000, 50_000, 100_000, 250_000];
+
+/// A row is its label's hash, length and bytes, then a cache line of counts for each stripe.
+/// Threads take different stripes, so that counting does not make them contend.
+const LABEL_WORDS: usize = 16;
+const LABEL_BYTES: usize = (LABEL_WORDS - 2) * 8;
+const STRIPES: usize = 4;
+const STRIPE_WORDS: usize = 8;
+const ROW_WORDS: usize = LABEL_WORDS + STRIPES * STRIPE_WORDS;
+
+/// What is counted for each policy. The numbers are places in a stripe.
+#[derive(Clone, Copy)]
+pub(crate) enum Event {
+    Allowed = 0,
+    Refused = 1,
+    ShadowRefused = 2,
+    Unavailable = 3,
+    Degraded = 4,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Registry {
+    words: &'static [AtomicU64],
+    is_shared: bool,
+}
+
+pub(crate) fn registry() -> Registry {
+    static REGISTRY: PerProcess<Registry> = PerProcess::new();
+    const WORDS: usize = TOTALS + ROWS * ROW_WORDS;
+    *REGISTRY.get_or_init(|| match workers::open_for_server("metrics", |name| Segment::open_words(name, WORDS)) {
+        Some(Ok(words)) => Registry { words, is_shared: true },
+        _ => Registry { words: Vec::leak((0..WORDS).map(|_| AtomicU64::new(0)).collect()), is_shared: false },
+    })
+}
+
+impl Registry {
+    pub(crate) fn count_evictions(self, evictions: u64) {
+        self.words[EVICTIONS].fetch_add(evictions, Relaxed);
+    }
+
+    pub(crate) fn count_store_error(self) {
+        self.words[STORE_ERRORS].fetch_add(1, Relaxed);
+    }
+
+    #[cfg(feature = "redis")]
+    pub(crate) fn time_store_call(self, latency: Duration) {
+        let latency = crate::clock::micros(latency);
+        self.words[LATENCY_SUM].fetch_add(latency, Relaxed);
+        self.words[LATENCY_COUNTS + LATENCY_BOUNDS.partition_point(|&bound| bound < latency)].fetch_add(1, Relaxed);
+    }
+
+    fn rows(self) -> &'static [[AtomicU64; ROW_WORDS]] {
+        self.words[TOTALS..].as_chunks().0
+    }
+
+    /// Finds or claims a row without a lock, so that a worker's death holds nobody up.
+    fn row_for(self, label: &str) -> Row {
+        let label = &label[..label.floor_char_boundary(LABEL_BYTES)];
+        let hash = u128::from_le_bytes(text::digest(label.as_bytes())) as u64 | 1;
+        let claimed = self.rows()[1..].iter().find(|row| match row[0].load(Relaxed) {
+            0 => row[0].compare_exchange(0, hash, Relaxed, Relaxed).map_or_else(|taken| taken == hash, |_| true),
+            taken => taken == hash,
+        });
+        let Some(row) = claimed else { return Row(&self.rows()[0]) };
+        for (word, bytes) in row[2..].iter().zip(label.as_bytes().chunks(8)) {
+            word.store(bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)), Relaxed);
+        }
+        row[1].store(label.len() as u64, Release);
+        Row(row)
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Row(&'static [AtomicU64; ROW_WORDS]);
+
+impl Row {
+    fn label(self) -> Option<String> {
+        let len = self.0[1].load(Acquire) as usize;
+        let bytes: Vec<u8> =
+            self.0[2..LABEL_WORDS].iter().flat_map(|word| word.load(Relaxed).to_le_bytes()).take(len).collect();
+        (len > 0).then(|| String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    #[inline]
+    fn cell(self, stripe: usize, event: Event) -> &'static AtomicU64 {
+        &self.0[LABEL_WORDS + stripe % STRIPES * STRIPE_WORDS + event as usize]
+    }
+
+    fn total(self, event: Event) -> u64 {
+        (0..STRIPES).map(|stripe| self.cell(stripe, event).load(Relaxed)).sum()
+    }
+}
+
+/// One policy's way to its row, found when it first counts.
+pub(crate) struct Tally(PerProcess<Row>);
+
+impl Tally {
+    pub(crate) fn new() -> Self {
+        Self(PerProcess::new())
+    }
+
+    #[inline]
+    pub(crate) fn count(&self, label: &str, event: Event) {
+        self.0.get_or_init(|| registry().row_for(label)).cell(stripe(), event).fetch_add(1, Relaxed);
+    }
+}
+
+#[inline]
+fn stripe() -> usize {
+    static THREADS: AtomicUsize = AtomicUsize::new(1);
+    thread_local!(static STRIPE: Cell<usize> = const { Cell::new(0) });
+    if STRIPE.get() == 0 {
+        STRIPE.set(std::process::id() as usize + THREADS.fetch_add(1, Relaxed));
+    }
+    STRIPE.get()
+}

@@ -1,0 +1,157 @@
+//! The counters as plain values, and as Prometheus names them.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::Relaxed;
+
+use serde::Serialize;
+
+use super::{
+    EVICTIONS, Event, LATENCY_BOUNDS, LATENCY_COUNTS, LATENCY_SUM, OVERFLOW_LABEL, Row, STORE_ERRORS, registry,
+};
+use crate::clock::SECOND;
+
+/// What has been counted since the process, or its server, started.
+#[derive(Clone, Debug, Serialize)]
+pub struct Metrics {
+    /// Whether these are the totals of all workers of a server, or this process's alone.
+    pub shared: bool,
+    /// Takes, by policy name.
+    pub policies: BTreeMap<String, PolicyCounts>,
+    /// Live keys that a full store gave up.
+    pub evictions: u64,
+    /// Calls that the store failed, or that were not made because it was down.
+    pub store_errors: u64,
+    /// The round trips to Redis that were answered.
+    pub store_latency: LatencyHistogram,
+}
+
+/// One policy's takes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct PolicyCounts {
+    /// Admitted.
+    pub allowed: u64,
+    /// Refused by this policy.
+    pub refused: u64,
+    /// Would have been refused, were this not a shadow policy.
+    pub shadow_refused: u64,
+    /// Turned away because the store had failed.
+    pub unavailable: u64,
+    /// Of all those, the ones decided without the store.
+    pub degraded: u64,
+}
+
+/// A distribution of times.
+#[derive(Clone, Debug, Serialize)]
+pub struct LatencyHistogram {
+    /// How many were timed.
+    pub count: u64,
+    /// Their sum, in seconds.
+    pub sum: f64,
+    /// Bounds in seconds, each with how many took no longer.
+    pub buckets: Vec<(f64, u64)>,
+}
+
+/// A metric in Prometheus's model.
+#[derive(Clone, Debug, Serialize)]
+pub struct MetricFamily {
+    /// The name, without the samples' suffixes.
+    pub name: &'static str,
+    /// What it counts.
+    pub help: &'static str,
+    /// `counter` or `histogram`.
+    pub kind: &'static str,
+    /// Its series.
+    pub samples: Vec<MetricSample>,
+}
+
+/// One series of a [`MetricFamily`].
+#[derive(Clone, Debug, Serialize)]
+pub struct MetricSample {
+    /// `_total`, `_bucket`, `_sum` or `_count`.
+    pub suffix: &'static str,
+    /// Never a client's key.
+    pub labels: BTreeMap<&'static str, String>,
+    /// The value now.
+    pub value: f64,
+}
+
+/// Reads the counters.
+pub fn metrics() -> Metrics {
+    let registry = registry();
+    let total = |word: usize| registry.words[word].load(Relaxed);
+    let mut policies = BTreeMap::new();
+    for (index, row) in registry.rows().iter().map(Row).enumerate() {
+        let counts = PolicyCounts {
+            allowed: row.total(Event::Allowed),
+            refused: row.total(Event::Refused),
+            shadow_refused: row.total(Event::ShadowRefused),
+            unavailable: row.total(Event::Unavailable),
+            degraded: row.total(Event::Degraded),
+        };
+        let overflow = (index == 0 && counts != PolicyCounts::default()).then(|| OVERFLOW_LABEL.to_owned());
+        policies.extend(row.label().or(overflow).map(|label| (label, counts)));
+    }
+    let mut count = 0;
+    let mut buckets = Vec::new();
+    for (index, bound) in LATENCY_BOUNDS.iter().enumerate() {
+        count += total(LATENCY_COUNTS + index);
+        buckets.push((*bound as f64 / SECOND as f64, count));
+    }
+    count += total(LATENCY_COUNTS + LATENCY_BOUNDS.len());
+    Metrics {
+        shared: registry.is_shared,
+        policies,
+        evictions: total(EVICTIONS),
+        store_errors: total(STORE_ERRORS),
+        store_latency: LatencyHistogram { count, sum: total(LATENCY_SUM) as f64 / SECOND as f64, buckets },
+    }
+}
+
+impl Metrics {
+    /// The same figures for a Prometheus collector.
+    pub fn families(&self) -> Vec<MetricFamily> {
+        let sample = |suffix, labels: &[(&'static str, &str)], value: f64| MetricSample {
+            suffix,
+            labels: labels.iter().map(|(name, value)| (*name, (*value).to_owned())).collect(),
+            value,
+        };
+        let total = |labels: &[(&'static str, &str)], value: u64| sample("_total", labels, value as f64);
+        let counter = |name, help, samples| MetricFamily { name, help, kind: "counter", samples };
+
+        let decisions = self.policies.iter().flat_map(|(policy, counts)| {
+            [
+                ("allowed", counts.allowed),
+                ("refused", counts.refused),
+                ("shadow_refused", counts.shadow_refused),
+                ("unavailable", counts.unavailable),
+            ]
+            .map(|(outcome, count)| total(&[("policy", policy), ("outcome", outcome)], count))
+        });
+        let degraded = self.policies.iter().map(|(policy, counts)| total(&[("policy", policy)], counts.degraded));
+        let LatencyHistogram { count, sum, buckets } = &self.store_latency;
+        let latency = buckets
+            .iter()
+            .map(|(bound, count)| sample("_bucket", &[("le", &bound.to_string())], *count as f64))
+            .chain([
+                sample("_bucket", &[("le", "+Inf")], *count as f64),
+                sample("_sum", &[], *sum),
+                sample("_count", &[], *count as f64),
+            ]);
+        vec![
+            counter("ratewell_decisions", "Takes, by policy and outcome.", decisions.collect()),
+            counter("ratewell_degraded_decisions", "Takes decided without the store.", degraded.collect()),
+            counter(
+                "ratewell_store_errors",
+                "Calls that the store failed or was down for.",
+                vec![total(&[], self.store_errors)],
+            ),
+            counter("ratewell_evictions", "Live keys that a full store gave up.", vec![total(&[], self.evictions)]),
+            MetricFamily {
+                name: "ratewell_store_latency_seconds",
+                help: "Round trips to Redis.",
+                kind: "histogram",
+                samples: latency.collect(),
+            },
+        ]
+    }
+}

@@ -1,0 +1,157 @@
+//! The parts of a policy that concern HTTP, each checked where it is given.
+
+use std::fmt;
+use std::net::IpAddr;
+
+use http::{HeaderName, HeaderValue};
+use ipnet::{IpNet, Ipv4Net};
+use smol_str::SmolStr;
+
+use crate::text::{choose, quote};
+use crate::{Error, Result};
+
+/// What identifies an HTTP client. Each falls back to the IP when the request lacks it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum KeyBy {
+    /// The client's address.
+    #[default]
+    Ip,
+    /// `Authorization: Bearer`, then `X-User-ID`.
+    User,
+    /// `X-API-Key`, then `Authorization: ApiKey`, then the query's `api_key`.
+    ApiKey,
+    /// `X-Client-ID`, then the query's `client_id`.
+    ClientId,
+    /// The header of this name.
+    Header(String),
+}
+
+impl KeyBy {
+    pub(crate) const WORDS: [(&str, Self); 5] = [
+        ("ip", Self::Ip),
+        ("user", Self::User),
+        ("apikey", Self::ApiKey),
+        ("clientid", Self::ClientId),
+        ("header", Self::Header(String::new())),
+    ];
+
+    /// Reads a `key_type` and its `key_header`. A `header` without a name is the IP.
+    pub fn parse(key_type: &str, key_header: Option<&str>) -> Result<Self> {
+        match (choose("key_type", key_type, &Self::WORDS)?, key_header.map(str::trim)) {
+            (Self::Header(_), None | Some("")) => Ok(Self::Ip),
+            (Self::Header(_), Some(name)) => Ok(Self::Header(header_name("key_header", name)?.into())),
+            (other, _) => Ok(other),
+        }
+    }
+}
+
+impl fmt::Display for KeyBy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Ip => f.write_str("ip"),
+            Self::User => f.write_str("user"),
+            Self::ApiKey => f.write_str("apikey"),
+            Self::ClientId => f.write_str("clientid"),
+            Self::Header(name) => write!(f, "header:{name}"),
+        }
+    }
+}
+
+pub(crate) fn header_name(field: &str, name: &str) -> Result<SmolStr> {
+    match HeaderName::try_from(name) {
+        Ok(_) => Ok(name.into()),
+        Err(_) => Err(Error::config(format!("{field}: {} is not a valid HTTP header name", quote(name)))),
+    }
+}
+
+/// What a 429 says.
+#[derive(Clone, Debug)]
+pub(crate) struct Refusal {
+    pub body: SmolStr,
+    pub content_type: &'static str,
+    pub headers: Vec<(SmolStr, SmolStr)>,
+}
+
+impl Default for Refusal {
+    fn default() -> Self {
+        Self { body: SmolStr::new_static("Too Many Requests"), content_type: Self::PLAIN_TEXT, headers: Vec::new() }
+    }
+}
+
+impl Refusal {
+    pub(crate) const PLAIN_TEXT: &str = "text/plain; charset=utf-8";
+
+    pub(super) fn set_message(&mut self, message: &str) {
+        let is_json =
+            serde_json::from_str(message).is_ok_and(|json: serde_json::Value| json.is_object() || json.is_array());
+        self.content_type = if is_json { "application/json" } else { Self::PLAIN_TEXT };
+        self.body = if message.is_empty() { Self::default().body } else { message.into() };
+    }
+
+    pub(super) fn add_header(&mut self, name: &str, value: &str) -> Result<()> {
+        let name = header_name("headers", name)?;
+        if ["content-length", "transfer-encoding"].iter().any(|framing| name.eq_ignore_ascii_case(framing)) {
+            return Err(Error::config(format!("headers: {name} is the server's to set")));
+        }
+        // Servers disagree on how to encode anything but ASCII, and some fail the request.
+        if !value.is_ascii() || HeaderValue::try_from(value).is_err() {
+            return Err(Error::config(format!("headers: the value of {name} must be printable ASCII on one line")));
+        }
+        self.headers.push((name, value.trim().into()));
+        Ok(())
+    }
+}
+
+/// A set of HTTP methods, upper-case and sorted. The empty set stands for all of them.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Methods(Vec<String>);
+
+impl Methods {
+    pub(crate) fn parse(names: impl IntoIterator<Item: AsRef<str>>) -> Result<Self> {
+        let mut methods = Vec::new();
+        for name in names {
+            let name = name.as_ref().trim();
+            if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'-') {
+                return Err(Error::config(format!("methods: {} is not an HTTP method", quote(name))));
+            }
+            methods.push(Self::counted_as(name).to_ascii_uppercase());
+        }
+        methods.sort();
+        methods.dedup();
+        Ok(Self(methods))
+    }
+
+    fn counted_as(method: &str) -> &str {
+        if method.eq_ignore_ascii_case("HEAD") { "GET" } else { method }
+    }
+
+    pub(crate) fn is_all(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(crate) fn contains(&self, method: &str) -> bool {
+        self.is_all() || self.0.iter().any(|listed| listed.eq_ignore_ascii_case(Self::counted_as(method)))
+    }
+}
+
+impl fmt::Display for Methods {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.join(","))
+    }
+}
+
+/// A network in CIDR form, or one address.
+pub(crate) fn parse_network(field: &str, text: &str) -> Result<IpNet> {
+    let trimmed = text.trim();
+    let network = trimmed.parse::<IpNet>().or_else(|_| trimmed.parse::<IpAddr>().map(IpNet::from));
+    let network = network.map_err(|_| {
+        Error::config(format!("{field}: {} is not an IP address or a network such as 10.0.0.0/8", quote(text)))
+    })?;
+    // Clients' mapped addresses are compared as IPv4, so mapped networks must be too.
+    Ok(match (network.addr().to_canonical(), network) {
+        (IpAddr::V4(address), IpNet::V6(mapped)) if mapped.prefix_len() >= 96 => {
+            Ipv4Net::new_assert(address, mapped.prefix_len() - 96).into()
+        }
+        _ => network,
+    })
+}

@@ -1,0 +1,68 @@
+//! State that must not cross a `fork`: threads, sockets and the locks around them.
+
+use std::mem::ManuallyDrop;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use once_cell::race::OnceBox;
+
+/// How many forks lie between the first process and this one. Cheaper to read than the pid.
+static GENERATION: AtomicU32 = AtomicU32::new(0);
+
+#[cfg(unix)]
+#[allow(unsafe_code)]
+fn count_forks() {
+    extern "C" fn in_child() {
+        GENERATION.fetch_add(1, Relaxed);
+    }
+    static REGISTERED: std::sync::atomic::AtomicBool = std::sync::atomic::AtomicBool::new(false);
+    if !REGISTERED.swap(true, Relaxed) {
+        // SAFETY: the handler touches one atomic, which a child may do straight after a fork.
+        unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+    }
+}
+
+#[cfg(not(unix))]
+fn count_forks() {}
+
+/// A value that each process makes for itself, on first use.
+///
+/// It takes no lock, since a lock held during a fork stays held in the child. So threads that race
+/// may each make a value, and all but one are dropped.
+pub(crate) struct PerProcess<T>(OnceBox<Made<T>>);
+
+struct Made<T> {
+    generation: u32,
+    value: ManuallyDrop<Option<T>>,
+    descendants: PerProcess<T>,
+}
+
+impl<T> Drop for Made<T> {
+    fn drop(&mut self) {
+        // An ancestor's value is leaked: dropping it could wait for a thread that is not here.
+        if self.generation == GENERATION.load(Relaxed) {
+            self.value.take();
+        }
+    }
+}
+
+impl<T> PerProcess<T> {
+    pub(crate) const fn new() -> Self {
+        Self(OnceBox::new())
+    }
+
+    #[inline]
+    pub(crate) fn get_or_init(&self, make: impl Fn() -> T) -> &T {
+        let generation = GENERATION.load(Relaxed);
+        let mut cell = self;
+        loop {
+            let made = cell.0.get_or_init(|| {
+                count_forks();
+                Box::new(Made { generation, value: ManuallyDrop::new(Some(make())), descendants: Self::new() })
+            });
+            match &*made.value {
+                Some(value) if made.generation == generation => return value,
+                _ => cell = &made.descendants,
+            }
+        }
+    }
+}

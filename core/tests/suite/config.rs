@@ -1,0 +1,205 @@
+//! Configs as people write them, and as they get them wrong.
+
+use std::time::{Duration, Instant, SystemTime};
+
+use ratewell::{Gate, GateOptions, GateSource};
+
+use crate::gate::{admitted, gate_on, get, rule};
+use crate::support::{clock, config_error, secs};
+
+const CLEAN: &str =
+    "rate_limit:\n  enable: true\n  algorithm: fixed-window\n  key_type: apikey\n  limit: 100\n  window: 60\n";
+
+fn from_bytes(bytes: &[u8]) -> ratewell::Result<Gate> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, bytes).unwrap();
+    Gate::from_file(&file)
+}
+
+#[test]
+fn what_people_type_means_the_same() {
+    let utf16: Vec<u8> = format!("\u{feff}{CLEAN}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let texts = [
+        CLEAN.replace("fixed-window", "Fixed_Window").replace("apikey", "API-Key"),
+        CLEAN.replace("100", "\"100\"").replace("60", "1m").replace("true", "yes"),
+        CLEAN.replace("100", "100.0").replace("60", "'60 seconds'").replace("true", "On"),
+        CLEAN.replace("rate_limit", "rate-limit"),
+        format!("\u{feff}{}", CLEAN.replace('\n', "\r\n")),
+        format!(
+            "---\n{CLEAN}  burst:\n  headers:\n  message: ''\ncache:\nratewell: {{}}\nroutes:\n  -\n  - path: /a\n    rate_limit:\n...\n"
+        ),
+        format!(
+            "shared: &shared\n{}rate_limit:\n  <<: *shared\n  limit: 100\n",
+            CLEAN.replace("rate_limit:\n", "").replace("100", "1")
+        ),
+        format!(
+            "port: 8080\nbackend: {{service: [1, .inf]}}\ncache: {{engine: memory, host: ''}}\nroutes: [{{path: '(', path_type: regex}}]\n{CLEAN}"
+        ),
+    ];
+    for bytes in texts.iter().map(String::as_bytes).chain([&*utf16]) {
+        let context = String::from_utf8_lossy(bytes);
+        let gate = from_bytes(bytes).unwrap_or_else(|error| panic!("{error} in {context}"));
+        let with_key = |key| {
+            gate.check(&get("/").header("X-API-Key", key)).decision().map(|it| (it.remaining(), it.reset_after()))
+        };
+        assert_eq!([with_key("a"), with_key("b")], [Some((99, secs(60))); 2], "{context}");
+        assert_eq!(gate.warnings(), [""; 0], "{context}");
+    }
+}
+
+#[test]
+fn the_gateways_leniencies_each_warn() {
+    let leniencies = [
+        (CLEAN.replace("100", "0"), "line 5: rate_limit: this policy is skipped, as its limit", 200),
+        (CLEAN.replace("60", "-1"), "line 6: rate_limit: this policy is skipped, as its window", 200),
+        (CLEAN.replace("  enable: true\n", ""), "no `enable: true`", 200),
+        (CLEAN.replace("fixed-window", "magic") + "  burst: 7", "using token-bucket", 7),
+        (CLEAN.replace("apikey", "cookie"), "using ip", 100),
+        (CLEAN.replace("apikey", "header"), "no key_header", 100),
+        (CLEAN.to_owned() + "routes: [{path: /a/*, rate_limit: {enable: true}}]", "wildcards", 100),
+        (
+            CLEAN.to_owned()
+                + "routes: [{path: /, rate_limit: {enable: true, limit: 3}}, {path: /, rate_limit: {enable: true}}]",
+            "never applies",
+            3,
+        ),
+        (String::new(), "nothing is limited", 200),
+    ];
+    for (yaml, warning, expected) in leniencies {
+        let gate = gate_on(&yaml, &clock());
+        assert!(gate.warnings()[0].contains(warning), "{:?}", gate.warnings());
+        assert_eq!(admitted(&gate, &get("/")), expected, "{yaml}");
+    }
+}
+
+#[test]
+fn errors_name_the_line_the_place_and_the_field() {
+    let route = |fields: &str| {
+        format!("routes:\n  - name: login\n    path: /login\n    rate_limit:\n      enable: true\n      {fields}\n")
+    };
+    let errors = [
+        (route("limt: 5"), "line 6: routes[0].rate_limit.limt: unknown field `limt`"),
+        (route("window: 5"), "line 5: routes[0] (\"login\").rate_limit: limit is missing"),
+        (CLEAN.replace("100", "lots") + "ratewell: {proxies: 1}", "line 7: ratewell.proxies: unknown field"),
+        (CLEAN.replace("100", "lots"), "line 5: rate_limit: limit must be a whole number"),
+        (CLEAN.replace("100", "1,000"), "limit must be a whole number"),
+        (CLEAN.replace("100", "1.000"), "limit must be a whole number"),
+        (CLEAN.replace("100", "2.5"), "limit must be a whole number"),
+        (CLEAN.replace("100", "true"), "limit must be a whole number"),
+        (CLEAN.replace("100", "99999999999999999999999"), "10^12"),
+        (CLEAN.replace("100", "[1]"), "line 5: rate_limit.limit: "),
+        (CLEAN.replace("60", "soon"), "line 6: rate_limit: window must be"),
+        (CLEAN.replace("60", ".nan"), "window must be"),
+        (CLEAN.replace("true", "maybe"), "line 2: rate_limit: enable must be true or false"),
+        (CLEAN.to_owned() + "  limit: 5", "duplicate"),
+        (CLEAN.to_owned() + "  headers: {X-A: \"a\\nb\"}", "line 7: rate_limit: headers"),
+        (CLEAN.to_owned() + "  max_delay: 1", "leaky-bucket"),
+        (CLEAN.to_owned() + "  success: [200]", "count: failures"),
+        (CLEAN.to_owned() + "  timezone: UTC", "align: true"),
+        (CLEAN.to_owned() + "  exempt: true", "exempt is for a route"),
+        (CLEAN.replace("fixed-window", "calendar"), "day, week, month"),
+        ("rate_limit: 100/minute".to_owned(), "line 1: rate_limit: "),
+        (
+            "rate_limit: [{enable: y, limit: 1, window: 1}, {enable: y, limit: 2, window: 1}]".to_owned(),
+            "give each a name",
+        ),
+        ("routes: [{rate_limit: {exempt: true}}]".to_owned(), "path is missing"),
+        (
+            "routes: [{path: '(', path_type: regex, rate_limit: {exempt: true}}]".to_owned(),
+            "not a valid regex: unclosed group",
+        ),
+        ("ratewell: {on_store_error: raise}".to_owned(), "local, allow, deny"),
+        ("ratewell: {trusted_proxies: [nginx]}".to_owned(), "trusted_proxies: \"nginx\""),
+        ("cache: {host: db, port: 70000}".to_owned(), "cache: port"),
+        ("just words".to_owned(), "line 1: "),
+        ("a: [".to_owned(), "line 1: "),
+    ];
+    for (yaml, expected) in errors {
+        let message = config_error(Gate::from_yaml(&yaml));
+        assert!(message.contains(expected), "{message}\nlacks {expected}");
+    }
+    assert!(config_error(from_bytes(b"a: 1\nmessage: \xe9")).contains("line 2: this is not UTF-8"));
+    assert!(config_error(Gate::from_file("no-such.yaml")).contains("no-such.yaml: cannot be read"));
+}
+
+#[test]
+fn errors_do_not_show_passwords() {
+    let configs = [
+        "cache:\n  password: hunter2: x",
+        "cache:\n  password: [hunter2]",
+        "cache: redis://:hunter2@db",
+        "cache: {url: 'redis:/:hunter2@db'}",
+        "cache: {host: 'hunter2@db'}",
+        "cache:\n  password: *hunter2",
+        "cache:\n  password: !hunter2 {a: b}",
+        "redis://:hunter2@db",
+    ];
+    for yaml in configs {
+        let message = config_error(Gate::from_yaml(yaml));
+        assert!(!message.contains("hunter2"), "{message}");
+    }
+}
+
+#[test]
+fn huge_files_and_alias_bombs_are_refused() {
+    assert!(config_error(from_bytes(&vec![b'#'; (4 << 20) + 1])).contains("4 MiB"));
+    let levels =
+        (1..12).map(|level| format!("a{level}: &a{level} [{}]\n", vec![format!("*a{}", level - 1); 10].join(", ")));
+    let bomb = format!("a0: &a0 x\n{}", levels.collect::<String>());
+    assert!(config_error(Gate::from_yaml(&bomb)).contains("alias"));
+    config_error(Gate::from_yaml(&format!("a: {}", "[".repeat(100_000))));
+}
+
+#[test]
+fn ten_thousand_routes_may_share_one_block() {
+    let routes: String =
+        (0..10_000).map(|route| format!("  - {{path: /r{route}, rate_limit: {{<<: *a, limit: 2}}}}\n")).collect();
+    let gate =
+        Gate::from_yaml(&format!("rate_limit: &a {{enable: true, limit: 5, window: 60}}\nroutes:\n{routes}")).unwrap();
+    assert_eq!(rule(&gate, &get("/r9999/x")), "/r9999");
+}
+
+#[test]
+fn sliding_aligned_and_calendar_windows() {
+    let reset_after = |fields: &str| {
+        let gate = gate_on(&format!("rate_limit: {{enable: true, limit: 5, {fields}}}"), &clock());
+        gate.check(&get("/")).decision().unwrap().reset_after().as_secs()
+    };
+    // The clock stands at 08:00 UTC on 15 January.
+    assert_eq!(reset_after("algorithm: sliding-window, window: 1m"), 120);
+    assert_eq!(reset_after("algorithm: fixed-window, window: 1d, align: true, timezone: Asia/Seoul"), 7 * 3600);
+    assert_eq!(reset_after("algorithm: calendar, window: month, timezone: UTC"), 16 * 86_400 + 16 * 3600);
+}
+
+#[test]
+fn a_reload_keeps_the_usage_and_a_bad_file_keeps_the_rules() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, CLEAN.replace("100", "3")).unwrap();
+    let gate = Gate::from_file(&file).unwrap();
+    assert_eq!(admitted(&gate, &get("/")), 3);
+    std::fs::write(&file, CLEAN.replace("100", "lots")).unwrap();
+    config_error(gate.reload());
+    assert_eq!(admitted(&gate, &get("/")), 0);
+    std::fs::write(&file, CLEAN.replace("100", "5")).unwrap();
+    gate.reload().unwrap();
+    assert_eq!(admitted(&gate, &get("/")), 2);
+    config_error(Gate::from_yaml(CLEAN).unwrap().reload());
+}
+
+#[test]
+fn a_watched_file_is_followed() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, CLEAN).unwrap();
+    let gate = Gate::with_options(
+        GateSource::File(file.path().to_owned()),
+        GateOptions { watch: true, ..GateOptions::default() },
+    )
+    .unwrap();
+    std::fs::write(&file, CLEAN.to_owned() + "  name: renamed").unwrap();
+    file.as_file().set_modified(SystemTime::now() - secs(5)).unwrap();
+    let deadline = Instant::now() + secs(10);
+    while rule(&gate, &get("/")) != "renamed" {
+        assert!(Instant::now() < deadline);
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}

@@ -1,0 +1,13 @@
+//! The crate's behaviour, through its public interface. One binary, as linking dominates the build.
+
+mod cases;
+mod concurrency;
+mod config;
+mod gate;
+mod limiter;
+mod lua;
+mod memory;
+mod period;
+mod redis;
+mod support;
+mod tower;

@@ -1,0 +1,99 @@
+//! What a full table keeps.
+
+use std::time::Duration;
+
+use ratewell::{Limiter, ManualClock, MemoryOptions, MemoryStore, SharedStore, Store};
+
+use crate::support::{clock, config_error, secs, unique};
+
+fn stores(max_keys: u64, clock: &ManualClock) -> Vec<Store> {
+    let options = MemoryOptions { max_keys, clock: Some(clock.clone()) };
+    let mut stores = vec![MemoryStore::with_options(options.clone()).unwrap().into()];
+    if cfg!(target_os = "linux") {
+        let name = unique("full");
+        stores.push(SharedStore::with_options(&name, options).unwrap().into());
+        SharedStore::remove(&name).unwrap();
+    }
+    stores
+}
+
+fn limiter(rate: &str, store: &Store) -> Limiter {
+    Limiter::new(rate).unwrap().with_store(store)
+}
+
+fn take_each(limiter: &Limiter, prefix: &str, keys: u32, cost: u64) -> usize {
+    (0..keys).filter(|key| limiter.take(&format!("{prefix}{key}"), cost).unwrap().allowed()).count()
+}
+
+#[test]
+fn no_live_key_is_forgotten_up_to_the_cap() {
+    for max_keys in [1, 63, 1000, 70_000] {
+        for store in stores(max_keys.into(), &clock()) {
+            let limiter = limiter("1/hour", &store);
+            assert_eq!(take_each(&limiter, "key", max_keys, 1), max_keys as usize);
+            assert_eq!(take_each(&limiter, "key", max_keys, 1), 0);
+        }
+    }
+}
+
+#[test]
+fn expired_keys_go_before_live_ones() {
+    let clock = clock();
+    for store in stores(1000, &clock) {
+        let (brief, lasting) = (limiter("1/second", &store), limiter("1000/hour", &store));
+        for batch in 0..10 {
+            take_each(&brief, &format!("brief{batch}-"), 50, 1);
+            take_each(&lasting, &format!("old{batch}-"), 50, 1);
+        }
+        clock.advance(Duration::from_millis(1001));
+        take_each(&lasting, "new", 500, 1);
+        assert_eq!((0..10).map(|batch| take_each(&lasting, &format!("old{batch}-"), 50, 1000)).sum::<usize>(), 0);
+    }
+}
+
+#[test]
+fn the_least_used_go_first() {
+    for store in stores(1000, &clock()) {
+        let limiter = limiter("1000/hour", &store);
+        take_each(&limiter, "heavy", 900, 2);
+        take_each(&limiter, "light", 20_000, 1);
+        assert_eq!(take_each(&limiter, "heavy", 900, 999), 0);
+    }
+}
+
+#[test]
+fn a_flood_frees_no_refused_or_blocked_key() {
+    let evictions = ratewell::metrics().evictions;
+    for store in stores(10_000, &clock()) {
+        let limiter = limiter("1/hour", &store);
+        assert_eq!(take_each(&limiter, "refused", 200, 1) + take_each(&limiter, "refused", 200, 1), 200);
+        drop(limiter.block("blocked", secs(600)).unwrap());
+        assert_eq!(take_each(&limiter, "flood", 500_000, 1), 500_000);
+        assert_eq!(take_each(&limiter, "refused", 200, 1), 0);
+        assert!(!limiter.take("blocked", 1).unwrap().allowed());
+        assert_eq!([take_each(&limiter, "new", 1, 1), take_each(&limiter, "new", 1, 1)], [1, 0]);
+    }
+    assert!(ratewell::metrics().evictions - evictions >= 490_000);
+}
+
+#[test]
+fn a_flood_of_keys_that_are_refused_in_turn_displaces_only_itself() {
+    let clock = clock();
+    for store in stores(1000, &clock) {
+        let limiter = limiter("1/hour", &store);
+        let exhaust = |key: &str| {
+            clock.advance(Duration::from_micros(1));
+            (0..2).filter(|_| limiter.take(key, 1).unwrap().allowed()).count()
+        };
+        assert_eq!(exhaust("victim"), 1);
+        assert_eq!((0..20_000).map(|key| exhaust(&format!("flood{key}"))).sum::<usize>(), 20_000);
+        assert_eq!(exhaust("victim"), 0);
+    }
+}
+
+#[test]
+fn max_keys_is_checked() {
+    for max_keys in [0, 1_000_000_001] {
+        assert!(config_error(MemoryStore::with_options(MemoryOptions { max_keys, clock: None })).contains("max_keys"));
+    }
+}

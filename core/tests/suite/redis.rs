@@ -1,0 +1,168 @@
+//! The Redis store on a healthy server. Faults, clusters and TLS are in the end-to-end tests.
+
+use ratewell::{ErrorKind, Limiter, OnStoreError, Policy, RedisOptions, RedisStore};
+
+use crate::support::{Redis, START, clock, config_error, secs};
+
+fn script_calls(redis: &Redis) -> u64 {
+    let stats: String = redis.run(&["INFO", "commandstats"]);
+    let counts = stats
+        .lines()
+        .filter_map(|line| line.strip_prefix("cmdstat_eval")?.split(['=', ',']).nth(1)?.parse::<u64>().ok());
+    counts.sum()
+}
+
+/// What a release wrote, every later one must read. Never change the literals.
+#[test]
+fn format_v1_keys_and_values() {
+    let (redis, clock) = (Redis::start(), clock());
+    let store =
+        RedisStore::with_options(&redis.url, RedisOptions { clock: Some(clock.clone()), ..RedisOptions::default() })
+            .unwrap();
+    let named = |policy: ratewell::Result<Policy>| policy.unwrap().named("a b").unwrap();
+    let stored = [
+        (named(Policy::token_bucket(10, secs(60))), "a%20b:token-bucket:1m", 0.0),
+        (Policy::token_bucket(10, secs(90)).unwrap().burst(20).unwrap(), ":token-bucket:90s:10:20", 0.0),
+        (Policy::leaky_bucket(10, secs(3600)).unwrap(), ":leaky-bucket:1h:10", 0.0),
+        (Policy::fixed_window(10, secs(60)).unwrap(), ":fixed-window:1m:10", 60e6),
+        (Policy::sliding_window(10, secs(86_400)).unwrap(), ":sliding-window:1d:10", 0.0),
+        (named(Policy::calendar(10, ratewell::CalendarUnit::Day, Some("UTC"))), "a%20b:fixed-window:day~UTC", 57_600e6),
+    ];
+    let mut connection = redis::Client::open(&*redis.url).unwrap().get_connection().unwrap();
+    for (policy, counter, extra) in stored {
+        let key = format!("ratewell:v1:{{%7Buser%7D}}:{counter}");
+        let value = |used: f64| [vec![0], [START as f64 * 1e6, used, extra].map(f64::to_le_bytes).concat()].concat();
+        redis::cmd("SET").arg(&key).arg(value(3.0)).exec(&mut connection).unwrap();
+        assert!(Limiter::new(policy).unwrap().with_store(&store).take("{user}", 1).unwrap().allowed());
+        assert_eq!(redis.run::<Vec<u8>>(&["GET", &key]), value(4.0), "{key}");
+    }
+}
+
+#[test]
+fn a_key_lives_until_it_is_as_new() {
+    let redis = Redis::start();
+    for (clock, spare) in [(None, 0), (Some(clock()), 60_000)] {
+        let limiter = Limiter::new(Policy::token_bucket(10, secs(1000)).unwrap())
+            .unwrap()
+            .with_store(redis.store(clock.as_ref()));
+        assert!(limiter.take("key", 2).unwrap().allowed());
+        let keys: Vec<String> = redis.run(&["KEYS", "*"]);
+        assert!((195_000..=200_001).contains(&(redis.run::<i64>(&["PTTL", &keys[0]]) - spare)));
+        assert_eq!(limiter.refund("key", 2).unwrap().remaining(), 10);
+        assert_eq!(redis.run::<i64>(&["DBSIZE"]), 0);
+    }
+}
+
+#[test]
+fn a_stack_is_one_round_trip() {
+    let redis = Redis::start();
+    let limiter = Limiter::new("100/second; 1000/minute; 10000/day").unwrap().with_store(redis.store(None));
+    drop(limiter.peek("key").unwrap());
+    let before = script_calls(&redis);
+    (0..10).for_each(|_| assert!(limiter.take("key", 1).unwrap().allowed()));
+    assert_eq!(script_calls(&redis) - before, 10);
+}
+
+#[tokio::test]
+async fn a_foreign_value_fails_its_own_request_and_no_other() {
+    let redis = Redis::start();
+    let store =
+        RedisStore::with_options(&redis.url, RedisOptions { timeout: secs(10), ..RedisOptions::default() }).unwrap();
+    let limiter = Limiter::new("5/minute").unwrap().with_store(store).on_store_error(OnStoreError::Raise);
+    let key = |name: &str| format!("ratewell:v1:{{{name}}}::fixed-window:1m:5");
+    redis.run::<()>(&["LPUSH", &key("list"), "precious"]);
+    redis.run::<()>(&["SET", &key("short"), "junk"]);
+    redis.run::<()>(&["SET", &key("sized"), "twenty-five bytes of junk"]);
+    let mut takes = tokio::task::JoinSet::new();
+    for name in ["a", "list", "b", "short", "c", "sized", "d"] {
+        let limiter = limiter.clone();
+        takes.spawn(async move { (name, limiter.take_async(name, 1).await) });
+    }
+    for (name, result) in takes.join_all().await {
+        assert_eq!(
+            result.map(|it| it.remaining()).map_err(|it| it.kind()),
+            if name.len() == 1 { Ok(4) } else { Err(ErrorKind::Store) }
+        );
+    }
+    assert_eq!(redis.run::<String>(&["LINDEX", &key("list"), "0"]), "precious");
+    assert_eq!(limiter.reset("short").unwrap().remaining(), 5);
+    assert_eq!(limiter.take("short", 1).unwrap().remaining(), 4);
+}
+
+#[test]
+fn a_flood_of_refusals_stays_away_from_redis() {
+    let redis = Redis::start();
+    let limiter = Limiter::new("1/hour").unwrap().with_store(redis.store(None));
+    assert_eq!((0..50_000).filter(|_| limiter.take("key", 1).unwrap().allowed()).count(), 1);
+    assert!(script_calls(&redis) < 100);
+}
+
+#[test]
+fn a_remembered_refusal_never_refuses_what_would_fit() {
+    let (redis, clock) = (Redis::start(), clock());
+    let store = || {
+        RedisStore::with_options(
+            &redis.url,
+            RedisOptions { clock: Some(clock.clone()), timeout: secs(10), ..RedisOptions::default() },
+        )
+        .unwrap()
+    };
+    let plan = |limit, store: &RedisStore| {
+        Limiter::new(Policy::fixed_window(limit, secs(60)).unwrap().named("plan").unwrap()).unwrap().with_store(store)
+    };
+    let shared = store();
+    let (free, paid, elsewhere) = (plan(10, &shared), plan(11, &shared), plan(10, &store()));
+    let allowed = |limiter: &Limiter, cost| limiter.take("key", cost).unwrap().allowed();
+
+    assert_eq!(
+        [allowed(&free, 8), allowed(&free, 5), allowed(&free, 2), allowed(&free, 1)],
+        [true, false, true, false]
+    );
+    assert_eq!([allowed(&paid, 1), allowed(&paid, 1)], [true, false]);
+    drop(elsewhere.refund("key", 2).unwrap());
+    assert_eq!([allowed(&free, 1), allowed(&free, 1)], [true, false]);
+    drop(elsewhere.reset("key").unwrap());
+    assert_eq!([allowed(&free, 10), allowed(&free, 1)], [true, false]);
+    clock.advance(secs(60));
+    assert!(allowed(&free, 1));
+}
+
+#[test]
+fn urls_are_shown_without_their_secrets() {
+    let urls = [
+        ("redis://localhost", "redis://localhost:6379"),
+        (" REDIS://app:hunter2@db.internal:7000/3 ", "redis://db.internal:7000"),
+        ("redis://:hunter2@/#?x@db/", "redis://db:6379"),
+        ("rediss://:hunter2@[::1]:6380?ssl_cert_reqs=none", "rediss://[::1]:6380"),
+        ("unix:///run/redis.sock?db=2&password=hunter2", "unix:///run/redis.sock"),
+        ("redis+cluster://:hunter2@a:7000,b", "redis+cluster://a:7000,b:6379"),
+        ("redis+sentinel://a,b:5000/main/1?sentinel_password=x@hunter2", "redis+sentinel://a:26379,b:5000/main"),
+    ];
+    for (url, shown) in urls {
+        assert_eq!(format!("{:?}", RedisStore::new(url).unwrap()), format!("RedisStore({shown})"));
+    }
+}
+
+#[test]
+fn bad_urls_name_the_cause_and_repeat_nothing() {
+    let urls = [
+        ("hunter2", "must start with"),
+        ("http://:hunter2@db", "must start with"),
+        ("redis://:hunter2", "port"),
+        ("redis://hunter2@db", "no password"),
+        ("redis://:hunter2@", "host"),
+        ("redis://:hunter2@db:65536", "port"),
+        ("redis://db/hunter2", "database"),
+        ("redis://a,b", "several hosts"),
+        ("redis://db?hunter2=1", "unknown option"),
+        ("redis://db?ssl_ca_certs=hunter2", "rediss://"),
+        ("rediss://db?ssl_ca_certs=/hunter2", "cannot be read"),
+        ("redis+cluster://a/1", "database 0"),
+        ("redis+sentinel://:hunter2@a", "master"),
+        ("unix://hunter2", "absolute path"),
+    ];
+    for (url, cause) in urls {
+        let message = config_error(RedisStore::new(url));
+        assert!(message.contains(cause) && !message.contains("hunter2"), "{url}: {message}");
+    }
+}

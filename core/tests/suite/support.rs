@@ -1,0 +1,95 @@
+use std::net::TcpListener;
+use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, Instant};
+
+use ratewell::{
+    Error, ErrorKind, ManualClock, MemoryOptions, MemoryStore, RedisOptions, RedisStore, Result, SharedStore, Store,
+};
+
+pub const START: u64 = 1_800_000_000;
+
+pub fn secs(seconds: u64) -> Duration {
+    Duration::from_secs(seconds)
+}
+
+pub fn clock() -> ManualClock {
+    ManualClock::new(secs(START)).unwrap()
+}
+
+pub fn unique(name: &str) -> String {
+    static COUNT: AtomicU32 = AtomicU32::new(0);
+    format!("{name}-{}-{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed))
+}
+
+pub fn memory(clock: &ManualClock) -> Store {
+    MemoryStore::with_options(MemoryOptions { clock: Some(clock.clone()), ..MemoryOptions::default() }).unwrap().into()
+}
+
+#[track_caller]
+pub fn config_error<T>(result: Result<T>) -> String {
+    let error: Error = result.err().expect("an error");
+    assert_eq!(error.kind(), ErrorKind::Config, "{error}");
+    error.to_string()
+}
+
+/// A real server on a loopback port of its own. `REDIS_SERVER` names another program.
+pub struct Redis {
+    process: Child,
+    pub url: String,
+    _folder: tempfile::TempDir,
+}
+
+impl Redis {
+    pub fn start() -> Self {
+        let program = std::env::var("REDIS_SERVER").unwrap_or_else(|_| "redis-server".to_owned());
+        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string();
+        let folder = tempfile::tempdir().unwrap();
+        let arguments = ["--port", &port, "--bind", "127.0.0.1", "--save", ""];
+        let process = Command::new(program).args(arguments).current_dir(&folder).stdout(Stdio::null()).spawn();
+        let server = Self {
+            process: process.expect("redis-server; `make test` installs it"),
+            url: format!("redis://127.0.0.1:{port}"),
+            _folder: folder,
+        };
+        let deadline = Instant::now() + secs(10);
+        while redis::Client::open(&*server.url).unwrap().get_connection().is_err() {
+            assert!(Instant::now() < deadline, "Redis did not start");
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        server
+    }
+
+    pub fn run<T: redis::FromRedisValue>(&self, words: &[&str]) -> T {
+        let mut connection = redis::Client::open(&*self.url).unwrap().get_connection().unwrap();
+        redis::cmd(words[0]).arg(&words[1..]).query(&mut connection).unwrap()
+    }
+
+    /// With a prefix of its own, and time to spare on a busy machine.
+    pub fn store(&self, clock: Option<&ManualClock>) -> Store {
+        let options = RedisOptions { prefix: unique("test"), timeout: secs(10), clock: clock.cloned() };
+        RedisStore::with_options(&self.url, options).unwrap().into()
+    }
+
+    /// One empty store of each kind.
+    pub fn all_stores(&self, clock: &ManualClock) -> Vec<Store> {
+        let mut stores = vec![memory(clock), self.store(Some(clock))];
+        if cfg!(target_os = "linux") {
+            let name = unique("test");
+            stores.push(
+                SharedStore::with_options(&name, MemoryOptions { clock: Some(clock.clone()), max_keys: 1000 })
+                    .unwrap()
+                    .into(),
+            );
+            SharedStore::remove(&name).unwrap();
+        }
+        stores
+    }
+}
+
+impl Drop for Redis {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}
