@@ -68,8 +68,12 @@ impl Context {
 
     /// The error with which this context has ended, if it has.
     pub fn check(&self) -> Result<()> {
+        self.check_with(self.interrupted)
+    }
+
+    fn check_with(&self, interrupted: Option<fn() -> bool>) -> Result<()> {
         let cancelled = self.cancellation.as_ref().is_some_and(|it| it.cancelled.load(SeqCst));
-        if cancelled || self.interrupted.is_some_and(|interrupted| interrupted()) {
+        if cancelled || interrupted.is_some_and(|interrupted| interrupted()) {
             Err(Error::new(ErrorKind::Cancelled, "the call was cancelled"))
         } else if self.time_left().is_some_and(|left| left.is_zero()) {
             Err(Error::new(ErrorKind::DeadlineExceeded, "the call's deadline passed"))
@@ -89,7 +93,9 @@ impl Context {
         self.cancellation.is_some()
     }
 
-    pub(crate) fn sleep(&self, duration: Duration) -> Result<()> {
+    /// Sleeps, unless the context ends first.
+    #[doc(hidden)]
+    pub fn sleep(&self, duration: Duration) -> Result<()> {
         let end = Instant::now() + duration;
         self.park_until(Some(end), || (Instant::now() >= end).then_some(()))
     }
@@ -100,14 +106,16 @@ impl Context {
         if let Some(cancellation) = &self.cancellation {
             cancellation.sleepers().push(sleeper.clone());
         }
+        let first_look = Instant::now() + INTERRUPT_INTERVAL;
         let result = loop {
             if let Some(value) = ready() {
                 break Ok(value);
             }
-            if let Err(ended) = self.check() {
+            let now = Instant::now();
+            // Asking the host takes its lock, which a quick call should not wait for.
+            if let Err(ended) = self.check_with(self.interrupted.filter(|_| now >= first_look)) {
                 break Err(ended);
             }
-            let now = Instant::now();
             let next_look = self.interrupted.map(|_| now + INTERRUPT_INTERVAL);
             match [alarm, self.deadline, next_look].into_iter().flatten().min() {
                 Some(wake) => thread::park_timeout(wake.saturating_duration_since(now)),

@@ -17,6 +17,14 @@ pub use crate::range::{burst, seconds, timeout, whole};
 #[cfg(feature = "redis")]
 pub use crate::store::redis::Ticket;
 pub use crate::store::workers::set_server_finder;
+use crate::{PeriodLimit, Result};
+
+/// Applies the `align` and `timezone` options of a language that has no builders for them.
+pub fn aligned(limit: PeriodLimit, align: bool, timezone: Option<&str>) -> Result<PeriodLimit> {
+    // Even where the zone is not used, a misspelled one is refused.
+    let aligned = limit.clone().align(timezone)?;
+    Ok(if align { aligned } else { limit })
+}
 
 /// Replies on their way from the Redis thread to an event loop, which is woken once for each batch.
 pub struct Inbox<T> {

@@ -51,8 +51,6 @@ pub struct GateOptions {
     pub header_style: Option<HeaderStyle>,
     /// Reloads the file when it changes.
     pub watch: bool,
-    /// Keeps the counters of unnamed policies apart from those of other endpoints on the same store.
-    pub endpoint: Option<String>,
     /// Where in the app's code the gate is made, by which the default store finds its twins in other workers.
     #[doc(hidden)]
     pub site: Option<String>,
@@ -79,6 +77,7 @@ pub struct Plan(pub(super) Stack);
 #[derive(Clone, Default)]
 pub struct Overrides<'a> {
     /// The client's key, such as the authenticated user. Policies that say `key_by` IP keep the IP.
+    /// A blank key is no key.
     pub key: Option<&'a str>,
     /// Replaces the global rule. Routes keep their own.
     pub plan: Option<&'a Plan>,
@@ -128,12 +127,11 @@ impl Gate {
 
     /// A gate from any source, with settings given in code.
     pub fn with_options(source: GateSource, options: GateOptions) -> Result<Self> {
-        let endpoint = options.endpoint.clone();
         let rules = match source {
             #[cfg(feature = "config")]
             GateSource::File(path) => {
                 let (watch, loader) = (Watch::new(&path, options.watch), config::Loader::new(options));
-                let inner = Inner::new(loader.load_file(watch.path())?, endpoint);
+                let inner = Inner::new(loader.load_file(watch.path())?, None);
                 return Ok(Self(Arc::new(Inner { file: Some((loader, watch)), ..inner })));
             }
             _ if options.watch => return Err(Error::config("watch needs a gate that was made from a file")),
@@ -142,7 +140,7 @@ impl Gate {
             #[cfg(feature = "config")]
             GateSource::Mapping(json) => config::Loader::new(options).load(&json, config::Origin::Mapping)?,
             GateSource::Policies(policies) => {
-                let global = global_stack(policies, endpoint.as_deref())?;
+                let global = global_stack(policies, None)?;
                 let store = options
                     .store
                     .clone()
@@ -150,7 +148,7 @@ impl Gate {
                 options.rules(global, store)?
             }
         };
-        Ok(Self(Arc::new(Inner::new(rules, endpoint))))
+        Ok(Self(Arc::new(Inner::new(rules, None))))
     }
 
     /// A gate for one endpoint, with this gate's store and settings but policies of its own.
@@ -200,11 +198,11 @@ impl Gate {
         self.0.rules.load().engine.store.clone()
     }
 
-    /// The lower-case names of the only headers that a check reads, unless it has a plan or the
-    /// method is OPTIONS. They hold until the [generation](Self::generation) changes.
+    /// The lower-case names of the only headers that a check reads, until the
+    /// [generation](Self::generation) changes.
     #[doc(hidden)]
-    pub fn header_names(&self) -> Vec<String> {
-        self.0.rules.load().header_names()
+    pub fn header_names(&self, is_options: bool, plan: Option<&Plan>) -> Vec<String> {
+        self.0.rules.load().header_names(is_options, plan.map_or(&[], |plan| &plan.0))
     }
 
     /// How often the rules have been replaced.

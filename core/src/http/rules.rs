@@ -73,10 +73,12 @@ impl Rules {
         self.global.iter().chain(self.routes.iter().flat_map(|route| &route.stack))
     }
 
-    /// The lower-case names of the headers that these rules read, preflights aside.
-    pub(crate) fn header_names(&self) -> Vec<String> {
-        let places = self.members().filter_map(|member| member.policy.key_by.as_ref()).flat_map(Place::all_for);
-        let names = places.filter_map(Place::header_name).chain(self.client_ip.header_names());
+    /// The lower-case names of the headers that these rules and `plan` read.
+    pub(crate) fn header_names(&self, is_options: bool, plan: &[Arc<Member>]) -> Vec<String> {
+        let places =
+            self.members().chain(plan).filter_map(|member| member.policy.key_by.as_ref()).flat_map(Place::all_for);
+        let preflight = Request::PREFLIGHT_HEADERS.into_iter().filter(|_| is_options);
+        let names = places.filter_map(Place::header_name).chain(self.client_ip.header_names()).chain(preflight);
         names.map(str::to_ascii_lowercase).collect::<BTreeSet<_>>().into_iter().collect()
     }
 
@@ -142,7 +144,7 @@ impl Rules {
             }
             let own_key = overrides
                 .key
-                .filter(|_| policy.key_by != Some(KeyBy::Ip))
+                .filter(|key| !key.trim().is_empty() && policy.key_by != Some(KeyBy::Ip))
                 .map(|key| identity::hashed_key(APP_KEY, key.as_bytes()));
             let mut key = own_key
                 .or_else(|| Some(identity::carried_key(request, policy.key_by.as_ref()?)?.0))

@@ -115,10 +115,14 @@ fn begin_check<B>(gate: &Gate, request: &http::Request<B>) -> crate::Call<Verdic
     )
 }
 
+/// The rank of the verdict whose headers a response has.
+#[derive(Clone)]
+struct Shown(f64);
+
 /// Sets the verdict's headers, unless a gate further in has set tighter ones.
 fn show<B>(verdict: Verdict, response: &mut Response<B>) {
-    let shown = response.extensions().get::<std::sync::Arc<Verdict>>();
-    if shown.is_some_and(|shown| !verdict.outranks(shown)) {
+    let shown = response.extensions().get::<Shown>();
+    if shown.is_some_and(|shown| verdict.rank() <= shown.0) {
         return;
     }
     for (name, value) in verdict.headers() {
@@ -126,5 +130,5 @@ fn show<B>(verdict: Verdict, response: &mut Response<B>) {
             response.headers_mut().insert(name, value);
         }
     }
-    response.extensions_mut().insert(std::sync::Arc::new(verdict));
+    response.extensions_mut().insert(Shown(verdict.rank()));
 }

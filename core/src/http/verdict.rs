@@ -5,11 +5,11 @@ use std::time::Duration;
 use smol_str::SmolStr;
 
 use super::response::{self, Header, HeaderStyle, Headers};
-use crate::clock::Micros;
+use crate::clock::{DAY, Micros};
 use crate::engine::Answer;
 use crate::policy::{Member, Refusal};
 use crate::reading;
-use crate::{Call, Decision, Reservation, Status};
+use crate::{Call, Decision, Reservation, Status, range};
 
 /// A gate's answer: let the request through with these headers, or send this response.
 #[derive(Debug, Default)]
@@ -102,15 +102,16 @@ impl Verdict {
             .settle_with(|member| succeeded.unwrap_or_else(|| is_answered_preflight || by_status(member)).then_some(0))
     }
 
-    /// Whether this verdict, rather than that of another gate on the same request, should be shown.
-    pub fn outranks(&self, other: &Self) -> bool {
-        match (&self.decision, &other.decision) {
-            (Some(own), Some(others)) if own.allowed() && self.headers.is_empty() == other.headers.is_empty() => {
-                reading::tightness((own, 1), (others, 1)).is_gt()
-            }
-            (Some(own), Some(_)) => !own.allowed() || !self.headers.is_empty(),
-            (own, _) => own.is_some(),
+    /// Of several gates' verdicts on one request, the one of the highest rank is shown: a refusal, then
+    /// one that has headers, then the one with less remaining, then the later reset.
+    #[doc(hidden)]
+    pub fn rank(&self) -> f64 {
+        let Some(decision) = &self.decision else { return f64::NEG_INFINITY };
+        if !decision.allowed() {
+            return f64::INFINITY;
         }
+        let slack = decision.remaining + if self.headers.is_empty() { 2 * range::MAX_UNITS } else { 0 };
+        decision.reset_after as f64 / (decision.reset_after as f64 + DAY as f64) - slack as f64
     }
 }
 

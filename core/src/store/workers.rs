@@ -57,7 +57,8 @@ impl WorkerStore {
 impl Store {
     /// The store of a limiter that was given none. Workers run the same code, so the nth limiter
     /// made at one `site` for one `subject` is the same limiter in each of them.
-    pub(crate) fn default_at(site: Option<&str>, subject: &str) -> Self {
+    #[doc(hidden)]
+    pub fn default_at(site: Option<&str>, subject: &str) -> Self {
         static MADE: Mutex<Option<HashMap<u128, u64>>> = Mutex::new(None);
         let Some(site) = site else { return MemoryStore::new().into() };
         let origin = u128::from_le_bytes(text::digest(format!("{site}\0{subject}").as_bytes()));

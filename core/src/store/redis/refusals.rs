@@ -67,17 +67,13 @@ impl Refusals {
         let (mut outcomes, mut is_vetoed) = (Outcomes::new(), false);
         for entry in &request.entries {
             let Action::Take(_) = entry.action else { return None };
-            let refusal = known.keys.get(&entry.key).map(|refusal| (refusal, refusal.sent.elapsed()));
-            let refusal = refusal
-                .filter(|(refusal, age)| *age < LONGEST_MEMORY && changed_at(&entry.key).load(SeqCst) <= refusal.stamp);
-            let mut outcome = refusal.map_or(Outcome::fresh(0), |(Refusal { outcome, .. }, age)| {
-                Outcome::judge(
-                    outcome.state,
-                    &entry.quota,
-                    &entry.action,
-                    request.manual_now.unwrap_or(outcome.now + clock::micros(age)),
-                )
-            });
+            let Refusal { outcome, sent, stamp } = known.keys.get(&entry.key)?;
+            let age = sent.elapsed();
+            if age >= LONGEST_MEMORY || changed_at(&entry.key).load(SeqCst) > *stamp {
+                return None;
+            }
+            let now = request.manual_now.unwrap_or(outcome.now + clock::micros(age));
+            let mut outcome = Outcome::judge(outcome.state, &entry.quota, &entry.action, now);
             if outcome.commit(&entry.quota, &entry.action, false) {
                 return None;
             }
@@ -91,9 +87,10 @@ impl Refusals {
     pub(super) fn learn(&self, request: &Request, outcomes: &[Outcome], sent: Instant) {
         note_changes(&request.entries);
         // A `PeriodLimit` counts its refused takes too, so each must reach Redis.
-        let is_refusal = |entry: &Entry, outcome: &Outcome| !outcome.fits && entry.quota.algorithm != Algorithm::Period;
         let pairs = || request.entries.iter().zip(outcomes);
-        if !self.has_any.load(Relaxed) && !pairs().any(|(entry, outcome)| is_refusal(entry, outcome)) {
+        let is_refused =
+            pairs().any(|(entry, outcome)| outcome.vetoes(&entry.action) && entry.quota.algorithm != Algorithm::Period);
+        if !is_refused && !self.has_any.load(Relaxed) {
             return;
         }
         let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
@@ -103,7 +100,8 @@ impl Refusals {
         }
         for (entry, &outcome) in pairs() {
             known.keys.remove(&entry.key);
-            if is_refusal(entry, &outcome) && known.keys.len() < MOST_KEYS {
+            // The whole stack is kept, since a policy that had room may be the tightest next time.
+            if is_refused && known.keys.len() < MOST_KEYS {
                 known.keys.insert(entry.key.clone(), Refusal { outcome, sent, stamp: request.stamp });
             }
         }

@@ -1,0 +1,4 @@
+#!/usr/bin/env node
+import { addon } from './addon'
+
+process.exitCode = addon.runCommand(process.argv.slice(1))

@@ -1,0 +1,93 @@
+import { addon, own } from './addon'
+import * as convert from './convert'
+import { Field, nothing, numbers, perform } from './results'
+
+/** How a take ended, with go-zero's numbers. */
+export const Status = Object.freeze({
+  /** Refused without being counted: the store failed under `onStoreError: 'deny'`. */
+  UNKNOWN: 0,
+  /** Allowed, and something remains. */
+  ALLOWED: 1,
+  /** Allowed, and nothing remains. */
+  HIT_QUOTA: 2,
+  /** Refused. */
+  OVER_QUOTA: 3,
+  Unknown: 0,
+  Allowed: 1,
+  HitQuota: 2,
+  OverQuota: 3,
+} as const)
+export type Status = (typeof Status)[keyof typeof Status]
+
+/** Whether a take is allowed, and how its key stands under the tightest policy. Times are seconds. */
+export interface Decision {
+  readonly allowed: boolean
+  readonly status: Status
+  /** The policy's limit, whatever its burst. */
+  readonly limit: number
+  /** Whole units left. */
+  readonly remaining: number
+  /** The time until this cost fits: 0 if it was allowed, `Infinity` if it never will. */
+  readonly retryAfter: number
+  /** The time until the key is as new. */
+  readonly resetAfter: number
+  /** How long to wait before going ahead, so as to leave a leaky bucket evenly spaced. */
+  readonly delay: number
+  /** Whether this was decided without the store, which had failed. */
+  readonly degraded: boolean
+  /** Whether a shadow policy would have refused. */
+  readonly shadowed: boolean
+  /** The name of the tightest policy, or its rate if it has no name. */
+  readonly policy: string
+}
+
+/** A decision whose charge can be corrected, once. Left unsettled, the charge stands. */
+export interface Reservation extends Decision {
+  /** Corrects the charge to `actual`. Less is refunded, and more becomes debt. */
+  settle(actual: convert.Cost): Promise<void>
+}
+
+let policySerial = -1
+let policy = ''
+
+/** @internal */
+export function readStatus(): Status {
+  return numbers[Field.Status] as Status
+}
+
+/** @internal */
+export function readDecision(): Decision {
+  if (policySerial !== numbers[Field.PolicySerial]) {
+    policySerial = numbers[Field.PolicySerial]
+    policy = addon.lastPolicy()
+  }
+  const status = readStatus()
+  return {
+    allowed: status === Status.ALLOWED || status === Status.HIT_QUOTA,
+    status,
+    limit: numbers[Field.Limit],
+    remaining: numbers[Field.Remaining],
+    retryAfter: numbers[Field.RetryAfter],
+    resetAfter: numbers[Field.ResetAfter],
+    delay: numbers[Field.Delay],
+    degraded: numbers[Field.Degraded] === 1,
+    shadowed: numbers[Field.Shadowed] === 1,
+    policy,
+  }
+}
+
+/** @internal */
+export function readOptionalDecision(): Decision | null {
+  return numbers[Field.Status] < 0 ? null : readDecision()
+}
+
+/** @internal */
+export function readReservation(): Reservation {
+  const settle = async (actual: convert.Cost) => {
+    const units = convert.cost('actual', actual) ?? convert.wrongType('actual', 'a number', actual)
+    return perform(() => addon.settleReservation(handle, units), nothing)
+  }
+  // The function owns the handle, since it may be kept without its object.
+  const handle = own(settle, numbers[Field.Handle])
+  return { ...readDecision(), settle }
+}

@@ -1,0 +1,36 @@
+/** The base of all Ratewell's errors. A refusal is a decision, never an error. */
+export class RatewellError extends Error {
+  constructor(message: string, options?: { cause?: unknown }) {
+    super(message, options)
+    this.name = new.target.name
+  }
+}
+
+/** A config or an argument is invalid. */
+export class ConfigError extends RatewellError {}
+/** The store could not answer. */
+export class StoreError extends RatewellError {}
+/** The store's answer made no sense. */
+export class UnknownCode extends StoreError {}
+/** The caller's deadline passed, or would pass before the wait is over. */
+export class DeadlineExceeded extends RatewellError {}
+/** The caller aborted. */
+export class Cancelled extends RatewellError {}
+
+const classes = new Map(
+  Object.entries({ Config: ConfigError, Store: StoreError, UnknownCode, DeadlineExceeded, Cancelled }),
+)
+
+/** @internal What the addon threw, as the class of its kind. */
+export function typed(error: unknown): unknown {
+  const { code, message } = error as { code: string; message: string }
+  const Class = classes.get(code)
+  return Class ? new Class(message) : error
+}
+
+/** @internal */
+export function aborted({ reason }: AbortSignal): RatewellError {
+  return reason?.name === 'TimeoutError'
+    ? new DeadlineExceeded("the call's deadline passed", { cause: reason })
+    : new Cancelled('the call was cancelled', { cause: reason })
+}

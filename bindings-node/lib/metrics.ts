@@ -1,0 +1,37 @@
+import { addon } from './addon'
+
+/** One policy's takes. */
+export interface PolicyCounts {
+  allowed: number
+  refused: number
+  /** Would have been refused, were this not a shadow policy. */
+  shadowRefused: number
+  /** Turned away because the store had failed. */
+  unavailable: number
+  /** Of all those, the ones decided without the store. */
+  degraded: number
+}
+
+export interface Metrics {
+  /** Whether these are the totals of all workers of a cluster, or this process's alone. */
+  shared: boolean
+  policies: Record<string, PolicyCounts>
+  /** Live keys that a full store gave up. */
+  evictions: number
+  /** Calls that the store failed, or that were not made because it was down. */
+  storeErrors: number
+  /** Round trips to Redis, in seconds. Each bucket is a bound and how many took no longer. */
+  storeLatency: { count: number; sum: number; buckets: [number, number][] }
+}
+
+function camelCased(fields: object): object {
+  const rename = (name: string) => name.replace(/_(.)/g, (_, letter: string) => letter.toUpperCase())
+  return Object.fromEntries(Object.entries(fields).map(([name, value]) => [rename(name), value]))
+}
+
+/** What has been counted so far. */
+export function metrics(): Metrics {
+  const snapshot = JSON.parse(addon.metricsJson())
+  const policies = Object.entries<object>(snapshot.policies).map(([name, counts]) => [name, camelCased(counts)])
+  return { ...camelCased(snapshot), policies: Object.fromEntries(policies) } as Metrics
+}

@@ -1,0 +1,108 @@
+import { addon, type Handle, own } from './addon'
+import { number, optional, options, text, wrongType } from './convert'
+import { native, nothing, perform } from './results'
+
+/** A clock that moves only when told to, for tests. */
+export class ManualClock {
+  /** @internal */
+  readonly handle: Handle
+
+  constructor(unixSeconds: number) {
+    this.handle = own(
+      this,
+      native(() => addon.manualClock(number('unixSeconds', unixSeconds))),
+    )
+  }
+
+  /** Moves the clock forward, or back if `seconds` is negative. */
+  advance(seconds: number): void {
+    native(() => addon.advanceClock(this.handle, number('seconds', seconds)))
+  }
+
+  /** The clock's time in Unix seconds. */
+  now(): number {
+    return addon.advanceClock(this.handle, 0)
+  }
+}
+
+function clockHandle(name: string, clock: unknown): Handle {
+  return clock instanceof ManualClock ? clock.handle : wrongType(name, 'a ManualClock', clock)
+}
+
+/** @internal */
+export function storeHandle(name: string, store: unknown): Handle {
+  return store instanceof Store ? store.handle : wrongType(name, 'a MemoryStore, a SharedStore or a RedisStore', store)
+}
+
+/** Where counters live: a `MemoryStore`, a `SharedStore` or a `RedisStore`. */
+export class Store {
+  /** @internal */
+  readonly handle: Handle
+
+  /** @internal */
+  constructor(open: () => Handle) {
+    this.handle = own(this, native(open))
+  }
+
+  /** Rejects with a `StoreError` unless the store can count, now. */
+  async ping(): Promise<void> {
+    return perform(() => addon.ping(this.handle), nothing)
+  }
+
+  toString(): string {
+    return addon.describeStore(this.handle)
+  }
+}
+
+export interface MemoryOptions {
+  /** How many live keys the store is sure to hold; a million by default. */
+  maxKeys?: number
+  clock?: ManualClock
+}
+
+function openTable(name: string | undefined, given?: MemoryOptions): Handle {
+  const { maxKeys, clock } = options(given, ['maxKeys', 'clock'])
+  return addon.memoryStore(name, optional(clockHandle, 'clock', clock), optional(number, 'maxKeys', maxKeys))
+}
+
+/** Counters in this process's memory. */
+export class MemoryStore extends Store {
+  constructor(settings?: MemoryOptions) {
+    super(() => openTable(undefined, settings))
+  }
+}
+
+/** Counters in shared memory, for every process of one user on one Linux host. */
+export class SharedStore extends Store {
+  constructor(name: string, settings?: MemoryOptions) {
+    super(() => openTable(text('name', name), settings))
+  }
+
+  /** Deletes the store of this name. Processes that have it open keep the old one. */
+  static remove(name: string): void {
+    native(() => addon.removeSharedStore(text('name', name)))
+  }
+}
+
+export interface RedisOptions {
+  /** What keys start with; `ratewell:` by default. */
+  prefix?: string
+  /** The longest that a call waits, in seconds; 0.25 by default. */
+  timeout?: number
+  clock?: ManualClock
+}
+
+/** Counters in Redis. It connects on first use, and needs no closing. */
+export class RedisStore extends Store {
+  constructor(url: string, settings?: RedisOptions) {
+    const { prefix, timeout, clock } = options(settings, ['prefix', 'timeout', 'clock'])
+    super(() =>
+      addon.redisStore(
+        text('url', url),
+        optional(text, 'prefix', prefix),
+        optional(number, 'timeout', timeout),
+        optional(clockHandle, 'clock', clock),
+      ),
+    )
+  }
+}

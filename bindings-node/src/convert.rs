@@ -1,0 +1,57 @@
+//! JavaScript's values as the core's, and the core's errors as JavaScript's.
+
+use std::time::Duration;
+
+use napi::Either;
+use napi_derive::napi;
+use ratewell::{TrustedProxies, host};
+
+/// The error's `code` is its kind, by which JavaScript picks a class.
+pub type Result<T> = napi::Result<T, String>;
+
+pub trait OrThrow<T> {
+    fn or_throw(self) -> Result<T>;
+}
+
+impl<T> OrThrow<T> for ratewell::Result<T> {
+    #[inline]
+    fn or_throw(self) -> Result<T> {
+        self.map_err(|error| napi::Error::new(format!("{:?}", error.kind()), error))
+    }
+}
+
+pub fn whole(name: &str, least: u64, value: f64) -> Result<u64> {
+    host::whole(name, least, value).or_throw()
+}
+
+pub fn seconds(name: &str, value: f64) -> Result<Duration> {
+    host::seconds(name, value).or_throw()
+}
+
+#[napi(object, object_to_js = false)]
+pub struct NamedCost {
+    pub policy: String,
+    pub units: f64,
+}
+
+pub type Cost = Option<Either<f64, Vec<NamedCost>>>;
+
+#[inline]
+pub fn cost(name: &str, least: u64, value: Cost) -> Result<ratewell::Cost> {
+    match value {
+        None => Ok(ratewell::Cost::Default),
+        Some(Either::A(units)) => whole(name, least, units).map(ratewell::Cost::Each),
+        Some(Either::B(named)) => {
+            let named = named.into_iter().map(|cost| Ok((cost.policy, whole(name, least, cost.units)?)));
+            named.collect::<Result<_>>().map(ratewell::Cost::ByPolicy)
+        }
+    }
+}
+
+pub fn trusted_proxies(value: Option<Either<f64, Vec<String>>>) -> Result<Option<TrustedProxies>> {
+    let read = |value: Either<f64, Vec<String>>| match value {
+        Either::A(hops) => TrustedProxies::hops(whole("trusted_proxies", 0, hops)?).or_throw(),
+        Either::B(networks) => TrustedProxies::networks(networks).or_throw(),
+    };
+    value.map(read).transpose()
+}

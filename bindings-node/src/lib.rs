@@ -1,0 +1,14 @@
+//! The addon under `lib/`, whose `addon.ts` declares these functions.
+//!
+//! Crossing into Node costs more than a decision does, and objects cost most. So all are free
+//! functions, the core's values go by number (`handles`), and results go through an array (`results`).
+
+mod convert;
+mod gate;
+mod handles;
+mod inbox;
+mod limiter;
+mod policy;
+mod process;
+mod results;
+mod store;

@@ -1,0 +1,183 @@
+//! A call's result as numbers in an array that JavaScript reads at once. `results.ts` is the other end.
+
+use std::cell::RefCell;
+use std::mem::ManuallyDrop;
+
+use napi::bindgen_prelude::{Float64Array, ToNapiValue, Unknown};
+use napi::{Env, Status as NapiStatus};
+use napi_derive::napi;
+use ratewell::{Call, Decision, Reservation, Status, Verdict, host};
+
+use crate::convert::{OrThrow, Result};
+use crate::handles;
+
+/// Places in the array.
+#[derive(Clone, Copy)]
+pub enum Field {
+    /// The number of a call that is waiting or has been answered, and 0 for any other.
+    Call,
+    HasLogLines,
+    /// -1 if there is no decision.
+    Status,
+    Limit,
+    Remaining,
+    RetryAfter,
+    ResetAfter,
+    Delay,
+    Degraded,
+    Shadowed,
+    /// Changes when the decision's policy is another than the last one's.
+    PolicySerial,
+    /// Of a reservation, or of a verdict that needs settling. Else -1.
+    Handle,
+    /// Seconds to sleep, or to hold a request.
+    Pause,
+    StatusCode,
+    Rank,
+}
+
+const FIELDS: usize = Field::Rank as usize + 1;
+
+#[derive(Default)]
+pub struct Results {
+    /// Never dropped, since a worker's thread outlives its JavaScript.
+    numbers: Option<ManuallyDrop<Float64Array>>,
+    policy: String,
+    policy_serial: f64,
+}
+
+thread_local!(static RESULTS: RefCell<Results> = RefCell::default());
+
+impl Results {
+    #[inline]
+    #[allow(unsafe_code)]
+    fn numbers(&mut self) -> Option<&mut [f64; FIELDS]> {
+        // SAFETY: the array is this thread's alone, and no JavaScript runs while the borrow lasts.
+        unsafe { self.numbers.as_mut()?.as_mut() }.first_chunk_mut()
+    }
+
+    #[inline]
+    pub fn set(&mut self, field: Field, value: impl Into<f64>) {
+        if let Some(numbers) = self.numbers() {
+            numbers[field as usize] = value.into();
+        }
+    }
+
+    #[inline]
+    fn set_decision(&mut self, decision: Option<&Decision>) {
+        let Some(decision) = decision else { return self.set(Field::Status, -1) };
+        if self.policy != decision.policy() {
+            decision.policy().clone_into(&mut self.policy);
+            self.policy_serial += 1.0;
+        }
+        self.set(Field::Status, decision.status() as u8);
+        self.set(Field::Limit, decision.limit() as f64);
+        self.set(Field::Remaining, decision.remaining() as f64);
+        self.set(Field::RetryAfter, decision.retry_after().map_or(f64::INFINITY, |wait| wait.as_secs_f64()));
+        self.set(Field::ResetAfter, decision.reset_after().as_secs_f64());
+        self.set(Field::Delay, decision.delay().as_secs_f64());
+        self.set(Field::Degraded, decision.degraded());
+        self.set(Field::Shadowed, decision.shadowed());
+        self.set(Field::PolicySerial, self.policy_serial);
+    }
+}
+
+/// What a call gives. Writing it returns whatever of it is text.
+pub trait Outcome: Send + 'static {
+    fn write(self, results: &mut Results) -> Result<Option<String>>;
+}
+
+pub type AnyOutcome = Box<dyn FnOnce(&mut Results) -> Result<Option<String>> + Send>;
+
+/// Writes the call's result if the store has answered, and else the number by which to send it.
+#[inline]
+pub fn begin<T: Outcome>(call: Call<T>) -> Result<Option<String>> {
+    if let Call::Ready(result) = call {
+        return write(0.0, |results| result.or_throw()?.write(results));
+    }
+    match call.map(|outcome| Box::new(|results: &mut Results| outcome.write(results)) as AnyOutcome) {
+        Call::Pending(pending) => write(crate::inbox::keep(pending), |_| Ok(None)),
+        Call::Ready(result) => write(0.0, result.or_throw()?),
+    }
+}
+
+#[inline]
+pub fn write<T>(call: f64, fill: impl FnOnce(&mut Results) -> T) -> T {
+    RESULTS.with_borrow_mut(|results| {
+        results.set(Field::Call, call);
+        results.set(Field::HasLogLines, host::has_log_lines());
+        fill(results)
+    })
+}
+
+/// The thread's array, which is `candidate` unless an earlier copy of the package brought one.
+#[napi(catch_unwind)]
+pub fn result_array(env: &Env, candidate: Float64Array) -> napi::Result<Unknown<'_>> {
+    if candidate.len() != FIELDS {
+        return Err(napi::Error::new(
+            NapiStatus::InvalidArg,
+            "Ratewell's addon and its JavaScript are of different versions",
+        ));
+    }
+    RESULTS.with_borrow_mut(|results| {
+        (&mut **results.numbers.get_or_insert(ManuallyDrop::new(candidate))).into_unknown(env)
+    })
+}
+
+#[napi(catch_unwind)]
+pub fn last_policy() -> String {
+    RESULTS.with_borrow(|results| results.policy.clone())
+}
+
+impl Outcome for () {
+    fn write(self, _: &mut Results) -> Result<Option<String>> {
+        Ok(None)
+    }
+}
+
+impl Outcome for Status {
+    fn write(self, results: &mut Results) -> Result<Option<String>> {
+        results.set(Field::Status, self as u8);
+        Ok(None)
+    }
+}
+
+impl Outcome for Decision {
+    #[inline]
+    fn write(self, results: &mut Results) -> Result<Option<String>> {
+        results.set_decision(Some(&self));
+        Ok(None)
+    }
+}
+
+impl Outcome for Reservation {
+    fn write(self, results: &mut Results) -> Result<Option<String>> {
+        results.set_decision(Some(&self));
+        results.set(Field::Handle, handles::hold(self));
+        Ok(None)
+    }
+}
+
+impl Outcome for ratewell::Result<host::Turn> {
+    fn write(self, results: &mut Results) -> Result<Option<String>> {
+        let turn = self.or_throw()?;
+        results.set_decision(turn.decision.as_ref());
+        results.set(Field::Pause, turn.sleep.as_secs_f64());
+        Ok(None)
+    }
+}
+
+/// The text is each header's name and value on a line of its own, an empty line, and the body.
+impl Outcome for Verdict {
+    fn write(self, results: &mut Results) -> Result<Option<String>> {
+        results.set_decision(self.decision());
+        results.set(Field::Pause, self.delay().as_secs_f64());
+        results.set(Field::StatusCode, self.status_code());
+        results.set(Field::Rank, self.rank());
+        let mut text = String::with_capacity(128);
+        text.extend(self.headers().iter().flat_map(|(name, value)| [name.as_str(), "\n", value.as_str(), "\n"]));
+        text.extend(["\n", self.body()]);
+        results.set(Field::Handle, if self.needs_settling() { handles::hold(self).into() } else { -1.0 });
+        Ok(Some(text))
+    }
+}

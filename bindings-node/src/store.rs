@@ -1,0 +1,73 @@
+//! The stores, and the clock that tests give them.
+
+use napi_derive::napi;
+use ratewell::{ManualClock, MemoryOptions, MemoryStore, RedisOptions, RedisStore, SharedStore, Store};
+
+use crate::convert::{OrThrow, Result, seconds, whole};
+use crate::handles::{self, Handle};
+use crate::results;
+
+#[napi(catch_unwind)]
+pub fn manual_clock(unix_seconds: f64) -> Result<Handle> {
+    ManualClock::new(seconds("unixSeconds", unix_seconds)?).map(handles::hold).or_throw()
+}
+
+/// Moves the clock, and gives its new time.
+#[napi(catch_unwind)]
+pub fn advance_clock(clock: Handle, seconds: f64) -> Result<f64> {
+    let clock = handles::get::<ManualClock>(clock)?;
+    clock.shift(seconds).map(|()| clock.now().as_secs_f64()).or_throw()
+}
+
+fn hold(store: ratewell::Result<impl Into<Store>>) -> Result<Handle> {
+    store.map(|store| handles::hold(store.into())).or_throw()
+}
+
+/// A shared store if it has a name.
+#[napi(catch_unwind)]
+pub fn memory_store(name: Option<String>, clock: Option<Handle>, max_keys: Option<f64>) -> Result<Handle> {
+    let options = MemoryOptions {
+        max_keys: max_keys.map_or(Ok(MemoryOptions::default().max_keys), |max_keys| whole("maxKeys", 1, max_keys))?,
+        clock: clock.map(handles::cloned).transpose()?,
+    };
+    match name {
+        Some(name) => hold(SharedStore::with_options(&name, options)),
+        None => hold(MemoryStore::with_options(options)),
+    }
+}
+
+#[napi(catch_unwind)]
+pub fn remove_shared_store(name: String) -> Result<()> {
+    SharedStore::remove(&name).or_throw()
+}
+
+#[napi(catch_unwind)]
+pub fn redis_store(url: String, prefix: Option<String>, timeout: Option<f64>, clock: Option<Handle>) -> Result<Handle> {
+    let defaults = RedisOptions::default();
+    let options = RedisOptions {
+        prefix: prefix.unwrap_or(defaults.prefix),
+        timeout: timeout.map_or(Ok(defaults.timeout), |timeout| seconds("timeout", timeout))?,
+        clock: clock.map(handles::cloned).transpose()?,
+    };
+    hold(RedisStore::with_options(&url, options))
+}
+
+#[napi(catch_unwind)]
+pub fn default_store(site: String) -> Handle {
+    handles::hold(Store::default_at(Some(&site), ""))
+}
+
+#[napi(catch_unwind)]
+pub fn is_remote(store: Handle) -> Result<bool> {
+    Ok(handles::get::<Store>(store)?.is_remote())
+}
+
+#[napi(catch_unwind)]
+pub fn ping(store: Handle) -> Result<Option<String>> {
+    results::begin(handles::get::<Store>(store)?.ping())
+}
+
+#[napi(catch_unwind)]
+pub fn describe_store(store: Handle) -> Result<String> {
+    Ok(format!("{:?}", handles::get::<Store>(store)?))
+}

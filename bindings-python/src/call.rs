@@ -1,0 +1,215 @@
+//! Calls that wait on Redis: without the GIL, or on an event loop.
+
+use std::cell::Cell;
+use std::io::{PipeReader, Read, Write};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use pyo3::exceptions::{PyNotImplementedError, PyRuntimeError};
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::PyDict;
+use pyo3::{IntoPyObjectExt, intern};
+use ratewell::{Call, host};
+
+use crate::convert::{self, Object, OrRaise};
+use crate::process::flush_log;
+
+/// A call's result, which becomes a Python object once there is a GIL to make it under.
+pub trait Outcome: Send + 'static {
+    fn into_python(self, py: Python<'_>) -> PyResult<Py<PyAny>>;
+}
+
+impl Outcome for () {
+    fn into_python(self, py: Python<'_>) -> PyResult<Py<PyAny>> {
+        Ok(py.None())
+    }
+}
+
+type AnyOutcome = Box<dyn FnOnce(Python<'_>) -> PyResult<Py<PyAny>> + Send>;
+
+/// The call's result if the store has answered, and else a [`Pending`].
+#[inline]
+pub fn begin<T: Outcome>(py: Python<'_>, call: Call<T>) -> PyResult<Py<PyAny>> {
+    if let Call::Ready(result) = call {
+        return finish(py, result);
+    }
+    match call.map(|outcome| Box::new(|py: Python<'_>| outcome.into_python(py)) as AnyOutcome) {
+        Call::Pending(pending) => {
+            Pending(Arc::new(Mutex::new(Stage::Unsent(pending))), Mutex::default()).into_py_any(py)
+        }
+        Call::Ready(result) => result.or_raise()?(py),
+    }
+}
+
+/// The call's result, for which this thread waits.
+#[inline]
+pub fn wait<T: Outcome>(py: Python<'_>, call: Call<T>, context: Option<&Bound<'_, Context>>) -> PyResult<Py<PyAny>> {
+    match call {
+        Call::Ready(result) => finish(py, result),
+        call if has_gevent(py)? => {
+            static BLOCK: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+            Ok(BLOCK.import(py, "ratewell._waiting", "block")?.call1((begin(py, call)?, context))?.unbind())
+        }
+        Call::Pending(pending) => finish(py, without_gil(py, context, |context| pending.exchange(context))?.finish()),
+    }
+}
+
+/// A coroutine that gives the call's result.
+pub fn coroutine<T: Outcome>(py: Python<'_>, call: Call<T>) -> PyResult<Object<'_>> {
+    py.import("ratewell._waiting")?.call_method1("finish", (begin(py, call)?,))
+}
+
+#[inline]
+fn finish<T: Outcome>(py: Python<'_>, result: ratewell::Result<T>) -> PyResult<Py<PyAny>> {
+    flush_log(py)?;
+    result.or_raise()?.into_python(py)
+}
+
+fn has_gevent(py: Python<'_>) -> PyResult<bool> {
+    static MODULES: PyOnceLock<Py<PyDict>> = PyOnceLock::new();
+    MODULES.import(py, "sys", "modules")?.contains(intern!(py, "gevent.monkey"))
+}
+
+thread_local!(static INTERRUPTION: Cell<Option<PyErr>> = const { Cell::new(None) });
+
+/// Runs `work` under a context that also ends when a signal handler raises, as it does for Ctrl-C.
+fn without_gil<T: Send>(
+    py: Python<'_>,
+    context: Option<&Bound<'_, Context>>,
+    work: impl FnOnce(&ratewell::Context) -> T + Send,
+) -> PyResult<T> {
+    let is_interrupted = || {
+        let raised = Python::try_attach(|py| py.check_signals().err()).flatten();
+        raised.map(|error| INTERRUPTION.set(Some(error))).is_some()
+    };
+    let context = context.map_or(ratewell::Context::UNBOUNDED, |context| context.get().0.clone());
+    let result = py.detach(|| work(&context.interruptible(is_interrupted)));
+    INTERRUPTION.take().map_or(Ok(result), Err)
+}
+
+/// Ends a blocking call at a deadline, or when any thread cancels it.
+#[pyclass(frozen, module = "ratewell")]
+pub struct Context(pub ratewell::Context);
+
+#[pymethods]
+impl Context {
+    #[new]
+    #[pyo3(signature = (timeout=None))]
+    fn new(timeout: Option<&Object<'_>>) -> PyResult<Self> {
+        Ok(Self(convert::timeout(timeout)?.map_or_else(ratewell::Context::new, ratewell::Context::with_timeout)))
+    }
+
+    /// Ends every call that waits under this context, and all later ones.
+    fn cancel(&self) {
+        self.0.cancel();
+    }
+
+    /// Raises `Cancelled` or `DeadlineExceeded` if the context has ended.
+    pub fn check(&self) -> PyResult<()> {
+        self.0.check().or_raise()
+    }
+
+    /// Seconds until the deadline, if there is one.
+    #[getter]
+    fn time_left(&self) -> Option<f64> {
+        self.0.time_left().map(|left| left.as_secs_f64())
+    }
+
+    fn _sleep(this: &Bound<'_, Self>, seconds: &Object<'_>) -> PyResult<()> {
+        let span = convert::duration("seconds", seconds)?;
+        without_gil(this.py(), Some(this), |context| context.sleep(span))?.or_raise()
+    }
+}
+
+enum Stage {
+    Unsent(host::Pending<AnyOutcome>),
+    Sent,
+    Answered(host::Reply<AnyOutcome>),
+}
+
+/// A call that has yet to go to Redis. Dropping it withdraws it, unless it has been sent.
+#[pyclass(frozen, generic, module = "ratewell._native")]
+pub struct Pending(Arc<Mutex<Stage>>, Mutex<Option<host::Ticket>>);
+
+impl Pending {
+    fn take_stage(&self) -> Stage {
+        std::mem::replace(&mut lock(&self.0), Stage::Sent)
+    }
+
+    fn take_unsent(&self) -> PyResult<host::Pending<AnyOutcome>> {
+        let Stage::Unsent(pending) = self.take_stage() else { return Err(PyRuntimeError::new_err("already sent")) };
+        Ok(pending)
+    }
+}
+
+#[pymethods]
+impl Pending {
+    #[pyo3(signature = (context=None))]
+    fn wait(&self, py: Python<'_>, context: Option<&Bound<'_, Context>>) -> PyResult<Py<PyAny>> {
+        let pending = self.take_unsent()?;
+        *lock(&self.0) = Stage::Answered(without_gil(py, context, |context| pending.exchange(context))?);
+        self.result(py)
+    }
+
+    /// Sends the call. `number` arrives in `inbox` when there is a result.
+    fn submit(&self, inbox: &Inbox, number: u64) -> PyResult<()> {
+        let (stage, numbers) = (self.0.clone(), inbox.numbers.clone());
+        let ticket = self.take_unsent()?.submit(move |reply| {
+            *lock(&stage) = Stage::Answered(reply);
+            numbers.push(number);
+        });
+        *lock(&self.1) = Some(ticket);
+        Ok(())
+    }
+
+    fn withdraw(&self) {
+        lock(&self.1).take();
+    }
+
+    fn result(&self, py: Python<'_>) -> PyResult<Py<PyAny>> {
+        let Stage::Answered(reply) = self.take_stage() else { return Err(PyRuntimeError::new_err("not answered")) };
+        let result = reply.finish();
+        flush_log(py)?;
+        result.or_raise()?(py)
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The numbers of answered calls, and a pipe that is readable when there are some.
+#[pyclass(frozen, module = "ratewell._native")]
+pub struct Inbox {
+    numbers: Arc<host::Inbox<u64>>,
+    reader: Arc<PipeReader>,
+}
+
+#[pymethods]
+impl Inbox {
+    #[new]
+    fn new() -> PyResult<Self> {
+        let (reader, writer) = std::io::pipe()?;
+        let reader = Arc::new(reader);
+        // The writer keeps the reader open, as a write to a closed pipe would raise a signal.
+        let ends = (reader.clone(), writer);
+        let wake = move || {
+            let (_, writer) = &ends;
+            let _ = (&*writer).write_all(&[0]);
+        };
+        Ok(Self { numbers: Arc::new(host::Inbox::new(wake)), reader })
+    }
+
+    fn fileno(&self) -> PyResult<i32> {
+        #[cfg(unix)]
+        let descriptor = Some(std::os::fd::AsRawFd::as_raw_fd(&*self.reader));
+        #[cfg(not(unix))]
+        let descriptor = None;
+        descriptor.ok_or_else(|| PyNotImplementedError::new_err("an event loop cannot watch a pipe here"))
+    }
+
+    fn take(&self) -> Vec<u64> {
+        let _ = (&*self.reader).read(&mut [0; 64]);
+        self.numbers.take()
+    }
+}

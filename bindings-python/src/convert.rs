@@ -1,0 +1,138 @@
+//! Python's values as the core's, and the core's errors as Python's.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use pyo3::prelude::*;
+use pyo3::types::{PyBool, PyDelta, PyInt, PyMapping, PyString};
+use ratewell::{Cost, Error, ErrorKind, TrustedProxies, host};
+
+pub type Object<'py> = Bound<'py, PyAny>;
+
+mod exceptions {
+    pyo3::import_exception!(ratewell._errors, ConfigError);
+    pyo3::import_exception!(ratewell._errors, StoreError);
+    pyo3::import_exception!(ratewell._errors, UnknownCode);
+    pyo3::import_exception!(ratewell._errors, DeadlineExceeded);
+    pyo3::import_exception!(ratewell._errors, Cancelled);
+}
+
+#[cold]
+fn exception(error: &Error) -> PyErr {
+    let message = error.to_string();
+    match error.kind() {
+        ErrorKind::Config => exceptions::ConfigError::new_err(message),
+        ErrorKind::Store => exceptions::StoreError::new_err(message),
+        ErrorKind::UnknownCode => exceptions::UnknownCode::new_err(message),
+        ErrorKind::DeadlineExceeded => exceptions::DeadlineExceeded::new_err(message),
+        ErrorKind::Cancelled => exceptions::Cancelled::new_err(message),
+    }
+}
+
+pub trait OrRaise<T> {
+    fn or_raise(self) -> PyResult<T>;
+}
+
+impl<T> OrRaise<T> for ratewell::Result<T> {
+    #[inline]
+    fn or_raise(self) -> PyResult<T> {
+        self.map_err(|error| exception(&error))
+    }
+}
+
+/// Names the value's type only, as the value may be a secret.
+#[cold]
+pub fn wrong_type(name: &str, wanted: &str, value: &Object<'_>) -> PyErr {
+    let found = value.get_type().name().map(|name| name.to_string()).unwrap_or_default();
+    exception(&Error::config(format!("{name} must be {wanted}, not {found}")))
+}
+
+/// A lone surrogate, which UTF-8 cannot hold, becomes its escape, so that such strings stay distinct.
+#[inline]
+pub fn text<'a>(name: &str, value: &'a Object<'_>) -> PyResult<Cow<'a, str>> {
+    let string = value.cast::<PyString>().map_err(|_| wrong_type(name, "a str", value))?;
+    string.to_str().map(Cow::Borrowed).or_else(|_| {
+        let bytes: Vec<u8> = string.call_method1("encode", ("utf-8", "backslashreplace"))?.extract()?;
+        Ok(String::from_utf8_lossy(&bytes).into_owned().into())
+    })
+}
+
+/// Other objects are refused: their `str` may hold an address, which would make every take a new key.
+#[inline]
+pub fn key<'a>(value: &'a Object<'_>) -> PyResult<Cow<'a, str>> {
+    if value.is_instance_of::<PyString>() {
+        return text("key", value);
+    }
+    let is_integer = value.is_instance_of::<PyInt>() && !value.is_instance_of::<PyBool>();
+    if is_integer || value.is_instance(&value.py().import("uuid")?.getattr("UUID")?)? {
+        return Ok(value.str()?.to_string().into());
+    }
+    Err(wrong_type("key", "a str, an int or a UUID", value))
+}
+
+#[inline]
+pub fn number(name: &str, value: &Object<'_>) -> PyResult<f64> {
+    match value.extract() {
+        Ok(number) if !value.is_instance_of::<PyBool>() => Ok(number),
+        Err(_) if value.is_instance_of::<PyInt>() => Ok(f64::INFINITY),
+        _ => Err(wrong_type(name, "a number", value)),
+    }
+}
+
+#[inline]
+pub fn whole(name: &str, least: u64, value: &Object<'_>) -> PyResult<u64> {
+    host::whole(name, least, number(name, value)?).or_raise()
+}
+
+/// A number of seconds, or a `timedelta`.
+pub fn seconds(name: &str, value: &Object<'_>) -> PyResult<f64> {
+    if value.is_instance_of::<PyDelta>() { value.call_method0("total_seconds")?.extract() } else { number(name, value) }
+}
+
+pub fn duration(name: &str, value: &Object<'_>) -> PyResult<Duration> {
+    host::seconds(name, seconds(name, value)?).or_raise()
+}
+
+pub fn timeout(value: Option<&Object<'_>>) -> PyResult<Option<Duration>> {
+    value.map_or(Ok(None), |value| host::timeout(seconds("timeout", value)?).or_raise())
+}
+
+#[inline]
+pub fn cost(name: &str, least: u64, value: Option<&Object<'_>>) -> PyResult<Cost> {
+    let Some(value) = value else { return Ok(Cost::Default) };
+    if value.is_instance_of::<PyInt>() || value.cast::<PyMapping>().is_err() {
+        return whole(name, least, value).map(Cost::Each);
+    }
+    let named = pairs(name, value)?
+        .into_iter()
+        .map(|(policy, units)| Ok((text("a policy's name", &policy)?.into_owned(), whole(name, least, &units)?)));
+    named.collect::<PyResult<_>>().map(Cost::ByPolicy)
+}
+
+/// The items of a mapping, or a list of pairs.
+pub fn pairs<'py>(name: &str, value: &Object<'py>) -> PyResult<Vec<(Object<'py>, Object<'py>)>> {
+    let items = if value.hasattr("items")? { value.call_method0("items")? } else { value.clone() };
+    let pair = |item: PyResult<Object<'py>>| item?.extract().map(|[first, second]: [_; 2]| (first, second));
+    let pairs = items.try_iter().and_then(|items| items.map(pair).collect());
+    pairs.map_err(|_| wrong_type(name, "a mapping or a list of pairs", value))
+}
+
+/// The items of a list. Anything else, and a string in particular, is a list of one.
+pub fn items<'py>(value: &Object<'py>) -> PyResult<Vec<Object<'py>>> {
+    match value.try_iter() {
+        Ok(items) if !value.is_instance_of::<PyString>() => items.collect(),
+        _ => Ok(vec![value.clone()]),
+    }
+}
+
+pub fn words(name: &str, value: &Object<'_>) -> PyResult<Vec<String>> {
+    items(value)?.iter().map(|word| text(name, word).map(Cow::into_owned)).collect()
+}
+
+pub fn trusted_proxies(value: Option<&Object<'_>>) -> PyResult<Option<TrustedProxies>> {
+    let read = |value: &Object<'_>| match value.is_instance_of::<PyInt>() {
+        true => TrustedProxies::hops(whole("trusted_proxies", 0, value)?).or_raise(),
+        false => TrustedProxies::networks(words("trusted_proxies", value)?).or_raise(),
+    };
+    value.map(read).transpose()
+}

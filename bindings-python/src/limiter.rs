@@ -1,0 +1,169 @@
+//! The bases of `Limiter` and `PeriodLimit`. A `begin_` method gives a result or a `Pending`.
+
+use pyo3::IntoPyObjectExt;
+use pyo3::prelude::*;
+use ratewell::{Command, host};
+
+use crate::call::{self, Context, Outcome};
+use crate::convert::{self, Object, OrRaise};
+use crate::decision::Decision;
+use crate::policy::{policies, zone_name};
+use crate::store::{Store, store};
+
+#[pyclass(frozen, subclass, module = "ratewell._native")]
+pub struct Limiter(ratewell::Limiter);
+
+impl Limiter {
+    #[inline]
+    fn taking(&self, key: &Object<'_>, cost: Option<&Object<'_>>) -> PyResult<ratewell::Call<ratewell::Decision>> {
+        Ok(self.0.begin_take(&convert::key(key)?, &convert::cost("cost", 1, cost)?))
+    }
+
+    fn begin(&self, key: &Object<'_>, command: &Command) -> PyResult<Py<PyAny>> {
+        call::begin(key.py(), self.0.run(&convert::key(key)?, command))
+    }
+}
+
+#[pymethods]
+impl Limiter {
+    #[new]
+    fn new(limit: &Object<'_>, given_store: Option<&Object<'_>>, on_store_error: &str, site: &str) -> PyResult<Self> {
+        let limiter = ratewell::Limiter::made_at(Some(site), policies(limit)?, given_store.map(store).transpose()?);
+        Ok(Self(limiter.or_raise()?.on_store_error(on_store_error.parse().or_raise()?)))
+    }
+
+    /// The store that it counts in.
+    #[getter]
+    fn store(&self) -> Store {
+        Store(self.0.store().clone())
+    }
+
+    /// Takes `cost` from `key` if it fits. A refused take charges nothing.
+    #[pyo3(signature = (key, cost=None))]
+    fn take(&self, key: &Object<'_>, cost: Option<&Object<'_>>) -> PyResult<Py<PyAny>> {
+        call::wait(key.py(), self.taking(key, cost)?, None)
+    }
+
+    /// As `take`, but raises `DeadlineExceeded` or `Cancelled` when `context` ends.
+    #[pyo3(signature = (context, key, cost=None))]
+    fn take_ctx(
+        &self,
+        context: &Bound<'_, Context>,
+        key: &Object<'_>,
+        cost: Option<&Object<'_>>,
+    ) -> PyResult<Py<PyAny>> {
+        context.get().check()?;
+        call::wait(key.py(), self.taking(key, cost)?, Some(context))
+    }
+
+    fn _begin_take(&self, key: &Object<'_>, cost: Option<&Object<'_>>) -> PyResult<Py<PyAny>> {
+        call::begin(key.py(), self.taking(key, cost)?)
+    }
+
+    fn _begin_reserve(&self, key: &Object<'_>, cost: Option<&Object<'_>>) -> PyResult<Py<PyAny>> {
+        call::begin(key.py(), self.0.reserve(&convert::key(key)?, convert::cost("cost", 1, cost)?))
+    }
+
+    fn _begin_peek(&self, key: &Object<'_>) -> PyResult<Py<PyAny>> {
+        self.begin(key, &Command::Peek)
+    }
+
+    fn _begin_refund(&self, key: &Object<'_>, cost: Option<&Object<'_>>) -> PyResult<Py<PyAny>> {
+        self.begin(key, &Command::Refund(convert::cost("cost", 1, cost)?))
+    }
+
+    fn _begin_reset(&self, key: &Object<'_>) -> PyResult<Py<PyAny>> {
+        self.begin(key, &Command::Reset)
+    }
+
+    fn _begin_block(&self, key: &Object<'_>, seconds: &Object<'_>) -> PyResult<Py<PyAny>> {
+        self.begin(key, &Command::Block(convert::duration("seconds", seconds)?))
+    }
+
+    fn __repr__(&self) -> String {
+        format!("{:?}", self.0)
+    }
+}
+
+#[pyclass(frozen, module = "ratewell._native")]
+pub struct Pacer(host::Pacer);
+
+#[pymethods]
+impl Pacer {
+    #[new]
+    fn new(
+        limiter: &Limiter,
+        key: &Object<'_>,
+        cost: Option<&Object<'_>>,
+        timeout: Option<&Object<'_>>,
+    ) -> PyResult<Self> {
+        let (cost, timeout) = (convert::cost("cost", 1, cost)?, convert::timeout(timeout)?);
+        Ok(Self(host::Pacer::new(&limiter.0, &convert::key(key)?, cost, timeout)))
+    }
+
+    fn begin_attempt(&self, py: Python<'_>) -> PyResult<Py<PyAny>> {
+        call::begin(py, self.0.attempt())
+    }
+}
+
+impl Outcome for ratewell::Result<host::Turn> {
+    fn into_python(self, py: Python<'_>) -> PyResult<Py<PyAny>> {
+        let turn = self.or_raise()?;
+        (turn.sleep.as_secs_f64(), turn.decision.map(Decision)).into_py_any(py)
+    }
+}
+
+#[pyclass(frozen, subclass, module = "ratewell._native")]
+pub struct PeriodLimit(ratewell::PeriodLimit);
+
+#[pymethods]
+impl PeriodLimit {
+    #[new]
+    #[pyo3(signature = (period, quota, store, key_prefix, *, align=false, timezone=None))]
+    fn new(
+        period: &Object<'_>,
+        quota: &Object<'_>,
+        store: &Object<'_>,
+        key_prefix: &Object<'_>,
+        align: bool,
+        timezone: Option<&Object<'_>>,
+    ) -> PyResult<Self> {
+        let (period, quota) = (convert::duration("period", period)?, convert::whole("quota", 1, quota)?);
+        let limit =
+            ratewell::PeriodLimit::new(period, quota, self::store(store)?, &convert::text("key_prefix", key_prefix)?);
+        host::aligned(limit.or_raise()?, align, zone_name(timezone)?.as_deref()).map(Self).or_raise()
+    }
+
+    /// The store that it counts in.
+    #[getter]
+    fn store(&self) -> Store {
+        Store(self.0.store().clone())
+    }
+
+    /// Counts one take of `key`, whether or not it is over the quota.
+    fn take(&self, key: &Object<'_>) -> PyResult<Py<PyAny>> {
+        call::wait(key.py(), self.0.begin_take(&convert::key(key)?), None)
+    }
+
+    /// As `take`, but raises `DeadlineExceeded` or `Cancelled` when `context` ends.
+    fn take_ctx(&self, context: &Bound<'_, Context>, key: &Object<'_>) -> PyResult<Py<PyAny>> {
+        context.get().check()?;
+        call::wait(key.py(), self.0.begin_take(&convert::key(key)?), Some(context))
+    }
+
+    fn _begin_take(&self, key: &Object<'_>) -> PyResult<Py<PyAny>> {
+        call::begin(key.py(), self.0.begin_take(&convert::key(key)?))
+    }
+
+    fn _begin_peek(&self, key: &Object<'_>) -> PyResult<Py<PyAny>> {
+        call::begin(key.py(), self.0.begin_peek(&convert::key(key)?))
+    }
+
+    fn _begin_reset(&self, key: &Object<'_>) -> PyResult<Py<PyAny>> {
+        call::begin(key.py(), self.0.begin_reset(&convert::key(key)?))
+    }
+
+    fn __repr__(&self) -> String {
+        format!("{:?}", self.0)
+    }
+}
