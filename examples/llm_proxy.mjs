@@ -4,7 +4,10 @@
 import express from 'express'
 import { extractKey, Limiter, Policy } from 'ratewell'
 
-const limiter = new Limiter([Policy.tokenBucket(60, 60).named('requests'), Policy.tokenBucket(1000, 60).named('tokens')])
+const limiter = new Limiter([
+  Policy.tokenBucket(60, 60).named('requests'),
+  Policy.tokenBucket(1000, 60).named('tokens'),
+])
 const app = express()
 
 app.post('/v1/completions', express.json(), async (req, res) => {
@@ -22,7 +25,11 @@ app.post('/v1/completions', express.json(), async (req, res) => {
   let tokens = 0
   try {
     const body = JSON.stringify({ prompt, max_tokens: maxTokens })
-    const reply = await fetch(process.env.UPSTREAM, { method: 'POST', headers: { 'Content-Type': 'application/json' }, body })
+    const reply = await fetch(process.env.UPSTREAM, {
+      method: 'POST',
+      headers: { 'Content-Type': 'application/json' },
+      body,
+    })
     const completion = await reply.json()
     tokens = completion.usage?.total_tokens ?? 0
     res.status(reply.status).json(completion)

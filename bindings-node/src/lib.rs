@@ -3,6 +3,9 @@
 //! Crossing into Node costs more than a decision does, and objects cost most. So all are free
 //! functions, the core's values go by number (`handles`), and results go through an array (`results`).
 
+// napi exports nothing in a test build, and the tests are in JavaScript.
+#![cfg(not(test))]
+
 mod convert;
 mod gate;
 mod handles;

@@ -138,7 +138,7 @@ impl Gate {
             #[cfg(feature = "config")]
             GateSource::Yaml(text) => config::Loader::new(options).load(&text, config::Origin::Text)?,
             #[cfg(feature = "config")]
-            GateSource::Mapping(json) => config::Loader::new(options).load(&json, config::Origin::Mapping)?,
+            GateSource::Mapping(json) => config::Loader::new(options).load_mapping(&json)?,
             GateSource::Policies(policies) => {
                 let global = global_stack(policies, None)?;
                 let store = options

@@ -1,0 +1,142 @@
+"""Callbacks, in every Python adapter."""
+
+import asyncio
+
+import django.http
+import django.urls
+import fastapi
+import flask
+import httpx
+import pytest
+from django.conf import settings
+from django.core.handlers.asgi import ASGIHandler
+from django.core.handlers.wsgi import WSGIHandler
+from django.test import override_settings
+
+import ratewell.asgi
+import ratewell.fastapi
+import ratewell.flask
+import ratewell.wsgi
+from ratewell import ConfigError, Gate, MemoryStore, Policy
+
+settings.configure(
+    ROOT_URLCONF=(django.urls.path("", lambda request: django.http.HttpResponse("ok")),),
+    ALLOWED_HOSTS=["*"],
+    MIDDLEWARE=["ratewell.django.RateLimitMiddleware"],
+    DEBUG_PROPAGATE_EXCEPTIONS=True,
+)
+django.setup()
+
+
+class Adapter:
+    def __init__(self, name):
+        self.name = name
+
+    def serve(self, limit, **options):
+        """A function that requests `/` as a user."""
+        if self.name.startswith("django"):
+            with override_settings(RATEWELL={"limit": limit, **options}):
+                app = ASGIHandler() if self.name == "django-async" else WSGIHandler()
+        elif self.name in ["flask", "wsgi"]:
+            app = flask.Flask(__name__)
+            app.testing = True
+            app.get("/")(lambda: "ok")
+            if self.name == "flask":
+                ratewell.flask.RateLimit(app, limit, **options)
+            else:
+                app = ratewell.wsgi.RateLimitMiddleware(app, limit, **options)
+        else:
+            app = fastapi.FastAPI()
+            app.get("/")(lambda: "ok")
+            if self.name == "fastapi":
+                ratewell.fastapi.RateLimit(app, limit, **options)
+            else:
+                app = ratewell.asgi.RateLimitMiddleware(app, limit, **options)
+
+        def get(user=""):
+            if self.name in ["flask", "wsgi", "django"]:
+                return httpx.Client(transport=httpx.WSGITransport(app)).get("http://app/", headers={"user": user})
+            client = httpx.AsyncClient(transport=httpx.ASGITransport(app))
+            return asyncio.run(client.get("http://app/", headers={"user": user}))
+
+        return get
+
+    def user(self, request):
+        if self.name == "wsgi":
+            return request["HTTP_USER"]
+        return dict(request["headers"])[b"user"].decode() if self.name == "asgi" else request.headers["user"]
+
+    def response(self, text, status):
+        if self.name.startswith("django"):
+            return django.http.HttpResponse(text, status=status, content_type="text/x-own")
+        kind = flask.Response if self.name in ["flask", "wsgi"] else fastapi.Response
+        return kind(text, status, {"Content-Type": "text/x-own"})
+
+
+@pytest.fixture(params=["flask", "wsgi", "django", "django-async", "fastapi", "asgi"])
+def adapter(request):
+    return Adapter(request.param)
+
+
+def test_the_key_is_the_apps_and_without_one_the_address(adapter):
+    get = adapter.serve("1/hour", key=adapter.user)
+    assert [get(user).status_code for user in ["a", "b", "a", "", " "]] == [200, 200, 429, 200, 429]
+
+
+def test_each_customer_gets_their_plan(adapter):
+    plans = {"paid": Policy.fixed_window(50, 60), "staff": []}
+    get = adapter.serve("1/hour", policy=lambda request: plans.get(adapter.user(request)))
+    assert [get(user).headers.get("X-RateLimit-Limit") for user in ["paid", "free", "staff"]] == ["50", "1", None]
+
+
+def test_cost_and_skip(adapter):
+    get = adapter.serve("10/hour", cost=lambda request: len(adapter.user(request)), skip=lambda r: not adapter.user(r))
+    assert [get(user).headers.get("X-RateLimit-Remaining") for user in ["four", "", "a"]] == ["6", None, "5"]
+
+
+def test_the_app_may_write_the_refusal(adapter):
+    get = adapter.serve("1/hour", on_refusal=lambda _, verdict: adapter.response(verdict.decision.policy, 420))
+    get()
+    refusal = get()
+    assert (refusal.status_code, refusal.text, refusal.headers["Retry-After"]) == (420, "global", "3600")
+    assert refusal.headers["Content-Type"] == "text/x-own"
+
+
+@pytest.mark.parametrize("callback", ["key", "policy", "cost", "skip"])
+def test_a_callback_that_raises_is_no_free_pass(adapter, callback):
+    with pytest.raises(ZeroDivisionError):
+        adapter.serve("1/hour", **{callback: lambda _: 1 / 0})()
+
+
+@pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
+def test_async_callbacks_are_awaited_or_refused(adapter):
+    async def never(_):
+        return False
+
+    get = adapter.serve("1/hour", skip=never)
+    if adapter.name == "wsgi":
+        with pytest.raises(ConfigError, match="async"):
+            get()
+    else:
+        assert [get().status_code for _ in range(2)] == [200, 429]
+
+
+def test_the_manual_clock_and_gate_settings(adapter, clock):
+    get = adapter.serve("1/minute", store=MemoryStore(clock=clock), header_style="draft-10")
+    assert [get().status_code for _ in range(2)] == [200, 429]
+    clock.advance(60)
+    assert get().headers["RateLimit"] == '"global";r=0;t=60'
+
+
+@pytest.mark.parametrize(
+    ("limit", "options", "cause"),
+    [
+        ("1/fortnight", {}, "fortnight"),
+        ("1/hour", {"key_func": print}, "key_func"),
+        ("1/hour", {"key": "apikey"}, "function"),
+        (Gate("1/hour"), {"store": MemoryStore()}, "given to the Gate"),
+    ],
+)
+def test_mistakes_are_raised_at_set_up(adapter, limit, options, cause):
+    with pytest.raises(ConfigError, match=cause):
+        adapter.serve(limit, **options)

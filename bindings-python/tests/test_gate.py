@@ -1,0 +1,59 @@
+import asyncio
+from datetime import date, timedelta
+
+import pytest
+
+from ratewell import ConfigError, Gate, MemoryStore, Policy, Request
+
+REQUEST = Request("GET", "/", headers={"X-API-Key": "s3cret"}, peer="8.8.8.8")
+
+
+def test_a_verdict_has_the_whole_response(clock):
+    gate = Gate(Policy.fixed_window(1, 60).message({"error": "slow"}), store=MemoryStore(clock=clock))
+    assert gate.check(REQUEST).headers == [
+        ("X-RateLimit-Limit", "1"),
+        ("X-RateLimit-Remaining", "0"),
+        ("X-RateLimit-Reset", "1800000060"),
+    ]
+    refusal = asyncio.run(gate.check_async(REQUEST))
+    assert (bool(refusal), refusal.allowed, refusal.status_code, refusal.body) == (
+        False,
+        False,
+        429,
+        '{"error": "slow"}',
+    )
+    assert refusal.headers[3:] == [("Retry-After", "60"), ("Content-Type", "application/json")]
+    assert refusal.decision.policy == "global"
+    assert "s3cret" not in repr(REQUEST) + repr(refusal) + repr(gate)
+
+
+def test_a_mapping_is_read_as_yaml_is():
+    policy = {
+        "enable": "yes",
+        "limit": "2",
+        "window": timedelta(hours=1),
+        "message": "🙂 \u2028\x7f\x85",
+        "methods": {"GET"},
+    }
+    gate = Gate({"rate_limit": policy, "released": date(2026, 1, 1)})
+    assert [gate.check(REQUEST).body for _ in range(3)] == ["", "", policy["message"]]
+    with pytest.raises(ConfigError, match=r"^rate_limit.*limt"):
+        Gate({"rate_limit": {"limt": 1}})
+
+
+def test_warnings_are_kept_and_logged_once(caplog):
+    gate = Gate.from_yaml("rate_limit: {limit: 1, window: 1}")
+    assert gate.check(REQUEST).decision is None
+    assert len(gate.warnings) == 2
+    assert [record.message for record in caplog.records] == gate.warnings
+
+
+def test_a_missing_file_is_a_config_error(tmp_path):
+    with pytest.raises(ConfigError, match=r"absent\.yaml"):
+        Gate.from_file(tmp_path / "absent.yaml")
+
+
+def test_the_app_may_give_the_key_the_policy_and_the_cost():
+    gate = Gate("1/hour")
+    assert [gate.check(REQUEST, key=key).allowed for key in [1, 2, 1]] == [True, True, False]
+    assert gate.check(REQUEST, policy="10/hour", cost=4).decision.remaining == 6

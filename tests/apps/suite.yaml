@@ -1,0 +1,28 @@
+rate_limit: { enable: true, algorithm: fixed-window, limit: 3, window: 1h }
+routes:
+  - path: /login
+    rate_limit: { enable: true, limit: 1 }
+  - path: /twin
+    rate_limit: { enable: true, limit: 1 }
+  - path: /café
+    rate_limit: { enable: true, limit: 1 }
+  - path: /open
+    rate_limit: { exempt: true }
+  - path: /json
+    rate_limit: { enable: true, limit: 1, message: '{"error": "천천히"}', headers: { X-Help: see the docs } }
+  - path: /keys
+    rate_limit:
+      - { enable: true, limit: 1, key_type: apikey }
+      - { enable: true, limit: 3 }
+  - path: /write
+    methods: [POST]
+    cost: 4
+    rate_limit: { enable: true, limit: 10 }
+  - path: /guess
+    rate_limit: { enable: true, limit: 2, count: failures, success: [200], block_for: 2h }
+  - path: /smooth
+    rate_limit: { enable: true, algorithm: leaky-bucket, limit: 10, window: 2, max_delay: 0.5 }
+  - path: /shadow
+    rate_limit: { enable: true, limit: 1, shadow: true }
+  - path: /office
+    rate_limit: { enable: true, limit: 1, exempt_networks: [203.0.113.0/24] }

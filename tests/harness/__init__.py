@@ -1,0 +1,1 @@
+"""Real servers on loopback ports, and the load that tests put on them."""

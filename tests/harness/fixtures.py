@@ -1,0 +1,89 @@
+import itertools
+import uuid
+
+import pytest
+import yaml
+
+from ratewell import ManualClock, MemoryStore, RedisStore, SharedStore
+
+from .processes import Process
+from .proxy import Proxy
+from .redis import Redis
+from .servers import Server
+
+_clients = itertools.count(1)
+
+
+def _starter(kind, scope="function"):
+    def fixture():
+        started = []
+
+        def start(*arguments, **options):
+            started.append(kind(*arguments, **options))
+            return started[-1]
+
+        yield start
+        for each in started:
+            each.kill()
+
+    return pytest.fixture(scope=scope)(fixture)
+
+
+start_process = _starter(Process)
+start_proxy = _starter(Proxy)
+start_redis = _starter(Redis)
+start_server = _starter(Server)
+
+
+@pytest.fixture(scope="session")
+def redis():
+    """A server for tests that leave it healthy."""
+    server = Redis()
+    yield server
+    server.kill()
+
+
+@pytest.fixture
+def unique():
+    return uuid.uuid4().hex
+
+
+@pytest.fixture
+def client():
+    """A public address that no other test has used."""
+    number = next(_clients)
+    return f"198.18.{number // 256}.{number % 256}"
+
+
+@pytest.fixture
+def clock():
+    return ManualClock(1_800_000_000)
+
+
+@pytest.fixture(params=["memory", "shared", "redis"])
+def make_store(request, unique):
+    def make(clock=None):
+        if request.param == "redis":
+            return RedisStore(request.getfixturevalue("redis").url, prefix=unique, timeout=10, clock=clock)
+        if request.param == "memory":
+            return MemoryStore(clock=clock)
+        store = SharedStore(unique, clock=clock, max_keys=1000)
+        SharedStore.remove(unique)
+        return store
+
+    return make
+
+
+@pytest.fixture
+def store(make_store, clock):
+    return make_store(clock)
+
+
+@pytest.fixture
+def write_config(tmp_path):
+    def write(**config):
+        draft, path = tmp_path / "draft", tmp_path / "ratelimit.yaml"
+        draft.write_text(yaml.safe_dump(config))
+        return draft.rename(path)
+
+    return write

@@ -1,0 +1,168 @@
+"""The store's promises under faults that a framework would hide."""
+
+import asyncio
+import logging
+import time
+
+import pytest
+
+from ratewell import Limiter, PeriodLimit, RedisStore, StoreError
+
+from harness.processes import eventually, run, script
+
+RIGHTS = "+eval +evalsha +time +mget +get +set +del +incrby +pexpire +pttl"
+WAYS = {
+    "blocking": lambda limiter, key: limiter.take(key),
+    "async": lambda limiter, key: asyncio.run(limiter.take_async(key)),
+}
+
+
+@pytest.fixture(params=WAYS)
+def take(request):
+    return WAYS[request.param]
+
+
+def warm(limiter, take):
+    """Gives a blocking caller time to get a socket of its own."""
+    for _ in range(200):
+        assert not take(limiter, "warm").degraded
+
+
+def add_user(redis, rights):
+    redis("ACL", "SETUSER", "app", "on", ">p@ss/w:rd", *rights.split())
+    return f"redis://app:p%40ss%2Fw%3Ard@{redis.address}"
+
+
+def test_a_request_whose_reply_was_lost_is_not_sent_again(take, start_redis, start_proxy):
+    redis = start_redis()
+    proxy = start_proxy(redis)
+    limiter = Limiter("1000/hour", RedisStore(proxy.url, timeout=5))
+    warm(limiter, take)
+    proxy.loses_next_reply = True
+    assert take(limiter, "key").degraded
+    eventually(lambda: not limiter.peek("key").degraded, "recovery")
+    assert limiter.peek("key").remaining == 999
+
+
+def test_nothing_is_replayed_after_an_outage(take, start_redis):
+    redis = start_redis()
+    limiter = Limiter("1000/hour", RedisStore(redis.url))
+    warm(limiter, take)
+    redis.process.freeze()
+    assert all(take(limiter, "key").degraded for _ in range(300))
+    redis.process.thaw()
+    eventually(lambda: not limiter.peek("key").degraded, "recovery")
+    assert limiter.peek("key").remaining >= 999
+
+
+def test_a_connection_that_was_closed_while_idle_is_no_outage(take, start_redis):
+    redis = start_redis()
+    limiter = Limiter("1000/hour", RedisStore(redis.url, timeout=5))
+    warm(limiter, take)
+    redis("CLIENT", "KILL", "TYPE", "normal")
+    time.sleep(0.05)
+    assert not take(limiter, "key").degraded
+
+
+def test_a_stalled_caller_is_not_a_redis_failure(redis, unique):
+    limiter = Limiter("10/hour", RedisStore(redis.url, prefix=unique))
+
+    async def stalled():
+        await limiter.take_async("key")
+        pending = asyncio.ensure_future(limiter.take_async("key"))
+        await asyncio.sleep(0)
+        time.sleep(0.6)
+        return await pending
+
+    decision = asyncio.run(stalled())
+    assert (decision.degraded, decision.remaining) == (False, 8)
+
+
+def test_the_queue_is_bounded(start_redis):
+    redis = start_redis()
+    limiter = Limiter("1000000/hour", RedisStore(redis.url, timeout=60), on_store_error="raise")
+    limiter.take("key")
+    redis.process.freeze()
+
+    async def flood():
+        waiting = [limiter.take_async("key") for _ in range(100_000)]
+        for each in waiting:
+            each.send(None)
+        with pytest.raises(StoreError, match="waiting for Redis already"):
+            await limiter.take_async("key")
+        for each in waiting:
+            each.close()
+
+    asyncio.run(flood())
+
+
+def test_the_documented_rights_are_enough(take, start_redis):
+    redis = start_redis()
+    store = RedisStore(add_user(redis, f"~ratewell:* ~sms:* +select {RIGHTS}") + "/3", timeout=5)
+    store.ping()
+    limiter = Limiter("1000/hour", store, on_store_error="raise")
+    warm(limiter, take)
+    assert limiter.reset("warm").remaining == 1000
+    assert PeriodLimit(60, 1, store, "sms:").take("key") == 2
+    assert list(redis.client.info("keyspace")) == ["db3"]
+
+
+def test_a_server_that_refuses_time_still_counts(take, start_redis, caplog):
+    limiter = Limiter("2/hour", RedisStore(add_user(start_redis(), f"~* {RIGHTS} -time"), timeout=5))
+    decisions = [take(limiter, "key") for _ in range(3)]
+    assert [(each.allowed, each.degraded) for each in decisions] == [(True, False), (True, False), (False, False)]
+    assert caplog.text.count("refuses TIME") == 1
+
+
+@pytest.mark.parametrize(
+    ("rights", "password", "cause"),
+    [
+        (f"~* {RIGHTS}", "hunter2", "authentication failed"),
+        ("~* +get", None, "ACL permission"),
+        (f"~* {RIGHTS} -set", None, "ACL permission"),
+        (f"~other:* {RIGHTS}", None, "ACL permission"),
+    ],
+)
+def test_a_wrong_login_is_logged_as_that_at_error_level(rights, password, cause, take, start_redis, caplog):
+    url = add_user(start_redis(), rights)
+    store = RedisStore(url.replace("p%40ss%2Fw%3Ard", password) if password else url, timeout=5)
+    limiter = Limiter("10/hour", store)
+    assert all(take(limiter, "key").degraded for _ in range(3))
+    with pytest.raises(StoreError, match=cause) as raised:
+        store.ping()
+    assert [cause in record.message for record in caplog.records if record.levelno == logging.ERROR] == [True]
+    for secret in ["hunter2", "p@ss", "p%40ss"]:
+        assert secret not in caplog.text + str(raised.value) + repr(store)
+
+
+def test_a_missing_password_is_named(start_redis):
+    with pytest.raises(StoreError, match="authentication is required"):
+        RedisStore(start_redis(password="hunter2").url).ping()
+
+
+def test_a_bad_key_fails_alone_in_its_batch(redis, unique):
+    limiter = Limiter("10/hour", RedisStore(redis.url, prefix=unique, timeout=5))
+    limiter.take("3")
+    (name,) = redis("KEYS", f"{unique}*")
+    redis("DEL", name)
+    redis("LPUSH", name, "x")
+
+    async def batch():
+        return await asyncio.gather(*(limiter.take_async(str(number)) for number in range(20)))
+
+    for _ in range(2):
+        assert [each.degraded for each in asyncio.run(batch())] == [number == 3 for number in range(20)]
+
+
+def test_a_stalled_node_process_is_not_a_redis_failure(redis, unique):
+    source = """
+        const { Limiter, RedisStore } = require('ratewell')
+        const limiter = new Limiter('10/hour', new RedisStore(process.argv[1], { prefix: process.argv[2] }))
+        limiter.take('key').then(async () => {
+          const pending = limiter.take('key')
+          Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 600)
+          const { degraded, remaining } = await pending
+          console.log(JSON.stringify([degraded, remaining]))
+        })
+    """
+    assert run(script("node", source, redis.url, unique)).stdout == "[false,8]\n"

@@ -1,0 +1,194 @@
+"""Unix sockets, TLS, Cluster and Sentinel."""
+
+import asyncio
+import time
+from collections import Counter
+
+import pytest
+import trustme
+
+from ratewell import Gate, Limiter, PeriodLimit, RedisStore, Request, Status, StoreError
+
+from harness.processes import eventually, free_port, run, script
+from harness.redis import Cluster
+from harness.servers import ADAPTERS, Load, at_once
+
+NODE_TAKE = """
+    const { Limiter, RedisStore } = require('ratewell')
+    const limiter = new Limiter('9/hour', new RedisStore(process.argv[1], { timeout: 5 }), { onStoreError: 'raise' })
+    limiter.take('key').then((decision) => console.log(String(decision.remaining)))
+"""
+
+
+@pytest.fixture
+def counts_everywhere(start_server, write_config):
+    """Checks a URL from Python, from Node, and from Rust through `cache.url`."""
+
+    def check(url):
+        store = RedisStore(url, timeout=5)
+        store.ping()
+        limiter = Limiter("9/hour", store, on_store_error="raise")
+        assert limiter.take("key").remaining == 8
+        assert asyncio.run(limiter.take_async("key")).remaining == 7
+        assert run(script("node", NODE_TAKE, url)).stdout == "6\n"
+        config = write_config(cache={"url": url, "timeout": 5}, rate_limit={"enable": True, "limit": 9, "window": "1d"})
+        assert Gate.from_file(config).check(Request("GET", "/", peer="127.0.0.1")).decision.remaining == 8
+        assert start_server(ADAPTERS["axum"], CONFIG=config).request().json["remaining"] == 7
+
+    return check
+
+
+def test_a_unix_socket(start_redis, counts_everywhere):
+    redis = start_redis("unixsocket redis.sock", password="hunter2")
+    counts_everywhere(f"unix://{redis.folder}/redis.sock?password=hunter2&db=2")
+
+
+@pytest.fixture
+def tls(tmp_path):
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(tmp_path / "cert.pem")
+    files = {"tls-cert-file": "cert.pem", "tls-key-file": "cert.pem", "tls-ca-cert-file": "ca.pem"}
+    return [f"{setting} {tmp_path / name}" for setting, name in files.items()]
+
+
+def test_tls_is_verified_by_default(start_redis, tls, tmp_path, counts_everywhere, monkeypatch):
+    port = free_port()
+    start_redis(f"tls-port {port}", "tls-auth-clients no", *tls)
+    url = f"rediss://127.0.0.1:{port}"
+    for unverifiable in [url, f"rediss://localhost:{port}?ssl_ca_certs={tmp_path}/ca.pem"]:
+        with pytest.raises(StoreError, match="certificate"):
+            RedisStore(unverifiable, timeout=5).ping()
+    RedisStore(f"{url}?ssl_cert_reqs=none", timeout=5).ping()
+    counts_everywhere(f"{url}?ssl_ca_certs={tmp_path}/ca.pem")
+
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+    assert run(script("node", NODE_TAKE, url)).stdout == "5\n"
+
+
+def test_tls_with_a_client_certificate(start_redis, tls, tmp_path):
+    port = free_port()
+    start_redis(f"tls-port {port}", *tls)
+    url = f"rediss://127.0.0.1:{port}?ssl_ca_certs={tmp_path}/ca.pem"
+    with pytest.raises(StoreError):
+        RedisStore(url, timeout=5).ping()
+    RedisStore(f"{url}&ssl_certfile={tmp_path}/cert.pem", timeout=5).ping()
+
+
+def test_a_cluster_spreads_keys_whatever_they_contain(start_redis, counts_everywhere):
+    cluster = Cluster(start_redis, password="hunter2")
+    url = cluster.url.replace("//", "//:hunter2@")
+    store = RedisStore(url, prefix="{app}:", timeout=5)
+    limiter = Limiter("5/minute; 50/hour", store, on_store_error="raise")
+
+    async def many():
+        return await asyncio.gather(*(limiter.take_async(f"{{tag}}}}{number}") for number in range(300)))
+
+    assert all(asyncio.run(many()))
+    assert all(master("DBSIZE") > 120 for master in cluster.masters)
+    assert {PeriodLimit(60, 1, store, "sms:").take(number) for number in range(20)} == {Status.HIT_QUOTA}
+    counts_everywhere(url)
+
+    with pytest.raises(StoreError, match=r"redis\+cluster://"):
+        plain = Limiter(
+            "5/minute", RedisStore(f"redis://:hunter2@{cluster.masters[0].address}"), on_store_error="raise"
+        )
+        for number in range(20):
+            plain.take(number)
+
+
+def test_a_cluster_admits_exactly_the_limit_while_slots_move(start_redis):
+    cluster = Cluster(start_redis)
+    store = RedisStore(cluster.url, timeout=10)
+    single, stack = (Limiter(rates, store, on_store_error="raise") for rates in ["300/hour", "300/day; 400/week"])
+    decisions = {single: [], stack: []}
+
+    def take_some():
+        for limiter, made in decisions.items():
+            made += at_once(8, lambda _, limiter=limiter: limiter.take("key"))
+
+    slot, owner = cluster.slot_of("key"), cluster.first_owner("key")
+    with Load(lambda: single.take("key")) as load:
+        while len(decisions[stack]) < 500:
+            target = cluster.masters[(cluster.masters.index(owner) + 1) % 3]
+            cluster.move(slot, owner, target, take_some)
+            owner = target
+    assert sum(map(bool, decisions[single] + load.results)) == 300
+    assert sum(map(bool, decisions[stack])) == 300
+    assert Limiter("400/week", store).peek("key").remaining == 100
+
+
+def test_a_stack_over_several_slots_gives_back_what_a_refused_request_took(start_redis):
+    stack = [
+        {"enable": True, "limit": 5, "window": "1d", "key_type": "apikey"},
+        {"enable": True, "limit": 50, "window": "1d"},
+    ]
+    gate = Gate({"cache": {"url": Cluster(start_redis).url, "timeout": 10}, "rate_limit": stack})
+
+    def check(key):
+        verdict = gate.check(Request("GET", "/", headers={"X-API-Key": key}, peer="8.8.8.8"))
+        assert not verdict.decision.degraded
+        return verdict.allowed
+
+    assert Counter(at_once(100, lambda _: check("one")))[True] == 5
+    assert sum(check(f"other {number}") for number in range(60)) == 45
+
+
+@pytest.mark.parametrize("fault", ["kill", "freeze"])
+def test_one_dead_shard_degrades_only_its_own_keys(fault, start_redis):
+    cluster = Cluster(start_redis)
+    limiter = Limiter("1000/hour", RedisStore(cluster.url, timeout=0.5))
+    on_dead = {key: cluster.first_owner(key) is cluster.masters[0] for key in map(str, range(30))}
+    assert not any(limiter.take(key).degraded for key in on_dead)
+    getattr(cluster.masters[0].process, fault)()
+    for _ in range(3):
+        assert {key: limiter.take(key).degraded for key in on_dead} == on_dead
+
+    newcomer = Limiter("1000/hour", RedisStore(cluster.url, timeout=0.5))
+    assert {key: newcomer.take(key).degraded for key in on_dead} == on_dead
+
+    cluster.masters[0].start() if fault == "kill" else cluster.masters[0].process.thaw()
+    eventually(lambda: not any(limiter.peek(key).degraded for key in on_dead), "recovery")
+
+
+def test_a_cluster_failover_is_followed(start_redis):
+    cluster = Cluster(start_redis, replicas=True)
+    limiter = Limiter("1000/hour", RedisStore(cluster.url))
+    master = cluster.first_owner("key")
+    replica = cluster.replicas[cluster.masters.index(master)]
+    limiter.take("key", 10)
+    eventually(lambda: replica("DBSIZE"), "replication")
+    master.kill()
+    eventually(lambda: not limiter.peek("key").degraded, "the failover")
+    assert limiter.take("key").remaining == 989
+
+
+@pytest.mark.parametrize("cause", ["crash", "request"])
+def test_a_sentinel_failover_is_followed(cause, start_redis, counts_everywhere):
+    master = start_redis(password="hunter2")
+    replica = start_redis(f"replicaof 127.0.0.1 {master.port}", password="hunter2")
+    replica.await_sync()
+    watching = [
+        f"monitor main 127.0.0.1 {master.port} 1",
+        "auth-pass main hunter2",
+        "down-after-milliseconds main 1000",
+    ]
+    sentinel = start_redis(*(f"sentinel {line}" for line in watching), flags=["--sentinel"])
+    url = f"redis+sentinel://:hunter2@127.0.0.1:{free_port()},{sentinel.address}/main"
+    counts_everywhere(url)
+
+    limiter = Limiter("1000000/hour", RedisStore(url))
+    limiter.take("key", 1000)
+    eventually(
+        lambda: b"master-link-status', b'ok" in str(sentinel("SENTINEL", "REPLICAS", "main")).encode(), "a replica"
+    )
+    master("WAIT", 1, 5000)
+    with Load(lambda: limiter.take("key")):
+        master.kill() if cause == "crash" else sentinel("SENTINEL", "FAILOVER", "main")
+        eventually(lambda: replica.client.info("replication")["role"] == "master", "the failover")
+        promoted = time.monotonic()
+        eventually(lambda: replica.calls("evalsha") > 5, "counting on the new master")
+        assert time.monotonic() - promoted < 8
+    decision = limiter.take("key")
+    assert not decision.degraded
+    assert decision.remaining < 999_000
