@@ -4,22 +4,46 @@ PYTHON ?= python3
 TOOLS := $(CURDIR)/.tools
 VENV := $(CURDIR)/.venv
 export VIRTUAL_ENV := $(VENV)
-export PATH := $(VENV)/bin:$(PATH):$(TOOLS)/redis/bin
+export PATH := $(VENV)/bin:$(PATH):$(TOOLS)/redis-server/bin:$(TOOLS)/wrk/bin
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 # Lets cargo build the Python module without a libpython to link to.
 export PYO3_BUILD_EXTENSION_MODULE := 1
 LIBRARY := $(if $(filter Darwin,$(shell uname)),dylib,so)
-RUST := --locked --workspace --exclude ratewell-python --all-features
+RUST := --locked --package ratewell --package ratewell-node --package ratewell-examples --all-features
+KOTLIN := bindings-uniffi/kotlin/target
+NODE_PEERS := express-rate-limit ioredis rate-limit-redis rate-limiter-flexible
 
-.PHONY: demo test lint build python redis schema
+.PHONY: demo test test-interop test-servers lint bench build python kotlin gozero redis-server wrk schema
 
 demo: .venv/.demo python
 	$(VENV)/bin/python examples/demo.py
 
-test: build redis
+test: build redis-server
 	cargo test $(RUST)
 	node --test bindings-node/tests/*.test.js
 	$(VENV)/bin/pytest
+
+# Needs Go, and a JDK with Maven.
+test-interop: .venv/.test python kotlin gozero redis-server
+	$(VENV)/bin/pytest tests/interop/*.py
+
+# The Redis store's tests on conda-forge's Redis 8 and Valkey. Needs micromamba.
+test-servers: build
+	micromamba create --quiet --yes --prefix $(TOOLS)/redis-8 --channel conda-forge 'redis-server>=8'
+	micromamba create --quiet --yes --prefix $(TOOLS)/valkey --channel conda-forge valkey-server
+	set -e; for server in redis-8/bin/redis-server valkey/bin/valkey-server; do \
+	  export REDIS_SERVER=$(TOOLS)/$$server; $$REDIS_SERVER --version; \
+	  cargo test $(RUST) --quiet; \
+	  $(VENV)/bin/pytest --quiet bindings-python/tests tests/test_*redis*.py tests/test_outages.py; \
+	done
+
+# ONLY="node growth" runs some races, and leaves the docs alone.
+bench: .venv/.bench node_modules/.package-lock.json gozero redis-server wrk
+	npm install --prefix $(TOOLS)/peers --no-audit --no-fund --loglevel=error $(NODE_PEERS)
+	$(VENV)/bin/maturin develop --locked --quiet --release
+	node bindings-node/scripts/build.mjs
+	cargo build --locked --release --package ratewell-bench
+	PYTHONPATH=tests NODE_PATH=$(TOOLS)/peers/node_modules $(VENV)/bin/python bench/run.py $(ONLY)
 
 lint: build .venv/.lint
 	cargo fmt --all --check
@@ -39,8 +63,17 @@ build: .venv/.test node_modules/.package-lock.json python
 python: .venv/.demo
 	$(VENV)/bin/maturin develop --locked --quiet
 
-redis:
-	@scripts/get-redis.sh $(TOOLS)/redis
+kotlin:
+	cargo build --locked --package ratewell-uniffi --features bindgen
+	target/debug/uniffi-bindgen generate target/debug/libratewell_uniffi.$(LIBRARY) --language kotlin --no-format \
+	  --out-dir $(KOTLIN)/generated
+	mkdir -p $(KOTLIN)/native && cp target/debug/libratewell_uniffi.$(LIBRARY) $(KOTLIN)/native
+
+gozero:
+	go build -C tests/interop/gozero -o $(TOOLS)/gozero .
+
+redis-server wrk:
+	@scripts/get-program.sh $(TOOLS)/$@ $@
 
 schema:
 	cargo run --quiet --package ratewell -- schema > docs/config.schema.json

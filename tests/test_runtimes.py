@@ -12,7 +12,8 @@ from harness.servers import at_once, gunicorn
 PYTHON = """
 import asyncio, os, sys, threading, time
 from ratewell import *
-limiter = Limiter("1000/hour", RedisStore(sys.argv[1], prefix=sys.argv[2], timeout=float(sys.argv[3])), on_store_error="raise")
+store = RedisStore(sys.argv[1], prefix=sys.argv[2], timeout=float(sys.argv[3]))
+limiter = Limiter("1000/hour", store, on_store_error="raise")
 """
 NODE = """
 const { Limiter, RedisStore } = require('ratewell')

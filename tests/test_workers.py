@@ -1,7 +1,6 @@
 """One limit across the workers of a server, with no store given."""
 
 import os
-import re
 import signal
 from collections import Counter
 from pathlib import Path
@@ -176,4 +175,4 @@ def test_a_full_dev_shm_is_no_crash(unique):
     assert "No space left" in run([*unshare, "4k", *script("python", source, unique)]).stdout
     done = run([*unshare, "1m", *script("python", source, unique)])
     assert done.stdout == "True False\n"
-    assert len(re.findall("/dev/shm", done.stderr)) == 1
+    assert done.stderr.count("/dev/shm is full") == 1

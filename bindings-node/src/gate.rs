@@ -101,7 +101,6 @@ fn with_headers<'a>(request: Request<'a>, flat: &'a [Vec<u8>]) -> Request<'a> {
 
 /// `path_case` is 0 for a router that minds case, 1 for one that does not, and 2 if that depends.
 #[napi(catch_unwind)]
-#[expect(clippy::too_many_arguments, reason = "an object costs far more to read")]
 pub fn check(
     gate: Handle,
     method: String,
@@ -121,7 +120,8 @@ pub fn check(
         1 => PathCase::Insensitive,
         _ => PathCase::Either,
     };
-    let request = Request::new(&method, &path).query(query.as_deref().unwrap_or_default()).peer(peer.as_deref());
+    let request =
+        Request::new(&method, &path).encoded_path().query(query.as_deref().unwrap_or_default()).peer(peer.as_deref());
     begin(gate.begin_check(&with_headers(request.path_case(case), &header_bytes(headers)), &overrides))
 }
 

@@ -106,7 +106,8 @@ def _block_greenlet(call: Pending[T], context: Context | None) -> T:
         mailbox.watcher = hub.loop.io(mailbox.descriptor, 1)
         mailbox.watcher.start(mailbox.deliver)
     number = next(_numbers)
-    answered = mailbox.waiting[number] = gevent.event.AsyncResult[None]()
+    answered: gevent.event.AsyncResult[None] = gevent.event.AsyncResult()
+    mailbox.waiting[number] = answered
     try:
         call.submit(mailbox.inbox, number)
         while not answered.ready():

@@ -128,7 +128,8 @@ impl Explain {
         let (path, query) = self.path.split_once('?').unwrap_or((&self.path, ""));
         let peer = self.peer.map(|peer| peer.to_string());
         let case = if self.ignore_case { PathCase::Insensitive } else { PathCase::Sensitive };
-        let mut request = Request::new(&self.method, path).query(query).peer(peer.as_deref()).path_case(case);
+        let mut request =
+            Request::new(&self.method, path).encoded_path().query(query).peer(peer.as_deref()).path_case(case);
         for header in &self.headers {
             let (name, value) =
                 header.split_once(':').ok_or_else(|| Error::config("write each header as \"Name: value\""))?;

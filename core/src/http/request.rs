@@ -26,13 +26,22 @@ pub struct Request<'a> {
     pub(crate) query: &'a [u8],
     pub(crate) peer: Option<&'a str>,
     pub(crate) case: PathCase,
+    pub(crate) is_path_encoded: bool,
     headers: SmallVec<[(&'a [u8], &'a [u8]); 4]>,
 }
 
 impl<'a> Request<'a> {
     /// `path` is as the app's router sees it: relative to the app, and without the query.
     pub fn new(method: &'a str, path: &'a str) -> Self {
-        Self { method, path, query: b"", peer: None, case: PathCase::default(), headers: SmallVec::new() }
+        Self {
+            method,
+            path,
+            query: b"",
+            peer: None,
+            case: PathCase::default(),
+            is_path_encoded: false,
+            headers: SmallVec::new(),
+        }
     }
 
     /// The query string, still encoded.
@@ -56,6 +65,12 @@ impl<'a> Request<'a> {
     /// How the app's router compares paths.
     pub fn path_case(mut self, case: PathCase) -> Self {
         self.case = case;
+        self
+    }
+
+    /// Says that the router sees the path with its percent escapes, as those of axum and Express do.
+    pub fn encoded_path(mut self) -> Self {
+        self.is_path_encoded = true;
         self
     }
 

@@ -24,7 +24,7 @@ pub(crate) const GLOBAL: &str = "global";
 pub(super) const PREFLIGHT: &str = "preflight:";
 
 pub(crate) struct Route {
-    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
+    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
     pub name: String,
     pub pattern: Pattern,
     pub methods: Methods,
@@ -112,7 +112,7 @@ impl Rules {
             PathCase::Insensitive => &[true],
             PathCase::Either => &[false, true],
         };
-        for reading in path::readings(request.path) {
+        for reading in path::readings(request.path, request.is_path_encoded) {
             for &ignore_case in cases {
                 let flow = self.router.visit(&reading, ignore_case, |index| match &self.routes[index] {
                     route if !route.methods.contains(request.method) => ControlFlow::Continue(()),

@@ -107,6 +107,7 @@ fn begin_check<B>(gate: &Gate, request: &http::Request<B>) -> crate::Call<Verdic
         WARNING.call_once(|| tracing::warn!("requests have no peer address; over TCP, serve with into_make_service_with_connect_info::<SocketAddr>()"));
     }
     let view = Request::new(request.method().as_str(), uri.path())
+        .encoded_path()
         .query(uri.query().unwrap_or_default())
         .peer(peer.as_deref());
     gate.begin_check(

@@ -1,0 +1,51 @@
+import kotlinx.coroutines.async
+import kotlinx.coroutines.awaitAll
+import kotlinx.coroutines.runBlocking
+import ratewell.*
+import java.net.InetAddress
+import java.net.ServerSocket
+import java.time.Duration
+import kotlin.test.*
+
+class RatewellTest {
+    private val redis = Store.redis(System.getenv("REDIS_URL"), timeout = Duration.ofSeconds(10))
+
+    @Test
+    fun `a hundred takes of five`() {
+        val limit = PeriodLimit(Duration.ofMinutes(1), 5, redis, "kotlin:")
+        val counts = List(100) { limit.take("key") }.groupingBy { it }.eachCount()
+        assertEquals(mapOf(Status.ALLOWED to 4, Status.HIT_QUOTA to 1, Status.OVER_QUOTA to 95), counts)
+    }
+
+    @Test
+    fun `a gate gives the whole refusal`() {
+        val gate = Gate.fromFile("../../examples/ratelimit.yaml")
+        val verdicts = List(4) { gate.check(Request("GET", "/search", peer = "8.8.8.8")) }
+        assertEquals(listOf(200, 200, 200, 429), verdicts.map { it.statusCode() })
+        assertContains(verdicts[3].headers(), Header("Retry-After", "60"))
+        assertContains(verdicts[3].body(), "Three searches")
+    }
+
+    @Test
+    fun `errors keep their type, and an outage is logged`() {
+        val lines = mutableListOf<String>()
+        setLogger(object : Logger {
+            override fun log(isError: Boolean, message: String) {
+                lines += message
+            }
+        })
+        val dead = Store.redis("redis://127.0.0.1:${ServerSocket(0, 1, InetAddress.getLoopbackAddress()).use { it.localPort }}")
+        assertContains(assertFailsWith<RatewellException.Config> { Policy.tokenBucket(-1, Duration.ofSeconds(1)) }.message!!, "limit")
+        assertFailsWith<RatewellException.Store> { PeriodLimit(Duration.ofMinutes(1), 5, dead, "").take("key") }
+        assertFailsWith<RatewellException.Cancelled> { Limiter(rates("1/hour")).takeCtx(Context().apply { cancel() }, "key") }
+        assertTrue(Limiter(rates("1/hour"), dead).take("key").degraded)
+        assertEquals(1, lines.count { "is unavailable" in it })
+    }
+
+    /** Python has taken 40 already, and afterwards finds nothing left. */
+    @Test
+    fun `coroutines share a budget with Python`() = runBlocking {
+        val limiter = Limiter(rates("100/day"), redis)
+        assertEquals(60, List(200) { async { limiter.takeAsync("budget") } }.awaitAll().count { it.allowed })
+    }
+}

@@ -1,0 +1,78 @@
+//! How every call ends: its log lines are passed on, and its error keeps its kind.
+
+use std::sync::{Arc, PoisonError, RwLock};
+use std::time::Duration;
+
+use ratewell::{ErrorKind, host};
+
+pub type Result<T> = std::result::Result<T, RatewellError>;
+
+/// One variant for each of the core's kinds. A refusal is a decision, never an error.
+#[derive(Debug, thiserror::Error, uniffi::Error)]
+#[uniffi(flat_error)]
+pub enum RatewellError {
+    #[error("{0}")]
+    Config(ratewell::Error),
+    #[error("{0}")]
+    Store(ratewell::Error),
+    #[error("{0}")]
+    UnknownCode(ratewell::Error),
+    #[error("{0}")]
+    DeadlineExceeded(ratewell::Error),
+    #[error("{0}")]
+    Cancelled(ratewell::Error),
+}
+
+impl From<ratewell::Error> for RatewellError {
+    fn from(error: ratewell::Error) -> Self {
+        match error.kind() {
+            ErrorKind::Config => Self::Config(error),
+            ErrorKind::Store => Self::Store(error),
+            ErrorKind::UnknownCode => Self::UnknownCode(error),
+            ErrorKind::DeadlineExceeded => Self::DeadlineExceeded(error),
+            ErrorKind::Cancelled => Self::Cancelled(error),
+        }
+    }
+}
+
+/// Takes Ratewell's warnings and errors. Until one is set, they go to standard error.
+#[uniffi::export(with_foreign)]
+pub trait Logger: Send + Sync {
+    fn log(&self, is_error: bool, message: String);
+}
+
+static LOGGER: RwLock<Option<Arc<dyn Logger>>> = RwLock::new(None);
+
+#[uniffi::export]
+pub fn set_logger(logger: Arc<dyn Logger>) {
+    *LOGGER.write().unwrap_or_else(PoisonError::into_inner) = Some(logger);
+}
+
+pub fn finish<T, U: From<T>>(result: ratewell::Result<T>) -> Result<U> {
+    if host::has_log_lines() {
+        let logger = LOGGER.read().unwrap_or_else(PoisonError::into_inner).clone();
+        for (level, message) in host::take_log_lines() {
+            match &logger {
+                Some(logger) => logger.log(level >= 40, message),
+                None => eprintln!("ratewell: {message}"),
+            }
+        }
+    }
+    Ok(result?.into())
+}
+
+/// Ends a blocking call at a deadline, or when any thread cancels it.
+#[derive(uniffi::Object)]
+pub struct Context(pub ratewell::Context);
+
+#[uniffi::export]
+impl Context {
+    #[uniffi::constructor(default(timeout = None))]
+    pub fn new(timeout: Option<Duration>) -> Self {
+        Self(timeout.map_or_else(ratewell::Context::new, ratewell::Context::with_timeout))
+    }
+
+    pub fn cancel(&self) {
+        self.0.cancel();
+    }
+}
