@@ -13,7 +13,7 @@ RUST := --locked --package ratewell --package ratewell-node --package ratewell-e
 KOTLIN := bindings-uniffi/kotlin/target
 NODE_PEERS := express-rate-limit ioredis rate-limit-redis rate-limiter-flexible
 
-.PHONY: demo test test-interop test-servers lint bench build python kotlin gozero redis-server wrk schema
+.PHONY: demo test test-interop test-servers test-dist lint bench fuzz dist build python kotlin gozero redis-server wrk schema
 
 demo: .venv/.demo python
 	$(VENV)/bin/python examples/demo.py
@@ -44,6 +44,24 @@ bench: .venv/.bench node_modules/.package-lock.json gozero redis-server wrk
 	node bindings-node/scripts/build.mjs
 	cargo build --locked --release --package ratewell-bench
 	PYTHONPATH=tests NODE_PATH=$(TOOLS)/peers/node_modules $(VENV)/bin/python bench/run.py $(ONLY)
+
+# Needs cargo-fuzz and a nightly toolchain.
+FUZZ_SECONDS ?= 600
+fuzz:
+	set -e; for target in $$(cargo fuzz list); do \
+	  cargo +nightly fuzz run $$target -- -dict=fuzz/words.dict -max_total_time=$(FUZZ_SECONDS); \
+	done
+
+dist: .venv/.demo node_modules/.package-lock.json
+	rm -rf dist
+	scripts/build-binaries.sh
+	$(VENV)/bin/maturin sdist --out dist
+	cargo package --locked --package ratewell --no-verify --allow-dirty
+	cp target/package/*.crate dist
+
+# Installs each package outside the checkout, and the last commit from its git URL. Most build from source.
+test-dist: .venv/.test python dist
+	$(VENV)/bin/pytest tests/packages/*.py
 
 lint: build .venv/.lint
 	cargo fmt --all --check

@@ -60,7 +60,7 @@ class Guard:
         self.has_questions = bool(self.callbacks.keys() - {"on_refusal"})
 
     @classmethod
-    def of(cls, rules: Rules | None, options: Options, site: str | None) -> Guard:
+    def of(cls, rules: Rules | None, options: Options, site: str) -> Guard:
         settings = {name: value for name, value in options.items() if name in GateOptions.__annotations__}
         callbacks = {name: value for name, value in options.items() if name not in settings}
         if not isinstance(rules, Gate):

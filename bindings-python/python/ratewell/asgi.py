@@ -35,19 +35,16 @@ class RateLimitMiddleware:
     def __init__(self, app: App, limit: Rules | None = None, **options: Unpack[Options]) -> None:
         self.app = app
         self._recipe = (limit, options, calling_site())
-        self._guard: Guard | None = None
-        # Mistakes are raised now, not at the first request.
-        Guard.of(limit, options, None)
+        self._guard = Guard.of(*self._recipe)
+        self._is_placed = False
 
-    def _make_guard(self, scope: Scope) -> Guard:
+    def _take_place(self, scope: Scope) -> None:
         # Starlette makes a mounted app's middleware at its first request, so in another order in each
         # worker. Where the app is mounted tells them apart, unless that has parameters.
-        mount = ""
         if "app_root_path" in scope and not scope.get("path_params"):
-            mount = scope["root_path"].removeprefix(scope["app_root_path"])
-        limit, options, site = self._recipe
-        self._guard = Guard.of(limit, options, site + mount)
-        return self._guard
+            limit, options, site = self._recipe
+            self._guard = Guard.of(limit, options, site + scope["root_path"].removeprefix(scope["app_root_path"]))
+        self._is_placed = True
 
     def _request_for_callbacks(self, scope: Scope) -> object:
         return scope
@@ -55,7 +52,9 @@ class RateLimitMiddleware:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
-        guard = self._guard or self._make_guard(scope)
+        if not self._is_placed:
+            self._take_place(scope)
+        guard = self._guard
         state = scope[STATE_KEY] = scope.get(STATE_KEY) or RateLimitState()
         scope.setdefault("state", {})["rate_limit"] = state
 

@@ -79,7 +79,7 @@ class RateLimit(Extension[FastAPI]):
 
 class _Middleware(RateLimitMiddleware):
     def __init__(self, app: App, guard: Guard) -> None:
-        self.app, self._guard = app, guard
+        self.app, self._guard, self._is_placed = app, guard, True
 
     def _request_for_callbacks(self, scope: Scope) -> Request:
         return Request(scope)

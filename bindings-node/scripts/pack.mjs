@@ -1,0 +1,54 @@
+// pack.mjs FOLDER: packs the built dist/ for the registry, as the main package and one for this platform's addon.
+
+import { execSync } from 'node:child_process'
+import { cpSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs'
+import { createRequire } from 'node:module'
+import { tmpdir } from 'node:os'
+import { join, resolve } from 'node:path'
+import { fileURLToPath } from 'node:url'
+
+const PLATFORMS = [
+  'darwin-arm64',
+  'darwin-x64',
+  'linux-arm64-gnu',
+  'linux-arm64-musl',
+  'linux-x64-gnu',
+  'linux-x64-musl',
+  'win32-x64',
+]
+
+const root = fileURLToPath(new URL('../..', import.meta.url))
+const require = createRequire(import.meta.url)
+const { scripts: _, devDependencies: __, ...manifest } = require('../../package.json')
+const { platform } = require('../dist/platform.js')
+
+/** `files` maps places in the package to places in the checkout. */
+function pack(packageJson, files, filter) {
+  const folder = mkdtempSync(join(tmpdir(), 'ratewell-'))
+  writeFileSync(join(folder, 'package.json'), JSON.stringify(packageJson, null, 2))
+  for (const [to, from] of Object.entries({ ...files, LICENSE: 'LICENSE' })) {
+    cpSync(join(root, from), join(folder, to), { recursive: true, filter })
+  }
+  execSync(`npm pack --loglevel=error "${folder}"`, { cwd: resolve(process.argv[2]), stdio: 'inherit' })
+  rmSync(folder, { recursive: true })
+}
+
+const { version, license } = manifest
+const optionalDependencies = Object.fromEntries(PLATFORMS.map((each) => [`@ratewell/${each}`, version]))
+const sources = { 'bindings-node/dist': 'bindings-node/dist', 'README.md': 'README.md' }
+pack({ ...manifest, optionalDependencies }, sources, (path) => !path.endsWith('.node'))
+
+const [os, cpu, libc] = platform.split('-')
+pack(
+  {
+    name: `@ratewell/${platform}`,
+    description: `Ratewell's addon for ${platform}`,
+    version,
+    license,
+    main: 'ratewell.node',
+    os: [os],
+    cpu: [cpu],
+    libc: libc && [libc === 'gnu' ? 'glibc' : libc],
+  },
+  { 'ratewell.node': `bindings-node/dist/ratewell.${platform}.node` },
+)

@@ -1,0 +1,15 @@
+#!/bin/sh
+# Builds this platform's wheel and npm packages into dist/, and sees that each loads. Run it in a
+# Python environment that it may install into.
+set -eu
+python -m pip install --quiet maturin
+python -m maturin build --locked --release --out dist
+wheels=$(mktemp -d)
+python -m pip install --quiet --no-index --find-links dist --target "$wheels" ratewell
+PYTHONPATH=$wheels python -m ratewell check examples/ratelimit.yaml
+rm -r "$wheels"
+
+[ -d node_modules ] || npm ci --ignore-scripts --no-audit --no-fund
+node bindings-node/scripts/build.mjs
+node bindings-node/dist/cli.js check examples/ratelimit.yaml
+node bindings-node/scripts/pack.mjs dist

@@ -1,0 +1,124 @@
+"""Each package, installed in an empty folder, gives a 429 and has the command. `make test-dist` builds them."""
+
+import json
+import os
+import shutil
+import sys
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from harness.processes import ROOT, run
+from harness.servers import Server, gunicorn
+from harness.snippets import snippet
+
+pytestmark = pytest.mark.timeout(1800)
+
+DIST = ROOT / "dist"
+VERSION = json.loads((ROOT / "package.json").read_text())["version"]
+GIT = f"file://{ROOT}"
+CONFIG = ROOT / "examples" / "ratelimit.yaml"
+# The builds from source share their compiled dependencies.
+ENV = {**os.environ, "CARGO_TARGET_DIR": str(ROOT / "target" / "installs")}
+
+
+def slowly(command, folder):
+    return run(command, cwd=folder, env=ENV, seconds=1700)
+
+
+def built(pattern):
+    (path,) = DIST.glob(pattern)
+    return path
+
+
+def assert_refuses_the_fourth(command, folder):
+    app = Server(command, cwd=folder)
+    try:
+        assert app.statuses(4) == [200, 200, 200, 429]
+    finally:
+        app.kill()
+
+
+def pythons():
+    """The oldest and the newest that are supported and on this machine."""
+    pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
+    found = {sys.version_info.minor: sys.executable}
+    for minor in range(10, 30):
+        for program in [*pyenv.glob(f"versions/3.{minor}.*/bin/python"), shutil.which(f"python3.{minor}")]:
+            if program and "shims" not in str(program):
+                found[minor] = program
+    return {f"3.{minor}": found[minor] for minor in {min(found), max(found)}}
+
+
+@pytest.mark.parametrize(("source", "python"), [*(("wheel", version) for version in pythons()), ("sdist", None), ("git", None)])
+def test_pip(source, python, tmp_path):
+    run([pythons().get(python, sys.executable), "-m", "venv", tmp_path / "venv"])
+    programs = tmp_path / "venv" / "bin"
+    package = f"git+{GIT}" if source == "git" else built("*abi3*.whl" if source == "wheel" else "*.tar.gz")
+    slowly([programs / "pip", "install", "--no-cache-dir", package], tmp_path)
+    assert run([programs / "pip", "freeze"]).stdout.count("\n") == 1
+    assert run([programs / "ratewell", "--version"]).stdout == f"ratewell {VERSION}\n"
+    assert "3/minute" in run([programs / "ratewell", "check", CONFIG]).stdout
+
+    slowly([programs / "pip", "install", "flask", "gunicorn", "mypy", "prometheus-client"], tmp_path)
+    (tmp_path / "app.py").write_text(snippet("README.md", "ratewell.flask"))
+    assert_refuses_the_fourth([programs / "python", *gunicorn("app:app", "--workers", "2")[1:]], tmp_path)
+    (tmp_path / "typed.py").write_text("import ratewell\nleft: str = ratewell.Limiter('1/hour').take('key').remaining\n")
+    assert 'has type "int"' in run([programs / "mypy", "--strict", "typed.py"], cwd=tmp_path, status=1).stdout
+    metrics = "import ratewell.prometheus as p; print(len(list(p.RatewellCollector().collect())))"
+    assert run([programs / "python", "-c", metrics], cwd=tmp_path).stdout == "5\n"
+
+
+TYPESCRIPT = """
+import express from 'express'
+import { type Decision, Limiter, Policy } from 'ratewell'
+import { rateLimit } from 'ratewell/express'
+
+export const decision: Decision = new Limiter(Policy.tokenBucket(1, 1).burst(2)).takeSync('key')
+express().use(rateLimit('1/hour', { key: (req) => req.get('user') }), (req, res) => { res.json(req.rateLimit.decision) })
+// @ts-expect-error
+Policy.tokenBucket('1', 1)
+"""
+
+
+@pytest.mark.parametrize("source", ["prebuilt", "pack", "git"])
+def test_npm(source, tmp_path):
+    (tmp_path / "package.json").write_text("{}")
+    if source == "pack":
+        slowly(["npm", "pack", "--ignore-scripts", ROOT], tmp_path)
+    packages = {
+        "prebuilt": ["--omit=optional", *DIST.glob("*.tgz")],
+        "pack": [*tmp_path.glob("*.tgz")],
+        "git": [f"git+{GIT}"],
+    }
+    slowly(["npm", "install", *packages[source]], tmp_path)
+    assert {path.name for path in (tmp_path / "node_modules").glob("[!.]*")} <= {"ratewell", "@ratewell"}
+    assert "3/minute" in run([tmp_path / "node_modules" / ".bin" / "ratewell", "check", CONFIG]).stdout
+    common_js = "process.stdout.write(String(new (require('ratewell').Limiter)('5/hour').takeSync('key').remaining))"
+    assert run(["node", "-e", common_js], cwd=tmp_path).stdout == "4"
+
+    slowly(["npm", "install", "express", "@types/express"], tmp_path)
+    (tmp_path / "app.mjs").write_text(snippet("README.md", "ratewell/express").replace("3000", "process.env.PORT, '127.0.0.1'"))
+    assert_refuses_the_fourth(["node", "app.mjs"], tmp_path)
+    for name in ["typed.mts", "typed.cts"]:
+        (tmp_path / name).write_text(TYPESCRIPT)
+    tsc = ROOT / "node_modules" / ".bin" / "tsc"
+    run([tsc, "--noEmit", "--strict", "--module", "node20", "--types", "node", "typed.mts", "typed.cts"], cwd=tmp_path)
+
+
+@pytest.mark.parametrize("source", ["crate", "git"])
+def test_cargo(source, tmp_path):
+    origin = ["--git", GIT]
+    if source == "crate":
+        with tarfile.open(built("*.crate")) as crate:
+            crate.extractall(tmp_path, filter="data")
+        origin = ["--path", tmp_path / f"ratewell-{VERSION}"]
+    app = tmp_path / "app"
+    run(["cargo", "new", "--vcs", "none", app])
+    (app / "src" / "main.rs").write_text(snippet("README.md", "use ratewell::"))
+    slowly(["cargo", "add", "ratewell", *origin], app)
+    assert slowly(["cargo", "run"], app).stdout.split() == ["200", "200", "200", "429"]
+
+    slowly(["cargo", "install", "--debug", "--locked", "--root", tmp_path, *origin, "ratewell"], tmp_path)
+    assert "3/minute" in run([tmp_path / "bin" / "ratewell", "check", CONFIG]).stdout
