@@ -3,23 +3,28 @@
 import math
 import re
 from dataclasses import dataclass
+from statistics import median
 
 
 @dataclass
 class Race:
     title: str
-    rate: float
-    peer: str
-    peer_rate: float
     target: float | None
-    others: dict[str, float]
+    ours: str
+    peer: str
+    rates: dict[str, list[float]]
+    """Each contestant's rate in each round."""
+    other_rates: dict[str, list[float]]
+
+    def ratios(self, name, rates):
+        return [own / peers for own, peers in zip(rates[name], rates[self.peer], strict=True)]
 
     @property
     def ratio(self):
-        return self.rate / self.peer_rate
+        return median(self.ratios(self.ours, self.rates))
 
     def __str__(self):
-        return f"{self.title}: {short(self.rate)}/s, {self.ratio:.2f}x {self.peer}"
+        return f"{self.title}: {self.ratio:.2f}x {self.peer}"
 
 
 def short(number):
@@ -34,30 +39,32 @@ def table(titles, rows):
 
 def race_table(races):
     def row(race):
-        target = (
-            "" if race.target is None else f"{race.target:g}x, {'met' if race.ratio >= race.target else '**missed**'}"
-        )
-        return [race.title, short(race.rate), race.peer, short(race.peer_rate), f"**{race.ratio:.2f}x**", target]
+        ratios = race.ratios(race.ours, race.rates)
+        ours, peers = (short(median(race.rates[name])) for name in [race.ours, race.peer])
+        target = race.target and f"{race.target:g}x, {'met' if race.ratio >= race.target else '**missed**'}"
+        spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
+        return [race.title, ours, race.peer, peers, f"**{race.ratio:.2f}x**", spread, target or ""]
 
-    return table(["Work", "Ratewell /s", "Against", "Its /s", "Ratio", "Target"], map(row, races))
+    return table(["Work", "Ratewell /s", "Against", "Its /s", "Ratio", "Range", "Target"], map(row, races))
 
 
 def others_table(races):
     def row(race):
-        return [
-            race.title,
-            ", ".join(f"{name.replace('_', ' ')} {rate / race.peer_rate:.2f}x" for name, rate in race.others.items()),
-        ]
+        ratios = {name: median(race.ratios(name, race.other_rates)) for name in race.other_rates if name != race.peer}
+        return [race.title, ", ".join(f"{name.replace('_', ' ')} {ratio:.2f}x" for name, ratio in ratios.items())]
 
-    return table(["Work", "Against the same peer"], [row(race) for race in races if race.others])
+    return table(["Work", "Against the same peer"], [row(race) for race in races if race.other_rates])
 
 
-def growth_table(figures):
+def growth_table(samples):
     def time(seconds):
         return f"{seconds * 1e9:.0f} ns" if seconds < 1e-5 else f"{seconds * 1e3:.2f} ms"
 
-    rows = ([title, short(each["rate"]), time(each["p50"]), time(each["p99"])] for title, each in figures.items())
-    return table(["Work", "Takes /s", "Median", "p99"], rows)
+    def row(title, own):
+        rate, usual, slow = (median(each[field] for each in own) for field in ["rate", "p50", "p99"])
+        return [title, short(rate), time(usual), time(slow)]
+
+    return table(["Work", "Takes /s", "Median", "p99"], [row(*item) for item in samples.items()])
 
 
 def write_section(path, name, text):

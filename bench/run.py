@@ -7,7 +7,6 @@ import contextlib
 import json
 import os
 import re
-import statistics
 import sys
 import uuid
 from functools import partial
@@ -20,21 +19,23 @@ from harness.servers import Server, gunicorn, uvicorn
 from report import Race, chart, growth_table, others_table, race_table, write_section
 
 BENCH = ROOT / "bench"
-ROUNDS, SECONDS = int(os.environ.get("ROUNDS", 7)), 1
+ROUNDS, SECONDS = int(os.environ.get("ROUNDS", 9)), 1
+FEW_ROUNDS = min(3, ROUNDS)
 OTHER_ALGORITHMS = ["token_bucket", "leaky_bucket", "sliding_window"]
-FLEXIBLE = "rate-limiter-flexible"
+FLEXIBLE, BARE = "rate-limiter-flexible", "the bare app"
 
 
 def alternate(contestants, rounds=ROUNDS):
-    """Each contestant's median figures. They take turns, so a busy moment falls on all alike."""
+    """Each contestant's samples. They take turns, so a busy moment falls on all alike."""
     samples = {name: [] for name in contestants}
     for turn in range(rounds):
         for name in list(contestants)[:: -1 if turn % 2 else 1]:
             samples[name].append(contestants[name]())
-    return {
-        name: {field: statistics.median(each[field] for each in own) for field in own[0]}
-        for name, own in samples.items()
-    }
+    return samples
+
+
+def column(samples, field="rate"):
+    return {name: [each[field] for each in own] for name, own in samples.items()}
 
 
 def rust(name, size=10_000, threads=1):
@@ -85,24 +86,19 @@ def race_takes(redis, is_wanted):
     for title, target, sample, ours, peer, others in take_races(redis):
         if not is_wanted(title):
             continue
-        figures = alternate({name: partial(sample, name) for name in [ours, peer]})
-        beside = alternate({name: partial(sample, name) for name in others}, rounds=min(3, ROUNDS))
-        yield Race(
-            title,
-            figures[ours]["rate"],
-            peer,
-            figures[peer]["rate"],
-            target,
-            {name: each["rate"] for name, each in beside.items()},
-        )
+        samples = alternate({name: partial(sample, name) for name in [ours, peer]})
+        yield Race(title, target, ours, peer, column(samples), column(beside(sample, peer, others)))
         if title == "Node, Redis, 64 in flight":
-            own, peers = (figures[name]["per_redis_second"] for name in [ours, peer])
-            yield Race("Decisions for a second of Redis's CPU", own, peer, peers, 2, {})
+            yield Race("Decisions for a second of Redis's CPU", 2, ours, peer, column(samples, "per_redis_second"), {})
+
+
+def beside(sample, peer, others):
+    return alternate({name: partial(sample, name) for name in [peer, *others] if others}, FEW_ROUNDS)
 
 
 def requests_a_second(server):
     report = run(
-        ["wrk", "--threads=1", "--connections=32", f"--duration={2 * SECONDS}s", f"http://127.0.0.1:{server.port}/"]
+        ["wrk", "--threads=1", "--connections=32", f"--duration={SECONDS}s", f"http://127.0.0.1:{server.port}/"]
     ).stdout
     assert "Non-2xx" not in report, report
     return {"rate": float(re.search(r"Requests/sec:\s*(\S+)", report)[1])}
@@ -126,8 +122,9 @@ def race_frameworks(redis, is_wanted):
                     assert ("X-RateLimit-Remaining" in server.request().headers) == (limiter != "none")
                     samplers[limiter] = partial(requests_a_second, server)
                     samplers[limiter]()
-                rates = {limiter: figures["rate"] for limiter, figures in alternate(samplers).items()}
-            yield Race(title, rates["ratewell"], "the bare app", rates["none"], target, {peer: rates["peer"]})
+                rates = column(alternate(samplers))
+            rates = dict(zip([BARE, "ratewell", peer], rates.values(), strict=True))
+            yield Race(title, target, "ratewell", BARE, rates, {name: rates[name] for name in [BARE, peer]})
 
 
 def growth(redis):
@@ -139,7 +136,7 @@ def growth(redis):
     }
     figures = {}
     for title, (sample, sizes) in pairs.items():
-        figures |= alternate({title.format(size): partial(sample, size) for size in sizes}, rounds=min(3, ROUNDS))
+        figures |= alternate({title.format(size): partial(sample, size) for size in sizes}, FEW_ROUNDS)
     resident = sorted((int(keys), size) for keys, size in rust("memory").items())
     memory = ", ".join(f"{size / 2**20:.1f} MiB after {keys:,}" for keys, size in resident)
     return (

@@ -63,7 +63,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let figures = match name.as_str() {
         "memory" => memory()?,
         "governor" => {
-            let limiter = governor::RateLimiter::keyed(governor::Quota::per_hour(NonZeroU32::new(LIMIT).unwrap()));
+            let quota = governor::Quota::per_second(NonZeroU32::MIN).allow_burst(NonZeroU32::new(LIMIT).unwrap());
+            let limiter = governor::RateLimiter::keyed(quota);
             measure(seconds, threads, &keys, |key| limiter.check_key(key).is_ok())
         }
         "routes" => {
@@ -78,7 +79,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         }
         algorithm => {
             let policy = match algorithm {
-                "token_bucket" => Policy::token_bucket,
+                // It refills slowly, as governor's does here, so that all the keys stay live.
+                "token_bucket" => |limit, _| Policy::token_bucket(1, Duration::from_secs(1))?.burst(limit),
                 "leaky_bucket" => Policy::leaky_bucket,
                 "sliding_window" => Policy::sliding_window,
                 _ => Policy::fixed_window,

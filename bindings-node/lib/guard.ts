@@ -29,7 +29,6 @@ export interface Callbacks<Req, Res> {
 export type Rules = Gate | Limit | object | null
 
 const CALLBACKS = ['skip', 'key', 'policy', 'cost', 'onRefusal']
-const STATE = Symbol('ratewell')
 
 /** @internal */
 export function splitOptions<Req, Res>(given: (Callbacks<Req, Res> & GateOptions) | undefined, hasSettings: boolean) {
@@ -57,11 +56,12 @@ export function inherited<Req, Res>({ key, skip, onRefusal }: Callbacks<Req, Res
 }
 
 /** @internal */
-export function stateOf(request: { [STATE]?: RateLimitState; rateLimit?: RateLimitState }): RateLimitState {
-  // Other packages write to `rateLimit` too.
-  request[STATE] ??= new RateLimitState()
-  request.rateLimit = request[STATE]
-  return request[STATE]
+export function stateOf(request: { rateLimit?: unknown }): RateLimitState {
+  const known = request.rateLimit
+  if (known instanceof RateLimitState) return known
+  const state = new RateLimitState()
+  request.rateLimit = state
+  return state
 }
 
 /** @internal A socket that its client has closed may show no address, and must not pass for a trusted Unix one. */

@@ -30,7 +30,9 @@ export class RateLimitState {
     const replaced = this.#shown
     this.#shown = verdict
     if (response.headersSent) return
-    for (const [name] of replaced?.headers ?? []) response.removeHeader(name)
-    for (const [name, value] of verdict.headers) response.setHeader(name, value)
+    if (replaced) for (const [name] of replaced.headers) response.removeHeader(name)
+    // Express gives each response a shape of its own, so every lookup on it is slow.
+    const { setHeader } = response
+    for (const header of verdict.headers) setHeader.call(response, header[0], header[1])
   }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use napi::Either;
+use napi::{Either, JsString, JsValue};
 use napi_derive::napi;
 use ratewell::{TrustedProxies, host};
 
@@ -17,6 +17,27 @@ impl<T> OrThrow<T> for ratewell::Result<T> {
     #[inline]
     fn or_throw(self) -> Result<T> {
         self.map_err(|error| napi::Error::new(format!("{:?}", error.kind()), error))
+    }
+}
+
+/// Lends a string to `read`. napi's own conversion walks it twice and allocates, which is a tenth of a take.
+#[inline]
+#[allow(unsafe_code)]
+pub fn with_text<T>(text: JsString<'_>, read: impl FnOnce(&str) -> Result<T>) -> Result<T> {
+    let (mut buffer, mut len, raw) = ([0; 128], 0, text.value());
+    // SAFETY: the value is live during this call, and Node writes no more than the length that it is given.
+    let status = unsafe {
+        napi::sys::napi_get_value_string_utf8(raw.env, raw.value, buffer.as_mut_ptr().cast(), buffer.len(), &mut len)
+    };
+    // Node ends with a NUL and cuts between characters, so a string that was cut leaves under five bytes free.
+    match str::from_utf8(&buffer[..len]) {
+        Ok(whole) if status == napi::sys::Status::napi_ok && len + 5 <= buffer.len() => read(whole),
+        _ => read(
+            &text
+                .into_utf8()
+                .and_then(|text| text.into_owned())
+                .map_err(|error| napi::Error::new(String::new(), error))?,
+        ),
     }
 }
 

@@ -22,8 +22,10 @@ pub fn limiter_store(limiter: Handle) -> Result<Handle> {
 
 /// The commonest call, with as little to convert as can be.
 #[napi(catch_unwind)]
-pub fn take_default(limiter: Handle, key: String) -> Result<()> {
-    begin(handles::get::<Limiter>(limiter)?.begin_take(&key, &ratewell::Cost::Default)).map(drop)
+pub fn take_default(limiter: Handle, key: napi::JsString<'_>) -> Result<()> {
+    convert::with_text(key, |key| {
+        begin(handles::get::<Limiter>(limiter)?.begin_take(key, &ratewell::Cost::Default)).map(drop)
+    })
 }
 
 /// `amount` is a cost or, for a block, seconds.

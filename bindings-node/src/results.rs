@@ -49,21 +49,21 @@ pub struct Results {
 thread_local!(static RESULTS: RefCell<Results> = RefCell::default());
 
 impl Results {
-    #[inline]
+    #[inline(always)]
     #[allow(unsafe_code)]
     fn numbers(&mut self) -> Option<&mut [f64; FIELDS]> {
         // SAFETY: the array is this thread's alone, and no JavaScript runs while the borrow lasts.
         unsafe { self.numbers.as_mut()?.as_mut() }.first_chunk_mut()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn set(&mut self, field: Field, value: impl Into<f64>) {
         if let Some(numbers) = self.numbers() {
             numbers[field as usize] = value.into();
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn set_decision(&mut self, decision: Option<&Decision>) {
         let Some(decision) = decision else { return self.set(Field::Status, -1) };
         if self.policy != decision.policy() {
@@ -73,9 +73,10 @@ impl Results {
         self.set(Field::Status, decision.status() as u8);
         self.set(Field::Limit, decision.limit() as f64);
         self.set(Field::Remaining, decision.remaining() as f64);
-        self.set(Field::RetryAfter, decision.retry_after().map_or(f64::INFINITY, |wait| wait.as_secs_f64()));
-        self.set(Field::ResetAfter, decision.reset_after().as_secs_f64());
-        self.set(Field::Delay, decision.delay().as_secs_f64());
+        let [retry_after, reset_after, delay] = host::times(decision);
+        self.set(Field::RetryAfter, retry_after);
+        self.set(Field::ResetAfter, reset_after);
+        self.set(Field::Delay, delay);
         self.set(Field::Degraded, decision.degraded());
         self.set(Field::Shadowed, decision.shadowed());
         self.set(Field::PolicySerial, self.policy_serial);
@@ -90,18 +91,23 @@ pub trait Outcome: Send + 'static {
 pub type AnyOutcome = Box<dyn FnOnce(&mut Results) -> Result<Option<String>> + Send>;
 
 /// Writes the call's result if the store has answered, and else the number by which to send it.
-#[inline]
+#[inline(always)]
 pub fn begin<T: Outcome>(call: Call<T>) -> Result<Option<String>> {
-    if let Call::Ready(result) = call {
-        return write(0.0, |results| result.or_throw()?.write(results));
+    match call {
+        Call::Ready(Ok(outcome)) => write(0.0, |results| outcome.write(results)),
+        other => begin_slowly(other),
     }
+}
+
+#[inline(never)]
+fn begin_slowly<T: Outcome>(call: Call<T>) -> Result<Option<String>> {
     match call.map(|outcome| Box::new(|results: &mut Results| outcome.write(results)) as AnyOutcome) {
         Call::Pending(pending) => write(crate::inbox::keep(pending), |_| Ok(None)),
         Call::Ready(result) => write(0.0, result.or_throw()?),
     }
 }
 
-#[inline]
+#[inline(always)]
 pub fn write<T>(call: f64, fill: impl FnOnce(&mut Results) -> T) -> T {
     RESULTS.with_borrow_mut(|results| {
         results.set(Field::Call, call);
@@ -143,7 +149,7 @@ impl Outcome for Status {
 }
 
 impl Outcome for Decision {
-    #[inline]
+    #[inline(always)]
     fn write(self, results: &mut Results) -> Result<Option<String>> {
         results.set_decision(Some(&self));
         Ok(None)

@@ -28,7 +28,7 @@ impl Outcome for () {
 type AnyOutcome = Box<dyn FnOnce(Python<'_>) -> PyResult<Py<PyAny>> + Send>;
 
 /// The call's result if the store has answered, and else a [`Pending`].
-#[inline]
+#[inline(always)]
 pub fn begin<T: Outcome>(py: Python<'_>, call: Call<T>) -> PyResult<Py<PyAny>> {
     if let Call::Ready(result) = call {
         return finish(py, result);
@@ -42,7 +42,7 @@ pub fn begin<T: Outcome>(py: Python<'_>, call: Call<T>) -> PyResult<Py<PyAny>> {
 }
 
 /// The call's result, for which this thread waits.
-#[inline]
+#[inline(always)]
 pub fn wait<T: Outcome>(py: Python<'_>, call: Call<T>, context: Option<&Bound<'_, Context>>) -> PyResult<Py<PyAny>> {
     match call {
         Call::Ready(result) => finish(py, result),
@@ -59,7 +59,7 @@ pub fn coroutine<T: Outcome>(py: Python<'_>, call: Call<T>) -> PyResult<Object<'
     py.import("ratewell._waiting")?.call_method1("finish", (begin(py, call)?,))
 }
 
-#[inline]
+#[inline(always)]
 fn finish<T: Outcome>(py: Python<'_>, result: ratewell::Result<T>) -> PyResult<Py<PyAny>> {
     flush_log(py)?;
     result.or_raise()?.into_python(py)

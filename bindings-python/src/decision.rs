@@ -3,7 +3,7 @@
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use ratewell::Status;
+use ratewell::{Status, host};
 
 use crate::call::{self, Outcome};
 use crate::convert::{self, Object};
@@ -41,19 +41,19 @@ impl Decision {
     /// Seconds until this cost fits: 0 if it was allowed, infinite if it never will.
     #[getter]
     fn retry_after(&self) -> f64 {
-        self.0.retry_after().map_or(f64::INFINITY, |wait| wait.as_secs_f64())
+        host::times(&self.0)[0]
     }
 
     /// Seconds until the key is as new.
     #[getter]
     fn reset_after(&self) -> f64 {
-        self.0.reset_after().as_secs_f64()
+        host::times(&self.0)[1]
     }
 
     /// Seconds to wait before going ahead, so as to leave a leaky bucket evenly spaced.
     #[getter]
     fn delay(&self) -> f64 {
-        self.0.delay().as_secs_f64()
+        host::times(&self.0)[2]
     }
 
     /// Whether this was decided without the store, which had failed.

@@ -14,7 +14,7 @@ use crate::store::{Store, store};
 pub struct Limiter(ratewell::Limiter);
 
 impl Limiter {
-    #[inline]
+    #[inline(always)]
     fn taking(&self, key: &Object<'_>, cost: Option<&Object<'_>>) -> PyResult<ratewell::Call<ratewell::Decision>> {
         Ok(self.0.begin_take(&convert::key(key)?, &convert::cost("cost", 1, cost)?))
     }

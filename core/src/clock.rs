@@ -18,16 +18,37 @@ pub(crate) fn micros(duration: Duration) -> Micros {
     duration.as_micros().try_into().unwrap_or(Micros::MAX)
 }
 
-#[inline]
 pub(crate) fn system_now() -> Micros {
     let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
     since_epoch.as_secs() * SECOND + Micros::from(since_epoch.subsec_micros())
 }
 
+/// The system's time, to the microsecond. Asking the system stalls the processor for longer than a
+/// take lasts, so a thread does not ask again while its cycle counter shows that about 1 µs at most has passed.
+#[cfg(target_arch = "x86_64")]
+#[allow(unsafe_code)]
+#[inline(always)]
+fn recent_now() -> Micros {
+    const FRESH_CYCLES: u64 = 2000;
+    thread_local!(static LAST: std::cell::Cell<(u64, Micros)> = const { std::cell::Cell::new((0, 0)) });
+    // SAFETY: every x86-64 processor has the instruction, and it touches no memory.
+    let cycles = unsafe { std::arch::x86_64::_rdtsc() };
+    if cycles.wrapping_sub(LAST.get().0) > FRESH_CYCLES {
+        LAST.set((cycles, system_now()));
+    }
+    LAST.get().1
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+use system_now as recent_now;
+
 /// The time by `clock`, or by the system if there is none.
-#[inline]
+#[inline(always)]
 pub(crate) fn now(clock: Option<&ManualClock>) -> Micros {
-    clock.map_or_else(system_now, ManualClock::micros)
+    match clock {
+        Some(clock) => clock.micros(),
+        None => recent_now(),
+    }
 }
 
 /// A clock that moves only when told to, for tests. Clones show the same time.

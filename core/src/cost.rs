@@ -30,22 +30,22 @@ impl<const N: usize> From<[(&str, u64); N]> for Cost {
 
 impl Cost {
     /// The units that this cost states for `member`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn stated_for(&self, member: &Member) -> Option<u64> {
         match self {
             Self::Default => None,
             Self::Each(units) => Some(*units),
-            Self::ByPolicy(named) => named.iter().find(|(name, _)| *name == member.label).map(|(_, units)| *units),
+            Self::ByPolicy(named) => named.iter().find(|(name, _)| *name == *member.label).map(|(_, units)| *units),
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn units_for(&self, member: &Member) -> u64 {
         self.stated_for(member).unwrap_or(member.policy.cost)
     }
 
     /// Checks that each number is `least` or more, and that each name is a policy's.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check(&self, what: &str, least: u64, is_policy: impl Fn(&str) -> bool) -> Result<()> {
         match self {
             Self::Default => Ok(()),

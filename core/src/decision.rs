@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use smol_str::SmolStr;
-
 use crate::clock::Micros;
+use crate::label::Label;
 
 /// How a take ended, with go-zero's numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -32,7 +31,7 @@ pub struct Decision {
     pub(crate) delay: Micros,
     pub(crate) degraded: bool,
     pub(crate) shadowed: bool,
-    pub(crate) policy: SmolStr,
+    pub(crate) policy: Label,
 }
 
 impl Decision {

@@ -130,7 +130,7 @@ impl Engine {
     }
 
     #[inline]
-    pub(crate) fn conclude<T>(
+    fn conclude<T>(
         &self,
         steps: &[Step<'_>],
         reply: Result<Outcomes>,
@@ -175,7 +175,7 @@ fn ops<'a>(steps: &'a [Step<'_>]) -> SmallVec<[Op<'a>; 2]> {
 }
 
 /// Counts a take in the metrics. A policy that had room for a take which another refused counts nothing.
-#[inline]
+#[inline(always)]
 pub(crate) fn count(member: &Member, action: &Action, outcome: &Outcome, admitted: bool, source: Source) {
     let Action::Take(take) = action else { return };
     let event = match (outcome.fits, take.shadow) {

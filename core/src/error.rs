@@ -22,38 +22,42 @@ pub enum ErrorKind {
 
 /// An error with a [kind](Error::kind) and a message that names the cause and holds no secret.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("{message}")]
-pub struct Error {
+#[error("{}", .0.message)]
+pub struct Error(Arc<Details>);
+
+/// Behind one pointer, so that a `Result` costs the hot path nothing.
+#[derive(Debug)]
+struct Details {
     kind: ErrorKind,
-    message: Arc<str>,
+    message: String,
 }
 
 impl Error {
     /// An error of the given kind.
-    pub fn new(kind: ErrorKind, message: impl Into<Arc<str>>) -> Self {
-        Self { kind, message: message.into() }
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self(Arc::new(Details { kind, message: message.into() }))
     }
 
     /// An error of kind [`ErrorKind::Config`].
-    pub fn config(message: impl Into<Arc<str>>) -> Self {
+    pub fn config(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Config, message)
     }
 
-    pub(crate) fn store(message: impl Into<Arc<str>>) -> Self {
+    pub(crate) fn store(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Store, message)
     }
 
     /// What went wrong.
     pub fn kind(&self) -> ErrorKind {
-        self.kind
+        self.0.kind
     }
 
     pub(crate) fn is_store_failure(&self) -> bool {
-        matches!(self.kind, ErrorKind::Store | ErrorKind::UnknownCode)
+        matches!(self.kind(), ErrorKind::Store | ErrorKind::UnknownCode)
     }
 
     /// The same error, with the place where it arose put first.
     pub(crate) fn at(self, place: impl std::fmt::Display) -> Self {
-        Self::new(self.kind, format!("{place}: {}", self.message))
+        Self::new(self.kind(), format!("{place}: {self}"))
     }
 }

@@ -10,6 +10,7 @@ use tracing::{Event, Level, Metadata, Subscriber, span};
 
 #[cfg(feature = "redis")]
 pub use crate::call::{Pending, Reply};
+use crate::clock::{Micros, SECOND};
 pub use crate::pacing::{Pacer, Turn};
 pub use crate::policy::rate::{parse_duration, parse_seconds};
 use crate::process::PerProcess;
@@ -17,7 +18,14 @@ pub use crate::range::{burst, seconds, timeout, whole};
 #[cfg(feature = "redis")]
 pub use crate::store::redis::Ticket;
 pub use crate::store::workers::set_server_finder;
-use crate::{PeriodLimit, Result};
+use crate::{Decision, PeriodLimit, Result};
+
+/// A decision's `retry_after`, `reset_after` and `delay`, in seconds.
+#[inline]
+pub fn times(decision: &Decision) -> [f64; 3] {
+    let seconds = |micros: Micros| micros as f64 / SECOND as f64;
+    [decision.retry_after.map_or(f64::INFINITY, seconds), seconds(decision.reset_after), seconds(decision.delay)]
+}
 
 /// Applies the `align` and `timezone` options of a language that has no builders for them.
 pub fn aligned(limit: PeriodLimit, align: bool, timezone: Option<&str>) -> Result<PeriodLimit> {

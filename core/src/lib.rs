@@ -32,6 +32,7 @@ mod error;
 #[doc(hidden)]
 pub mod host;
 mod http;
+mod label;
 mod limiter;
 mod metrics;
 mod pacing;

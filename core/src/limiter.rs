@@ -9,7 +9,7 @@ use crate::engine::{self, Answer, Engine, Step, Steps};
 use crate::policy::{Draft, Member, Owner, Stack};
 use crate::reading::{self, Source};
 use crate::store::{Op, Reach};
-use crate::text::bounded_key;
+use crate::text::{LONGEST_PLAIN_KEY, bounded_key};
 use crate::{Call, Context, Cost, Decision, IntoPolicies, OnStoreError, Reservation, Result, Store, range, switch};
 
 /// Something to do to a key, for [`Limiter::run`].
@@ -98,7 +98,11 @@ impl Limiter {
     /// Takes `cost` from `key` if it fits. A refused take charges nothing.
     #[inline]
     pub fn take(&self, key: &str, cost: impl Into<Cost>) -> Result<Decision> {
-        self.begin_take(key, &cost.into()).wait()
+        let cost = cost.into();
+        match self.take_here(key, &cost) {
+            Some(decision) => Ok(decision),
+            None => self.begin_any_take(key, &cost).wait(),
+        }
     }
 
     /// As [`take`](Self::take), but fails when `context` ends.
@@ -159,25 +163,36 @@ impl Limiter {
 
     /// [`take`](Self::take) as a [`Call`]. One policy in local memory goes the shortest way.
     #[doc(hidden)]
-    #[inline]
+    #[inline(always)]
     pub fn begin_take(&self, key: &str, cost: &Cost) -> Call<Decision> {
-        let checked = self.check(cost);
-        if let ([member], Ok(()), Reach::Local(Ok(local))) = (&*self.stack, &checked, self.engine.store.reach())
-            && switch::is_enabled()
-        {
-            let op =
-                Op { counter: &member.counter, key: &bounded_key(key), action: member.taking(cost.units_for(member)) };
-            return Call::ready(match local.apply_one(&op) {
-                Ok(outcome) => {
-                    engine::count(member, &op.action, &outcome, true, Source::Store);
-                    Ok(reading::decision(member, &op.action, &outcome, Source::Store))
-                }
-                Err(error) => {
-                    self.engine.conclude(&self.steps(op.key, |_| op.action), Err(error), |answer| answer.decision())
-                }
-            });
+        match self.take_here(key, cost) {
+            Some(decision) => Call::ready(Ok(decision)),
+            None => self.begin_any_take(key, cost),
         }
-        self.begin(key, checked, |member| member.taking(cost.units_for(member)), |answer| answer.decision())
+    }
+
+    /// `None` if the take is not that simple, or failed; nothing has been charged then. All that this
+    /// calls is inlined, since passing its small structs through memory took as long as the rest.
+    #[inline(always)]
+    fn take_here(&self, key: &str, cost: &Cost) -> Option<Decision> {
+        let ([member], Reach::Local(Ok(local))) = (&*self.stack, self.engine.store.reach()) else { return None };
+        let units = match *cost {
+            Cost::Default => member.policy.cost,
+            Cost::Each(units @ 1..=range::MAX_UNITS) => units,
+            _ => return None,
+        };
+        if key.len() > LONGEST_PLAIN_KEY || !switch::is_enabled() {
+            return None;
+        }
+        let action = member.taking(units);
+        let outcome = local.apply_one(&Op { counter: &member.counter, key, action }).ok()?;
+        engine::count(member, &action, &outcome, true, Source::Store);
+        Some(reading::decision(member, &action, &outcome, Source::Store))
+    }
+
+    #[inline(never)]
+    fn begin_any_take(&self, key: &str, cost: &Cost) -> Call<Decision> {
+        self.begin(key, self.check(cost), |member| member.taking(cost.units_for(member)), |answer| answer.decision())
     }
 
     #[inline(never)]
@@ -207,7 +222,7 @@ impl Limiter {
     }
 
     fn has_policy(&self, name: &str) -> bool {
-        self.stack.iter().any(|member| member.label == name)
+        self.stack.iter().any(|member| *member.label == *name)
     }
 }
 

@@ -50,8 +50,17 @@ impl<T> PerProcess<T> {
         Self(OnceBox::new())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn get_or_init(&self, make: impl Fn() -> T) -> &T {
+        let own = self.0.get().filter(|made| made.generation == GENERATION.load(Relaxed));
+        match own.and_then(|made| made.value.as_ref()) {
+            Some(value) => value,
+            None => self.find_or_make(make),
+        }
+    }
+
+    #[inline(never)]
+    fn find_or_make(&self, make: impl Fn() -> T) -> &T {
         let generation = GENERATION.load(Relaxed);
         let mut cell = self;
         loop {

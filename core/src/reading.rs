@@ -29,7 +29,7 @@ impl Source {
 }
 
 /// The decision of one policy alone. After anything but a take, it says whether a take would fit.
-#[inline]
+#[inline(always)]
 pub(crate) fn decision(member: &Member, action: &Action, outcome: &Outcome, source: Source) -> Decision {
     let quota = &member.counter.quota;
     let remaining = outcome.remaining(quota);

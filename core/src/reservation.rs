@@ -44,7 +44,7 @@ impl Reservation {
     /// settling a refused take, does nothing.
     pub fn settle(&self, actual: impl Into<Cost>) -> Call<()> {
         let actual = actual.into();
-        match actual.check("actual", 0, |name| self.members().any(|member| member.label == name)) {
+        match actual.check("actual", 0, |name| self.members().any(|member| *member.label == *name)) {
             Ok(()) => self.settle_with(|member| actual.stated_for(member)),
             Err(error) => Call::ready(Err(error)),
         }

@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 
 use crate::{Error, Result};
 
-const LONGEST_PLAIN_KEY: usize = 512;
+pub(crate) const LONGEST_PLAIN_KEY: usize = 512;
 const LONGEST_QUOTE: usize = 80;
 
 /// The first 128 bits of the SHA-256 of `value`.

@@ -51,7 +51,9 @@ def pythons():
     return {f"3.{minor}": found[minor] for minor in {min(found), max(found)}}
 
 
-@pytest.mark.parametrize(("source", "python"), [*(("wheel", version) for version in pythons()), ("sdist", None), ("git", None)])
+@pytest.mark.parametrize(
+    ("source", "python"), [*(("wheel", version) for version in pythons()), ("sdist", None), ("git", None)]
+)
 def test_pip(source, python, tmp_path):
     run([pythons().get(python, sys.executable), "-m", "venv", tmp_path / "venv"])
     programs = tmp_path / "venv" / "bin"
@@ -64,7 +66,9 @@ def test_pip(source, python, tmp_path):
     slowly([programs / "pip", "install", "flask", "gunicorn", "mypy", "prometheus-client"], tmp_path)
     (tmp_path / "app.py").write_text(snippet("README.md", "ratewell.flask"))
     assert_refuses_the_fourth([programs / "python", *gunicorn("app:app", "--workers", "2")[1:]], tmp_path)
-    (tmp_path / "typed.py").write_text("import ratewell\nleft: str = ratewell.Limiter('1/hour').take('key').remaining\n")
+    (tmp_path / "typed.py").write_text(
+        "import ratewell\nleft: str = ratewell.Limiter('1/hour').take('key').remaining\n"
+    )
     assert 'has type "int"' in run([programs / "mypy", "--strict", "typed.py"], cwd=tmp_path, status=1).stdout
     metrics = "import ratewell.prometheus as p; print(len(list(p.RatewellCollector().collect())))"
     assert run([programs / "python", "-c", metrics], cwd=tmp_path).stdout == "5\n"
@@ -99,7 +103,9 @@ def test_npm(source, tmp_path):
     assert run(["node", "-e", common_js], cwd=tmp_path).stdout == "4"
 
     slowly(["npm", "install", "express", "@types/express"], tmp_path)
-    (tmp_path / "app.mjs").write_text(snippet("README.md", "ratewell/express").replace("3000", "process.env.PORT, '127.0.0.1'"))
+    (tmp_path / "app.mjs").write_text(
+        snippet("README.md", "ratewell/express").replace("3000", "process.env.PORT, '127.0.0.1'")
+    )
     assert_refuses_the_fourth(["node", "app.mjs"], tmp_path)
     for name in ["typed.mts", "typed.cts"]:
         (tmp_path / name).write_text(TYPESCRIPT)

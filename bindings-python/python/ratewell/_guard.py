@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Any, TypeAlias, TypedDict, TypeVar, cast
 
 from . import _native
@@ -119,6 +119,9 @@ def check_callbacks(callbacks: Mapping[str, Any]) -> None:
             raise ConfigError(f"{name} must be a function of the request, not {type(callback).__name__}")
 
 
-def limit_headers(verdict: Verdict) -> list[tuple[str, str]]:
-    """A verdict's headers, for a response whose body is the app's."""
-    return verdict.headers if verdict else [header for header in verdict.headers if header[0].lower() != "content-type"]
+def missing_headers(state: RateLimitState, present: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
+    """The limit's headers that a response lacks. Its body is the app's, and so is its content type."""
+    if state._shown is None:
+        return []
+    taken = {"content-type", *[name.lower() for name, _ in present]}
+    return [header for header in state._shown.headers if header[0].lower() not in taken]

@@ -12,7 +12,7 @@ from django.conf import settings
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 
 from ._errors import ConfigError
-from ._guard import Guard, limit_headers
+from ._guard import Guard, missing_headers
 from ._native import Verdict
 from ._state import STATE_KEY, RateLimitState
 from ._waiting import finish
@@ -87,7 +87,6 @@ def _refuse(_: HttpRequest, verdict: Verdict) -> HttpResponse:
 
 
 def _with_headers(response: HttpResponseBase, state: RateLimitState) -> HttpResponseBase:
-    if state._shown is not None:
-        for name, value in limit_headers(state._shown):
-            response.setdefault(name, value)
+    for name, value in missing_headers(state, response.items()):
+        response[name] = value
     return response

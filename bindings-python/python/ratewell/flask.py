@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 import flask
 
 from ._extension import EndpointLimit, Extension
-from ._guard import Callbacks, Guard, limit_headers
+from ._guard import Callbacks, Guard, missing_headers
 from ._state import STATE_KEY, RateLimitState
 from ._types import Limit
 
@@ -96,10 +96,10 @@ class RateLimit(Extension[flask.Flask]):
 
         def after_request(response: flask.Response) -> flask.Response:
             state = current_request().environ.get(STATE_KEY)
-            if state is not None and state._shown is not None:
+            if state is not None:
                 state._settle(response.status_code)
-                for name, value in limit_headers(state._shown):
-                    response.headers.setdefault(name, value)
+                for name, value in missing_headers(state, response.headers):
+                    response.headers.add(name, value)
             return response
 
         app.before_request(before_request)

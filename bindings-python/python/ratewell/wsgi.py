@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from http import HTTPStatus
 from typing import TYPE_CHECKING, Any
 
-from ._guard import Guard, Options, Rules, call_plainly, limit_headers
+from ._guard import Guard, Options, Rules, call_plainly, missing_headers
 from ._server import calling_site
 from ._state import STATE_KEY, RateLimitState
 
@@ -34,10 +34,7 @@ class RateLimitMiddleware:
 
         def start(status: str, headers: list[tuple[str, str]], *error: Any) -> Callable[[bytes], object]:
             state._settle(int(status[:3]))
-            if state._shown is not None:
-                present = {name.lower() for name, _ in headers}
-                headers = headers + [ours for ours in limit_headers(state._shown) if ours[0].lower() not in present]
-            return start_response(status, headers, *error)
+            return start_response(status, headers + missing_headers(state, headers), *error)
 
         if refusal is None:
             return self.app(environ, start)

@@ -6,12 +6,12 @@
 use super::{Quota, State, div_ceil, product};
 use crate::clock::Micros;
 
-#[inline]
+#[inline(always)]
 fn parts(state: &State, quota: &Quota) -> u128 {
     product(state.used, quota.window) + u128::from(state.extra)
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn drain(state: &mut State, quota: &Quota, elapsed: Micros) {
     let drained = product(elapsed, quota.limit);
     if drained <= u128::from(state.extra) {
@@ -26,7 +26,7 @@ pub(super) fn drain(state: &mut State, quota: &Quota, elapsed: Micros) {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn time_to_fall_to(state: &State, quota: &Quota, units: u64) -> Micros {
     div_ceil(parts(state, quota).saturating_sub(product(units, quota.window)), quota.limit)
 }

@@ -3,7 +3,7 @@
 use super::{Quota, State};
 use crate::clock::Micros;
 
-#[inline]
+#[inline(always)]
 pub(super) fn pass(state: &mut State, elapsed: Micros) {
     state.extra = state.extra.saturating_sub(elapsed);
     if state.extra == 0 {
@@ -11,7 +11,7 @@ pub(super) fn pass(state: &mut State, elapsed: Micros) {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn open(state: &mut State, quota: &Quota) {
     if state.extra == 0 {
         state.extra = match &quota.alignment {
@@ -21,6 +21,7 @@ pub(super) fn open(state: &mut State, quota: &Quota) {
     }
 }
 
+#[inline(always)]
 pub(super) fn time_to_fall_to(state: &State, units: u64) -> Micros {
     if state.used > units { state.extra } else { 0 }
 }

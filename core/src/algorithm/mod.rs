@@ -60,7 +60,7 @@ pub(crate) struct Take {
 }
 
 impl Take {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn of(cost: u64) -> Self {
         Self { cost, max_delay: None, block_for: 0, shadow: false }
     }
@@ -82,7 +82,7 @@ impl Outcome {
     }
 
     /// The first half of an action: brings `stored` up to `now`, and sees whether a take fits.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn judge(stored: State, quota: &Quota, action: &Action, now: Micros) -> Self {
         let state = stored.advanced(quota, now);
         let fits = match action {
@@ -93,13 +93,13 @@ impl Outcome {
     }
 
     /// Whether this outcome stops every take that came with it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn vetoes(&self, action: &Action) -> bool {
         !self.fits && matches!(action, Action::Take(take) if !take.shadow)
     }
 
     /// The second half, once it is known whether anything vetoed. True if the state must be stored.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn commit(&mut self, quota: &Quota, action: &Action, admitted: bool) -> bool {
         let state = &mut self.state;
         match *action {
@@ -118,18 +118,19 @@ impl Outcome {
         true
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn remaining(&self, quota: &Quota) -> u64 {
         if self.state.blocked { 0 } else { quota.capacity.saturating_sub(self.state.load(quota)) }
     }
 
     /// The time until the key is as new.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn reset_after(&self, quota: &Quota) -> Micros {
         self.state.lifetime(quota).saturating_add(self.head_start())
     }
 
     /// The time until a refused take fits, if it ever will.
+    #[inline(always)]
     pub(crate) fn retry_after(&self, quota: &Quota, take: &Take) -> Option<Micros> {
         let room = quota.capacity.checked_sub(take.cost)?;
         let for_room = match quota.algorithm {
@@ -142,7 +143,7 @@ impl Outcome {
     }
 
     /// The time until what was in a leaky bucket before an admitted take has drained.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn delay(&self, quota: &Quota, take: &Take) -> Micros {
         if quota.algorithm != Algorithm::LeakyBucket {
             return 0;
@@ -162,20 +163,20 @@ impl Outcome {
     }
 
     /// How far the state is ahead of the clock: it is blocked, or the clock has stepped back.
-    #[inline]
+    #[inline(always)]
     fn head_start(&self) -> Micros {
         self.state.at - self.now
     }
 }
 
 impl State {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn is_new(&self) -> bool {
         self.used == 0 && self.extra == 0 && !self.blocked
     }
 
     /// The state at `now`. It never moves back, so a clock that does mints nothing.
-    #[inline]
+    #[inline(always)]
     fn advanced(mut self, quota: &Quota, now: Micros) -> Self {
         if self.is_new() {
             self.at = now;
@@ -193,7 +194,7 @@ impl State {
     }
 
     /// The units in use, rounded up.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn load(&self, quota: &Quota) -> u64 {
         match quota.algorithm {
             Algorithm::TokenBucket | Algorithm::LeakyBucket => self.used + u64::from(self.extra > 0),
@@ -203,7 +204,7 @@ impl State {
     }
 
     /// The time from `at` until nothing is in use.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn lifetime(&self, quota: &Quota) -> Micros {
         match quota.algorithm {
             Algorithm::TokenBucket | Algorithm::LeakyBucket => bucket::time_to_fall_to(self, quota, 0),
@@ -212,14 +213,14 @@ impl State {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn fits(&self, quota: &Quota, take: &Take) -> bool {
         !self.blocked
             && self.load(quota) + take.cost <= quota.capacity
             && take.max_delay.is_none_or(|longest| self.lifetime(quota) <= longest)
     }
 
-    #[inline]
+    #[inline(always)]
     fn charge(&mut self, quota: &Quota, units: u64) {
         if matches!(quota.algorithm, Algorithm::FixedWindow | Algorithm::Period) {
             fixed::open(self, quota);
@@ -236,6 +237,7 @@ impl State {
     }
 
     /// Nothing is admitted during a block, so the state at its end is known already.
+    #[inline(always)]
     fn block(&mut self, quota: &Quota, until: Micros) {
         if self.blocked && until <= self.at {
             return;
@@ -245,7 +247,7 @@ impl State {
 }
 
 /// `dividend / divisor` rounded up, saturating. 128-bit division is slow, and rarely needed.
-#[inline]
+#[inline(always)]
 fn div_ceil(dividend: u128, divisor: u64) -> u64 {
     match u64::try_from(dividend) {
         Ok(small) => small.div_ceil(divisor),
@@ -253,7 +255,7 @@ fn div_ceil(dividend: u128, divisor: u64) -> u64 {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn product(a: u64, b: u64) -> u128 {
     u128::from(a) * u128::from(b)
 }

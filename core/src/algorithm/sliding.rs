@@ -4,10 +4,12 @@
 use super::{Quota, State, div_ceil, product};
 use crate::clock::Micros;
 
+#[inline(always)]
 pub(super) fn time_left(state: &State, quota: &Quota) -> Micros {
     quota.window - state.at % quota.window
 }
 
+#[inline(always)]
 pub(super) fn pass(state: &mut State, quota: &Quota, elapsed: Micros) {
     if let Some(beyond) = elapsed.checked_sub(time_left(state, quota)) {
         state.extra = if beyond < quota.window { state.used } else { 0 };
@@ -15,10 +17,12 @@ pub(super) fn pass(state: &mut State, quota: &Quota, elapsed: Micros) {
     }
 }
 
+#[inline(always)]
 pub(super) fn load(state: &State, quota: &Quota) -> u64 {
     state.used + div_ceil(product(state.extra, time_left(state, quota)), quota.window)
 }
 
+#[inline(always)]
 pub(super) fn time_to_fall_to(state: &State, quota: &Quota, units: u64) -> Micros {
     // The time left in a window when a counter of `count` has come to weigh only `weight`.
     let left_when = |count: u64, weight: u64| (product(weight, quota.window) / u128::from(count)) as Micros;

@@ -110,7 +110,7 @@ impl Rules {
         }
         command.check(|_| false)?;
         let is_wanted = |member: &&Arc<Member>| {
-            policy.is_none_or(|name| member.label == name || member.label.starts_with(&format!("{name} (")))
+            policy.is_none_or(|name| *member.label == *name || member.label.starts_with(&format!("{name} (")))
         };
         let members: Vec<_> = self.members().filter(is_wanted).collect();
         if let (Some(name), true) = (policy, members.is_empty()) {

@@ -134,7 +134,7 @@ impl Rules {
         let global = overrides.plan.map_or(&self.global, |plan| &plan.0);
         overrides
             .cost
-            .check("cost", 1, |name| global.iter().chain(self.members()).any(|member| member.label == name))?;
+            .check("cost", 1, |name| global.iter().chain(self.members()).any(|member| *member.label == *name))?;
         let address = LazyCell::new(|| self.client_ip.resolve(request).address);
         let mut steps = Steps::new();
         for (_, member) in self.matches(request, global, drop) {

@@ -126,8 +126,8 @@ impl Tally {
         Self(PerProcess::new())
     }
 
-    #[inline]
-    pub(crate) fn count(&self, label: &str, event: Event) {
+    #[inline(always)]
+    pub(crate) fn count(&self, label: &crate::label::Label, event: Event) {
         self.0.get_or_init(|| registry().row_for(label)).cell(stripe(), event).fetch_add(1, Relaxed);
     }
 }

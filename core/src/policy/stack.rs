@@ -5,10 +5,10 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
-use smol_str::SmolStr;
 
 use super::rate::{format_duration, parse_rates};
 use crate::algorithm::{Action, Take};
+use crate::label::Label;
 use crate::metrics::Tally;
 use crate::store::Counter;
 use crate::text::{bounded_key, quote};
@@ -58,14 +58,14 @@ pub(crate) struct Member {
     pub policy: Policy,
     pub counter: Counter,
     /// What decisions, costs and metrics call it.
-    pub label: SmolStr,
+    pub label: Label,
     pub tally: Tally,
 }
 
 impl Member {
     pub(crate) fn new(policy: Policy, counter_id: String, label: &str) -> Arc<Self> {
         let counter = Counter::new(counter_id, policy.quota.clone());
-        Arc::new(Self { policy, counter, label: label.into(), tally: Tally::new() })
+        Arc::new(Self { policy, counter, label: Label::new(label), tally: Tally::new() })
     }
 
     #[inline]

@@ -50,13 +50,18 @@ impl MemoryStore {
         Self(Arc::new(Memory { table: OnceBox::new(), layout, clock }))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn local(&self) -> Result<Local<'_>> {
-        let table = self.0.table.get_or_try_init(|| Table::private(self.0.layout).map(Box::new))?;
+        let table = self.0.table.get().map_or_else(|| self.map_table(), Ok)?;
         Ok(Local { table, scope: 0, clock: self.clock() })
     }
 
-    #[inline]
+    #[cold]
+    fn map_table(&self) -> Result<&Table> {
+        self.0.table.get_or_try_init(|| Table::private(self.0.layout).map(Box::new))
+    }
+
+    #[inline(always)]
     pub(crate) fn clock(&self) -> Option<&ManualClock> {
         self.0.clock.as_ref()
     }

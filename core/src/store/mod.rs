@@ -69,7 +69,7 @@ pub(crate) struct Local<'a> {
 }
 
 impl Local<'_> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn apply_one(self, op: &Op<'_>) -> Result<Outcome> {
         self.table.apply_one(self.scope, op, self.clock)
     }
@@ -104,7 +104,7 @@ impl Store {
         !matches!(self.0, Kind::Memory(_) | Kind::Shared(_) | Kind::Workers(_))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn reach(&self) -> Reach<'_> {
         match &self.0 {
             Kind::Memory(store) => Reach::Local(store.local()),

@@ -25,7 +25,7 @@ pub(crate) fn open_for_server<T>(purpose: &str, open: impl FnOnce(&str) -> Resul
     }))
 }
 
-#[inline]
+#[inline(always)]
 fn server_table() -> Option<&'static Table> {
     static TABLE: PerProcess<Option<Table>> = PerProcess::new();
     let open = || {
@@ -45,7 +45,7 @@ pub(crate) struct WorkerStore {
 }
 
 impl WorkerStore {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn local(&self) -> Result<Local<'_>> {
         match server_table() {
             Some(table) => Ok(Local { table, scope: self.scope, clock: None }),

@@ -33,30 +33,36 @@ func main() {
 	}
 	store := redis.MustNewRedis(redis.RedisConf{Host: *address, Type: redis.NodeType})
 	limiter := limit.NewPeriodLimit(*period, *quota, store, *prefix, options...)
-	take := func(key int64) int {
-		status, err := limiter.Take(strconv.FormatInt(key, 10))
-		if err != nil {
-			log.Fatal(err)
-		}
-		return status
-	}
 
 	if *seconds == 0 {
 		for range *takes {
-			fmt.Println(take(0))
+			status, err := limiter.Take("0")
+			if err != nil {
+				log.Fatal(err)
+			}
+			fmt.Println(status)
 		}
 		return
 	}
-	var count atomic.Int64
+	// The first run opens the connections, which can trip go-zero's breaker for a moment.
+	rate(limiter, *callers, 0.5)
+	fmt.Println(rate(limiter, *callers, *seconds))
+}
+
+// rate counts only the takes that Redis answered.
+func rate(limiter *limit.PeriodLimit, callers int, seconds float64) float64 {
+	var answered atomic.Int64
 	var group sync.WaitGroup
 	start := time.Now()
-	for range *callers {
+	for caller := range callers {
 		group.Go(func() {
-			for time.Since(start).Seconds() < *seconds {
-				take(count.Add(1) % 10_000)
+			for key := caller; time.Since(start).Seconds() < seconds; key += callers {
+				if _, err := limiter.Take(strconv.Itoa(key % 10_000)); err == nil {
+					answered.Add(1)
+				}
 			}
 		})
 	}
 	group.Wait()
-	fmt.Println(float64(count.Load()) / time.Since(start).Seconds())
+	return float64(answered.Load()) / time.Since(start).Seconds()
 }

@@ -42,17 +42,17 @@ impl Table {
         Ok(Self { region, layout, secret })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn apply_one(&self, scope: u128, op: &Op<'_>, clock: Option<&ManualClock>) -> Result<Outcome> {
         let (shard, fingerprint) = self.locate(scope, op);
         let mut locked = self.region.lock(shard)?;
         // Read under the lock, so that a key never sees time go back.
         let now = clock::now(clock);
-        let mut shard = locked.shard();
+        let shard = locked.shard();
         let found = shard.find(fingerprint);
         let stored = found.map_or_else(State::default, |index| shard.slot(index).state(now));
         let mut outcome = Outcome::judge(stored, &op.counter.quota, &op.action, now);
-        let evicted = commit(&mut shard, found, fingerprint, op, &mut outcome, true)?;
+        let evicted = commit(&mut locked, found, fingerprint, op, &mut outcome, true)?;
         drop(locked);
         count(evicted);
         Ok(outcome)
@@ -78,17 +78,17 @@ impl Table {
         let admitted = !ops.iter().zip(&outcomes).any(|(op, outcome)| outcome.vetoes(&op.action));
         let mut evicted = 0;
         for ((op, &(shard, fingerprint)), outcome) in ops.iter().zip(&places).zip(&mut outcomes) {
-            let mut shard = locks[lock_of(shard)].shard();
+            let locked = &mut locks[lock_of(shard)];
             // Looked up afresh: an earlier op of this stack may have taken the slot.
-            let found = shard.find(fingerprint);
-            evicted += commit(&mut shard, found, fingerprint, op, outcome, admitted)?;
+            let found = locked.shard().find(fingerprint);
+            evicted += commit(locked, found, fingerprint, op, outcome, admitted)?;
         }
         drop(locks);
         count(evicted);
         Ok(outcomes)
     }
 
-    #[inline]
+    #[inline(always)]
     fn locate(&self, scope: u128, op: &Op<'_>) -> (usize, Fingerprint) {
         let key = self.secret ^ scope ^ op.counter.digest;
         let hash = SipHasher13::new_with_keys(key as u64, (key >> 64) as u64).hash(op.key.as_bytes());
@@ -99,7 +99,7 @@ impl Table {
 /// Completes `op` and stores what it changed. Returns how many live keys that evicted.
 #[inline(always)]
 fn commit(
-    shard: &mut shard::Shard<'_>,
+    locked: &mut Locked<'_>,
     found: Option<usize>,
     fingerprint: Fingerprint,
     op: &Op<'_>,
@@ -109,17 +109,17 @@ fn commit(
     let quota = &op.counter.quota;
     let changed = outcome.commit(quota, &op.action, admitted);
     match found {
-        Some(index) if changed => shard.update(index, Slot::new(fingerprint, outcome, quota)),
-        Some(index) if !outcome.fits => shard.mark_refused(index),
+        Some(index) if changed => locked.shard().update(index, Slot::new(fingerprint, outcome, quota)),
+        Some(index) if !outcome.fits => locked.shard().mark_refused(index),
         None if changed && !outcome.state.is_new() => {
-            return shard.insert(Slot::new(fingerprint, outcome, quota), outcome.now).map(u64::from);
+            return locked.shard().insert(Slot::new(fingerprint, outcome, quota), outcome.now).map(u64::from);
         }
         _ => {}
     }
     Ok(0)
 }
 
-#[inline]
+#[inline(always)]
 fn count(evicted: u64) {
     if evicted > 0 {
         metrics::registry().count_evictions(evicted);
@@ -127,7 +127,7 @@ fn count(evicted: u64) {
 }
 
 /// Maps a uniform `hash` onto `0..len`, without dividing.
-#[inline]
+#[inline(always)]
 fn scale(hash: u32, len: usize) -> usize {
     ((u64::from(hash) * len as u64) >> 32) as usize
 }

@@ -62,7 +62,7 @@ impl Region {
         Ok((Self { memory: Memory::Shared(segment), layout }, secret))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn lock(&self, shard: usize) -> Result<Locked<'_>> {
         let start = shard * self.layout.stride;
         match &self.memory {
@@ -70,24 +70,22 @@ impl Region {
                 let guard = locks[shard].0.lock().unwrap_or_else(PoisonError::into_inner);
                 Ok(Locked { region: self, start, _guard: Guard::Private(guard) })
             }
-            Memory::Shared(segment) => self.lock_shared(segment, start),
+            Memory::Shared(segment) => {
+                assert!(shard < self.layout.shards);
+                // SAFETY: whoever made the segment put a lock at the start of each shard.
+                let (held, holder_died) = unsafe { segment.lock(start) }?;
+                let mut locked = Locked { region: self, start, _guard: Guard::Shared(held) };
+                if holder_died {
+                    locked.shard().recover();
+                }
+                Ok(locked)
+            }
         }
-    }
-
-    fn lock_shared<'a>(&'a self, segment: &'a Segment, start: usize) -> Result<Locked<'a>> {
-        assert!(start < self.layout.bytes());
-        // SAFETY: whoever made the segment put a lock at the start of each shard.
-        let (held, holder_died) = unsafe { segment.lock(start) }?;
-        let mut locked = Locked { region: self, start, _guard: Guard::Shared(held) };
-        if holder_died {
-            locked.shard().recover();
-        }
-        Ok(locked)
     }
 }
 
 impl Locked<'_> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn shard(&mut self) -> Shard<'_> {
         let Region { memory, layout } = self.region;
         let offset = self.start + LOCK_BYTES;

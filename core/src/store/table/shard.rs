@@ -12,7 +12,7 @@ use super::segment::Backing;
 use super::slot::{Fingerprint, REFUSED, Slot};
 use super::{Layout, scale};
 use crate::Result;
-use crate::clock::Micros;
+use crate::clock::{Micros, SECOND};
 
 /// Slots are summed up in blocks of this many, so that a search can pass over most of them.
 pub(super) const BLOCK: usize = 64;
@@ -43,7 +43,7 @@ pub(super) struct Shard<'a> {
 }
 
 impl<'a> Shard<'a> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn view(bytes: &'a mut [u8], layout: &'a Layout, backing: Option<Backing<'a>>) -> Self {
         let (front, slots) = bytes.split_at_mut(layout.slots_at);
         let (front, heads) = front.split_at_mut(layout.heads_at);
@@ -58,7 +58,7 @@ impl<'a> Shard<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn find(&self, fingerprint: Fingerprint) -> Option<usize> {
         if self.header.chains == 0 {
             return None;
@@ -73,12 +73,12 @@ impl<'a> Shard<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn slot(&self, index: usize) -> &Slot {
         &self.slots[index]
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn update(&mut self, index: usize, slot: Slot) {
         let old = self.slots[index];
         self.write(index, Slot { next: old.next, ..slot });
@@ -87,6 +87,7 @@ impl<'a> Shard<'a> {
         }
     }
 
+    #[inline(always)]
     pub(super) fn mark_refused(&mut self, index: usize) {
         self.slots[index].rank = self.slots[index].rank.max(REFUSED);
     }
@@ -95,7 +96,8 @@ impl<'a> Shard<'a> {
     /// deserving. True in that last case.
     pub(super) fn insert(&mut self, slot: Slot, now: Micros) -> Result<bool> {
         let len = self.len();
-        let expired = self.find_expired(now);
+        // While there is room, a key that has only just expired keeps its slot, as it is likely to be back.
+        let expired = self.find_expired(if len < self.layout.capacity { now.saturating_sub(SECOND) } else { now });
         if expired.is_none() && len < self.layout.capacity {
             self.grow()?;
             self.write(len, slot);
@@ -132,7 +134,7 @@ impl<'a> Shard<'a> {
     }
 
     /// A process can be killed between any two instructions, so a shared slot is first written aside.
-    #[inline]
+    #[inline(always)]
     fn write(&mut self, index: usize, slot: Slot) {
         if self.backing.is_none() {
             self.slots[index] = slot;
@@ -211,6 +213,7 @@ impl<'a> Shard<'a> {
         }
     }
 
+    #[inline(always)]
     fn lower_bounds(&mut self, index: usize) {
         let (slot, block) = (self.slots[index], index / BLOCK);
         self.expiries()[block] = self.expiries()[block].min(slot.expiry());
@@ -242,7 +245,7 @@ impl<'a> Shard<'a> {
         (0..self.len()).for_each(|index| self.link(index));
     }
 
-    #[inline]
+    #[inline(always)]
     fn chain_of(&self, fingerprint: Fingerprint) -> usize {
         scale(fingerprint[0], self.header.chains.into())
     }
@@ -261,10 +264,12 @@ impl<'a> Shard<'a> {
         block * BLOCK..self.len().min((block + 1) * BLOCK)
     }
 
+    #[inline(always)]
     fn expiries(&mut self) -> &mut [Micros] {
         cast_slice_mut(&mut self.bounds[..self.layout.blocks * size_of::<Micros>()])
     }
 
+    #[inline(always)]
     fn ranks(&mut self) -> &mut [u16] {
         cast_slice_mut(&mut self.bounds[self.layout.ranks_at - Layout::EXPIRIES_AT..])
     }

@@ -27,7 +27,7 @@ pub(super) struct Slot {
 }
 
 impl Slot {
-    #[inline]
+    #[inline(always)]
     pub(super) fn new(fingerprint: Fingerprint, outcome: &Outcome, quota: &Quota) -> Self {
         let state = outcome.state;
         let rank = match (state.blocked, outcome.fits) {
@@ -41,12 +41,12 @@ impl Slot {
         Self { fingerprint, next: 0, rank, at: state.at, used: state.used, extra: state.extra, lifetime }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn expiry(&self) -> Micros {
         self.at.saturating_add(self.lifetime as i64 as Micros)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn state(&self, now: Micros) -> State {
         if now >= self.expiry() {
             return State::default();
@@ -56,7 +56,7 @@ impl Slot {
 }
 
 /// By way of `i64`, which processors convert in one instruction.
-#[inline]
+#[inline(always)]
 fn approximately(value: u64) -> f32 {
     value.min(i64::MAX as u64) as i64 as f32
 }
