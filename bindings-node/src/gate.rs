@@ -101,6 +101,7 @@ fn with_headers<'a>(request: Request<'a>, flat: &'a [Vec<u8>]) -> Request<'a> {
 
 /// `path_case` is 0 for a router that minds case, 1 for one that does not, and 2 if that depends.
 #[napi(catch_unwind)]
+#[allow(clippy::too_many_arguments, reason = "an object costs far more to read")]
 pub fn check(
     gate: Handle,
     method: String,

@@ -80,7 +80,8 @@ import { type Decision, Limiter, Policy } from 'ratewell'
 import { rateLimit } from 'ratewell/express'
 
 export const decision: Decision = new Limiter(Policy.tokenBucket(1, 1).burst(2)).takeSync('key')
-express().use(rateLimit('1/hour', { key: (req) => req.get('user') }), (req, res) => { res.json(req.rateLimit.decision) })
+const limiter = rateLimit('1/hour', { key: (req) => req.get('user') })
+express().use(limiter, (req, res) => void res.json(req.rateLimit.decision))
 // @ts-expect-error
 Policy.tokenBucket('1', 1)
 """

@@ -1,7 +1,9 @@
 //! The shape of a config file. The JSON Schema is made from these types, comments included.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use regex::{Captures, Regex};
 use serde::Deserialize;
 use serde_saphyr::{Spanned, UserMessageFormatter};
 
@@ -173,8 +175,9 @@ impl Document {
         budget.max_merge_keys = budget.max_aliases;
         // A snippet of the file could show a password.
         let options = serde_saphyr::options! { with_snippet: false, budget: Some(budget) };
+        let text = with_plain_spaces(text);
         let mut track = serde_path_to_error::Track::new();
-        let document = serde_saphyr::with_deserializer_from_str_with_options(text, options, |deserializer| {
+        let document = serde_saphyr::with_deserializer_from_str_with_options(&text, options, |deserializer| {
             Option::<Self>::deserialize(serde_path_to_error::Deserializer::new(deserializer, &mut track))
         });
         document.map(Option::unwrap_or_default).map_err(|error| {
@@ -182,6 +185,16 @@ impl Document {
             Error::config(origin.describe(line, &place_of(&track.path()), problem_of(&error)))
         })
     }
+}
+
+/// Text pasted from a web page has no-break spaces, which YAML takes for letters. In a line's
+/// indentation and after its key, they can only mean spaces.
+fn with_plain_spaces(text: &str) -> Cow<'_, str> {
+    if !text.contains('\u{a0}') {
+        return Cow::Borrowed(text);
+    }
+    let structure = Regex::new(r"(?m)^[-\u{a0} ]*(?:[\w<-]+:[\u{a0} ]*)?").expect("a valid regex");
+    structure.replace_all(text, |found: &Captures<'_>| found[0].replace('\u{a0}', " "))
 }
 
 /// The path without the steps that `Spanned` adds to it.

@@ -24,6 +24,7 @@ fn what_people_type_means_the_same() {
         CLEAN.replace("100", "\"100\"").replace("60", "1m").replace("true", "yes"),
         CLEAN.replace("100", "100.0").replace("60", "'60 seconds'").replace("true", "On"),
         CLEAN.replace("rate_limit", "rate-limit"),
+        CLEAN.replace(' ', "\u{a0}"),
         format!("\u{feff}{}", CLEAN.replace('\n', "\r\n")),
         format!(
             "---\n{CLEAN}  burst:\n  headers:\n  message: ''\ncache:\nratewell: {{}}\nroutes:\n  -\n  - path: /a\n    rate_limit:\n...\n"
