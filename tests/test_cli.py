@@ -61,7 +61,7 @@ def test_an_error_gives_the_line_on_stderr(ratewell, tmp_path):
 
 def test_explain_says_which_rule_and_key_and_why(ratewell, write_config):
     config = write_config(**RULES)
-    assert ratewell("explain", config, "/v1/x", "-H", "X-API-Key: s3cret").stdout.splitlines() == [
+    assert ratewell("explain", config, "https://example.com/v1/x", "-H", "X-API-Key: s3cret").stdout.splitlines() == [
         "rule:   api (the path is under the prefix /v1)",
         "policy: api (token-bucket 5/day)",
         f"key:    {extract_key(REQUEST, 'apikey')} (the X-API-Key header)",
@@ -90,6 +90,16 @@ def test_usage_reset_and_block_work_on_the_apps_counters(ratewell, write_config,
     assert remaining("usage", config, "ip:203.0.113.7") == {"global": 0, "api": 5}
     assert Gate.from_file(config).check(Request("GET", "/", peer="203.0.113.7")).status_code == 429
     assert "no policy named" in ratewell("reset", config, "ip:203.0.113.7", "--policy", "apl", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("key", "cause"),
+    [(["ip:9.9.9.0/24"], "one client's"), (["apikey:s3cret", "--hashed"], "32 hex digits"), (["apikey:"], "no value")],
+)
+def test_a_key_that_would_block_nobody_is_refused(key, cause, write_config, redis, unique):
+    config = write_config(cache={"url": redis.url, "prefix": unique}, **RULES)
+    assert cause in run([*PROGRAMS["cargo"], "block", config, *key, "60"], status=1).stderr
+    assert redis("KEYS", f"{unique}*") == []
 
 
 def test_without_a_reachable_store_it_says_so(ratewell, write_config):

@@ -55,6 +55,30 @@ def test_nothing_is_replayed_after_an_outage(take, start_redis):
     assert limiter.peek("key").remaining >= 999
 
 
+def test_a_redis_that_stays_too_slow_is_one_outage(start_redis, start_proxy, caplog):
+    redis = start_redis()
+    proxy = start_proxy(redis)
+    limiter = Limiter("1000000/hour", RedisStore(proxy.url, timeout=0.1))
+    limiter.take("key")
+    proxy.delay = 0.2
+    eventually(lambda: limiter.take("key").degraded and redis.calls("evalsha") > 6, "some probes")
+    assert (caplog.text.count("is unavailable"), caplog.text.count("has recovered")) == (1, 0)
+    proxy.delay = 0
+    eventually(lambda: not limiter.take("key").degraded, "recovery")
+
+
+def test_a_reset_also_clears_what_an_earlier_outage_counted(start_redis):
+    redis = start_redis()
+    limiter = Limiter("1/hour", RedisStore(redis.url))
+    redis.kill()
+    assert [bool(limiter.take("key")) for _ in range(2)] == [True, False]
+    redis.start()
+    eventually(lambda: not limiter.peek("key").degraded, "recovery")
+    limiter.reset("key")
+    redis.kill()
+    assert limiter.take("key")
+
+
 def test_a_connection_that_was_closed_while_idle_is_no_outage(take, start_redis):
     redis = start_redis()
     limiter = Limiter("1000/hour", RedisStore(redis.url, timeout=5))

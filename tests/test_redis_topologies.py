@@ -151,6 +151,18 @@ def test_one_dead_shard_degrades_only_its_own_keys(fault, start_redis):
     eventually(lambda: not any(limiter.peek(key).degraded for key in on_dead), "recovery")
 
 
+def test_a_dead_shard_does_not_lift_a_stacks_limit_on_a_live_one(start_redis):
+    cluster = Cluster(start_redis)
+    stack = [{"enable": True, "limit": 1, "window": "1d", "key_type": kind} for kind in ["apikey", "ip"]]
+    gate = Gate({"cache": {"url": cluster.url, "timeout": 5}, "rate_limit": stack}, on_store_error="allow")
+    requests = [Request("GET", "/", query=f"api_key={number}", peer="8.8.8.8") for number in range(30)]
+    assert gate.check(requests[0])
+    for master in cluster.masters:
+        if master is not cluster.first_owner("ip:8.8.8.8"):
+            master.kill()
+    assert not any(gate.check(request) for request in requests)
+
+
 def test_a_cluster_failover_is_followed(start_redis):
     cluster = Cluster(start_redis, replicas=True)
     limiter = Limiter("1000/hour", RedisStore(cluster.url))

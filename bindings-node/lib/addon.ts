@@ -67,6 +67,7 @@ interface Addon {
   warnings(gate: Handle): string[]
   reload(gate: Handle): void
   generation(gate: Handle): number
+  enforces(gate: Handle, method: string): boolean
   headerNames(gate: Handle, isOptions: boolean, plan?: NativeLimit): string[]
   check(
     gate: Handle,

@@ -1,10 +1,12 @@
 /** Middleware for Express 4 and 5. */
 
 import cluster from 'node:cluster'
+import { createHash } from 'node:crypto'
+import type { Server } from 'node:net'
 import type { Application, NextFunction, Request, RequestHandler, Response } from 'express'
 import { addon, appName } from './addon'
 import { Gate, type GateOptions, type Incoming, isMapping, PathCase } from './gate'
-import { admit, type Callbacks, gateOf, inherited, peerOf, type Rules, splitOptions } from './guard'
+import { admit, type Callbacks, gateOf, ownLimit, peerOf, type Rules, refuse, splitOptions } from './guard'
 import { type Limit, nativeLimit } from './policy'
 import { native } from './results'
 import type { RateLimitState } from './state'
@@ -34,11 +36,13 @@ export interface RateLimitHandler extends RequestHandler {
 export function rateLimit(rules: Rules, options?: Options): RateLimitHandler {
   const { callbacks, settings } = splitOptions(options, true)
   const gate = gateOf(rules, settings)
-  const limit = (own: Limit | null, ownCallbacks?: ExpressCallbacks) =>
-    middleware(
-      endpointGates(own ?? [], () => gate),
-      { ...inherited(callbacks), ...splitOptions(ownCallbacks, false).callbacks },
+  const limit = (ownRules: Limit | null, ownCallbacks?: ExpressCallbacks) => {
+    const own = ownLimit(callbacks, ownRules, ownCallbacks)
+    return middleware(
+      endpointGates(own.limit, () => gate),
+      own.callbacks,
     )
+  }
   if (isMapping(rules))
     return Object.assign(
       middleware(() => gate, callbacks),
@@ -72,13 +76,23 @@ function endpointGates(limit: Limit, parentFor: (req: Request) => Gate): GateFor
   return (req, route) => {
     let gate = gates.get(route)
     if (!gate) {
-      // A route's path lacks its router's, and `baseUrl` is the client's to spell, hence the ordinal.
-      const place = route ? `${Object.keys(route.methods).join().toUpperCase()} ${route.path}` : 'mounted'
+      const place = route ? routeName(route, req) : 'mounted'
       gate = parentFor(req).forEndpoint(ordinal === 1 ? place : `${place} #${ordinal}`, limit)
       gates.set(route, gate)
     }
     return gate
   }
+}
+
+/** A route's path lacks its router's, and `baseUrl` is the client's to spell. So in a router, its handler tells it apart. */
+function routeName({ methods, path, stack }: Route, req: Request): string {
+  const name = `${Object.keys(methods).join().toUpperCase()} ${path}`
+  return req.baseUrl
+    ? `${name} ${createHash('sha256')
+        .update(String(stack.at(-1)?.handle))
+        .digest('hex')
+        .slice(0, 8)}`
+    : name
 }
 
 type App = Application & { parent?: App }
@@ -101,11 +115,7 @@ function middleware(gateFor: GateFor, callbacks: ExpressCallbacks): RequestHandl
     if (res.headersSent) return
     res.statusCode = refusal.statusCode
     if (!callbacks.onRefusal) return res.end(refusal.body)
-    res.removeHeader('Content-Type')
-    const { onRefusal } = callbacks
-    Promise.resolve()
-      .then(() => onRefusal(req, res, refusal))
-      .catch((error) => fail(next, error))
+    refuse(callbacks.onRefusal, req, res, res, refusal).catch((error) => fail(next, error))
   }
   return function ratewell(req, res, next) {
     // `req.route` stays set after a route has passed the request on.
@@ -129,17 +139,28 @@ function fail(next: NextFunction, error: unknown): void {
   next(error instanceof Object ? error : new Error(`a rate limit callback failed: ${error}`))
 }
 
+/** The part of `baseUrl` that routers account for. A mounted app's rules are relative to it. */
+function baseWithinApp(app: App, baseUrl: string, { server }: Request['socket'] & { server?: Server }): string {
+  if (!app.parent) {
+    // An app that is mounted on a router is not told so.
+    const isInner = server?.listeners('request').some((listener) => listener !== app && 'handle' in listener)
+    return isInner ? '' : baseUrl
+  }
+  const mount = app.path().toLowerCase().split('/').filter(Boolean)
+  const base = baseUrl.split('/').slice(1)
+  // An app knows only the last place that it was mounted at.
+  const isThere = mount.every((segment, index) => segment.startsWith(':') || segment === base[index]?.toLowerCase())
+  return isThere ? ['', ...base.slice(mount.length)].join('/') : ''
+}
+
 function incoming(req: Request): Incoming {
   const { url, socket, baseUrl } = req
   const app: App = req.app
   const { 'trust proxy': trust, 'case sensitive routing': mindsCase } = app.settings
   const queryStart = url.indexOf('?')
-  // A mounted app's rules are relative to it.
-  const mountDepth = app.parent ? app.path().split('/').filter(Boolean).length : 0
-  const base = mountDepth === 0 ? baseUrl : ['', ...baseUrl.split('/').slice(mountDepth + 1)].join('/')
   return {
     method: req.method,
-    path: base + req.path,
+    path: (baseUrl && baseWithinApp(app, baseUrl, socket)) + req.path,
     query: queryStart < 0 ? undefined : url.slice(queryStart + 1).split('#', 1)[0],
     // Under `trust proxy: true` any client can choose its `req.ip`.
     peer: trust && trust !== true ? peerOf(socket, req.ip) : peerOf(socket),

@@ -1,8 +1,9 @@
 /** A plugin for Fastify 5. */
 
 import type { FastifyInstance, FastifyPluginAsync, FastifyReply, FastifyRequest } from 'fastify'
-import { type Gate, type GateOptions, type Incoming, isMapping, PathCase } from './gate'
-import { admit, type Callbacks, gateOf, inherited, peerOf, type Rules, splitOptions, stateOf } from './guard'
+import { ConfigError } from './errors'
+import { Gate, type GateOptions, type Incoming, isMapping, PathCase } from './gate'
+import { admit, type Callbacks, gateOf, ownLimit, peerOf, type Rules, refuse, splitOptions, stateOf } from './guard'
 import type { Limit } from './policy'
 import type { RateLimitState } from './state'
 
@@ -12,7 +13,7 @@ export interface Options extends FastifyCallbacks, GateOptions {
   /** A `Gate`, a `Policy` or a rate. Without one, only routes' own limits apply. */
   limit?: Rules
   /** When to check; `'onRequest'` by default. A later hook can see who has logged in. */
-  hook?: 'onRequest' | 'preValidation' | 'preHandler'
+  hook?: (typeof HOOKS)[number]
 }
 
 /** A route's own limit, in place of the global one. `false` lifts all limits from it. */
@@ -27,6 +28,8 @@ declare module 'fastify' {
   }
 }
 
+const HOOKS = ['onRequest', 'preValidation', 'preHandler'] as const
+
 interface Guard {
   gate: Gate
   callbacks: FastifyCallbacks
@@ -36,43 +39,39 @@ interface Guard {
 export const rateLimit: FastifyPluginAsync<Options> = async (app, { limit = null, hook = 'onRequest', ...options }) => {
   const { callbacks, settings } = splitOptions(options, true)
   const main: Guard = { gate: gateOf(limit, settings), callbacks }
-  const routes = new Map<string, Guard>()
+  const routes = new WeakMap<object, Guard>()
   const incoming = incomingReader(app)
+  if (!HOOKS.includes(hook)) throw new ConfigError(`hook must be one of ${HOOKS.join(', ')}`)
 
-  const guardFor = (method: string, url: string | undefined, own: Exclude<RouteLimit, false>): Guard => {
-    const endpoint = `${method === 'HEAD' ? 'GET' : method} ${url}`
-    let guard = routes.get(endpoint)
-    if (!guard) {
-      const { limit = [], ...given } = isMapping(own)
-        ? (own as FastifyCallbacks & { limit?: Limit })
-        : { limit: own as Limit }
-      const ownCallbacks = { ...inherited(callbacks), ...splitOptions(given, false).callbacks }
-      guard = { gate: main.gate.forEndpoint(endpoint, limit), callbacks: ownCallbacks }
-      routes.set(endpoint, guard)
-    }
-    return guard
+  const makeGuard = (endpoint: string, own: Exclude<RouteLimit, false>): Guard => {
+    const isOptions = isMapping(own) && !(own instanceof Gate)
+    const { limit, ...given } = isOptions ? (own as FastifyCallbacks & { limit?: Limit }) : { limit: own as Limit }
+    const route = ownLimit(callbacks, limit, given)
+    return { gate: main.gate.forEndpoint(endpoint, route.limit), callbacks: route.callbacks }
   }
 
+  // This finds mistakes at start-up. It misses routes that were added before the plugin had loaded.
+  app.addHook('onRoute', ({ config }) => {
+    if (config?.rateLimit !== undefined && config.rateLimit !== false) makeGuard('', config.rateLimit)
+  })
+
   app.addHook(hook as 'onRequest', async (request, reply) => {
-    const { config, url } = request.routeOptions
-    const own = config?.rateLimit
+    const { config, method, url, version } = request.routeOptions
     stateOf(request)
-    if (own === false) return
+    if (config.rateLimit === false) return
+    let own = routes.get(config)
+    if (!own && config.rateLimit !== undefined) {
+      own = makeGuard([method === 'HEAD' ? 'GET' : method, url, version].join(' ').trim(), config.rateLimit)
+      routes.set(config, own)
+    }
     const view = incoming(request)
-    for (const guard of own === undefined ? [main] : [main, guardFor(request.method, url, own)]) {
-      const refusal = await admit(
-        guard.gate,
-        guard.callbacks,
-        request,
-        view,
-        reply.raw,
-        guard === main && own !== undefined,
-      )
+    for (const guard of own ? [main, own] : [main]) {
+      const isReplaced = guard === main && own?.gate.enforces(request.method)
+      const refusal = await admit(guard.gate, guard.callbacks, request, view, reply.raw, isReplaced)
       if (!refusal) continue
       reply.code(refusal.statusCode)
       if (!guard.callbacks.onRefusal) return reply.headers(Object.fromEntries(refusal.headers)).send(refusal.body)
-      reply.raw.removeHeader('Content-Type')
-      await guard.callbacks.onRefusal(request, reply, refusal)
+      await refuse(guard.callbacks.onRefusal, request, reply, reply.raw, refusal)
       // Fastify waits until a returned reply has been sent, and then skips the handler.
       return reply
     }

@@ -85,12 +85,19 @@ function open(form: string, source: string | NativeLimit, given: GateOptions | u
 
 /** @internal */
 export function isMapping(config: unknown): config is object {
-  return typeof config === 'object' && config !== null && !Array.isArray(config) && !(config instanceof Policy)
+  return Object.prototype.toString.call(config) === '[object Object]' && !(config instanceof Policy)
+}
+
+function checked(request: Request): Request {
+  return typeof request === 'object' && request !== null ? request : convert.wrongType('request', 'an object', request)
 }
 
 function asJson(config: object): string {
   try {
-    return JSON.stringify(config)
+    // NaN would become null, which is a field left out.
+    return JSON.stringify(config, (_, value) =>
+      ['number', 'bigint'].includes(typeof value) && !Number.isFinite(value) ? String(value) : value,
+    )
   } catch (error) {
     throw new ConfigError(`the config must be plain data: ${(error as Error).message}`)
   }
@@ -115,7 +122,7 @@ function flatHeaders(headers: Request['headers']): string[] {
 /** Decides on HTTP requests, by a config object, or by a `Policy`, a rate or a list of those. */
 export class Gate {
   readonly #handle: Handle
-  /** The headers that most requests need. Only a gate from a file can come to need others. */
+  /** The headers that most requests need. Only a gate from a file, or an endpoint's under it, can come to need others. */
   #usual: { generation: number; names: string[] } | undefined
   #canReload = false
 
@@ -130,7 +137,8 @@ export class Gate {
   }
 
   /** A gate from a YAML file. With `watch`, it reloads when the file changes. */
-  static fromFile(path: string | URL, { watch, ...options }: GateOptions & { watch?: boolean } = {}): Gate {
+  static fromFile(path: string | URL, given?: GateOptions & { watch?: boolean }): Gate {
+    const { watch, ...options } = convert.options(given, [...GATE_OPTIONS, 'watch'])
     const file = path instanceof URL ? fileURLToPath(path) : text('path', path)
     const gate = new Gate(new Made(() => open('file', file, options, Boolean(watch))))
     gate.#canReload = true
@@ -169,13 +177,7 @@ export class Gate {
   }
 
   #check(request: Request, overrides?: Overrides): Verdict | Promise<Verdict> {
-    const {
-      method = 'GET',
-      path = '/',
-      query,
-      headers,
-      peer,
-    } = request ?? convert.wrongType('request', 'an object', request)
+    const { method = 'GET', path = '/', query, headers, peer } = checked(request)
     const begin = () =>
       addon.check(
         this.#handle,
@@ -217,7 +219,14 @@ export class Gate {
 
   /** @internal A gate for one endpoint, with this gate's store and settings. */
   forEndpoint(endpoint: string, limit: Limit): Gate {
-    return new Gate(new Made(() => addon.endpointGate(this.#handle, endpoint, nativeLimit('limit', limit))))
+    const gate = new Gate(new Made(() => addon.endpointGate(this.#handle, endpoint, nativeLimit('limit', limit))))
+    gate.#canReload = this.#canReload
+    return gate
+  }
+
+  /** @internal Whether the global rule can refuse a request of this method. */
+  enforces(method: string): boolean {
+    return addon.enforces(this.#handle, method)
   }
 }
 
@@ -227,7 +236,7 @@ export function extractKey(
   keyType: KeyType,
   options?: { keyHeader?: string; trustedProxies?: readonly string[] | number },
 ): string {
-  const { query, headers, peer } = request ?? convert.wrongType('request', 'an object', request)
+  const { query, headers, peer } = checked(request)
   const { keyHeader, trustedProxies } = convert.options(options, ['keyHeader', 'trustedProxies'])
   return native(() =>
     addon.extractKey(

@@ -21,7 +21,7 @@ export interface Callbacks<Req, Res> {
   /** The client's plan, in place of the global rule. Nothing keeps that rule. */
   policy?: Callback<Req, Overrides['policy']>
   cost?: Callback<Req, Overrides['cost']> | convert.Cost
-  /** Sends the refusal. Its status and the limit's headers are set already. */
+  /** Sends the refusal, or returns its body. Its status and the limit's headers are set already. */
   onRefusal?: (request: Req, response: Res, verdict: Verdict) => unknown
 }
 
@@ -50,9 +50,32 @@ export function gateOf(rules: Rules, settings: GateOptions): Gate {
   return rules
 }
 
-/** @internal What a route's own limit takes over from the app's. */
-export function inherited<Req, Res>({ key, skip, onRefusal }: Callbacks<Req, Res>): Callbacks<Req, Res> {
-  return { key, skip, onRefusal }
+/** @internal A route's own limit and callbacks, with those that it takes over from the app's. */
+export function ownLimit<Req, Res>(
+  { key, skip, onRefusal }: Callbacks<Req, Res>,
+  limit?: Limit | null,
+  given?: Callbacks<Req, Res>,
+) {
+  const { callbacks } = splitOptions(given, false)
+  if ((limit === undefined || limit === null) && !callbacks.policy) {
+    throw new ConfigError("a route's limit needs a policy, a rate or a policy callback")
+  }
+  return { limit: limit ?? [], callbacks: { key, skip, onRefusal, ...callbacks } }
+}
+
+/** @internal Runs `onRefusal`, and sends what it returns unless it has sent something itself. */
+export async function refuse<Req, Res extends { send(body: unknown): unknown }>(
+  onRefusal: NonNullable<Callbacks<Req, Res>['onRefusal']>,
+  request: Req,
+  response: Res,
+  raw: ServerResponse,
+  verdict: Verdict,
+): Promise<void> {
+  raw.removeHeader('Content-Type')
+  const body = await onRefusal(request, response, verdict)
+  const isBody =
+    typeof body === 'string' || Array.isArray(body) || (body && Object.getPrototypeOf(body) === Object.prototype)
+  if (isBody && !raw.headersSent) response.send(body)
 }
 
 /** @internal */
@@ -100,7 +123,7 @@ export function admit<Req extends object, Res>(
   }
   const check = (overrides?: Overrides) => {
     state.gates.push(gate)
-    const verdict = gate.checkIncoming(incoming, liftsGlobalRule ? { key: overrides?.key, policy: [] } : overrides)
+    const verdict = gate.checkIncoming(incoming, liftsGlobalRule ? { ...overrides, policy: [] } : overrides)
     return verdict instanceof Promise ? verdict.then(conclude) : conclude(verdict)
   }
   if (!callbacks.skip && !callbacks.key && !callbacks.policy && callbacks.cost === undefined) return check()

@@ -1,5 +1,5 @@
 import { addon, type Handle, type NativeLimit, own } from './addon'
-import { list, number, optional, pairs, text, words, wrongType } from './convert'
+import { list, number, optional, options, pairs, text, words, wrongType } from './convert'
 import { native } from './results'
 
 /** A policy, a rate such as `'10/second; 1000/day'`, or a list of those. */
@@ -53,7 +53,8 @@ export class Policy {
 
   /** `limit` in each day, week or month of `timezone`, or of the system's zone. */
   static calendar(limit: number, unit: 'day' | 'week' | 'month', timezone?: string | { timezone?: string }): Policy {
-    const zone = optional(text, 'timezone', typeof timezone === 'object' ? timezone?.timezone : timezone)
+    const isOptions = typeof timezone === 'object' && timezone !== null
+    const zone = optional(text, 'timezone', isOptions ? options(timezone, ['timezone']).timezone : timezone)
     return new Policy(() => addon.calendar(number('limit', limit), text('unit', unit), zone))
   }
 
@@ -93,13 +94,13 @@ export class Policy {
   }
 
   /** Applies the policy only to these HTTP methods. HEAD counts as GET. */
-  methods(methods: string | readonly string[]): Policy {
-    return this.refine('methods', words('methods', methods))
+  methods(...methods: (string | readonly string[])[]): Policy {
+    return this.refine('methods', words('methods', methods.flatMap(list)))
   }
 
   /** Lifts the policy for HTTP clients in these networks, such as `10.0.0.0/8`. */
-  exemptNetworks(networks: string | readonly string[]): Policy {
-    return this.refine('exemptNetworks', words('exemptNetworks', networks))
+  exemptNetworks(...networks: (string | readonly string[])[]): Policy {
+    return this.refine('exemptNetworks', words('exemptNetworks', networks.flatMap(list)))
   }
 
   /** Makes middleware hold each request for a leaky bucket's delay, and refuse one that would wait longer. */
@@ -113,11 +114,11 @@ export class Policy {
   }
 
   /** Charges each HTTP request first, and refunds it if its status is in `success` or the handler reports a success. */
-  countFailures(success: number | readonly number[] = []): Policy {
+  countFailures(...success: (number | readonly number[])[]): Policy {
     return this.refine(
       'countFailures',
       [],
-      list(success).map((status) => number('success', status)),
+      success.flatMap(list).map((status) => number('success', status)),
     )
   }
 

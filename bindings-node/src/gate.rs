@@ -67,6 +67,11 @@ pub fn generation(gate: Handle) -> Result<u32> {
     Ok(handles::get::<Gate>(gate)?.generation())
 }
 
+#[napi(catch_unwind)]
+pub fn enforces(gate: Handle, method: String) -> Result<bool> {
+    Ok(handles::get::<Gate>(gate)?.enforces(&method))
+}
+
 fn plan(gate: &Gate, limit: Option<Limit>) -> Result<Option<Plan>> {
     limit.map(|limit| gate.plan(policies(limit)?).or_throw()).transpose()
 }

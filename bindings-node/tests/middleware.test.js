@@ -77,6 +77,13 @@ for (const [name, makeApp] of Object.entries(frameworks)) {
       assert.equal(refusal.headers.get('retry-after'), '3600')
     })
 
+    test("the app may return the refusal's body", async (t) => {
+      const get = await serve(t, makeApp('1/hour', { onRefusal: () => ({ error: 1 }) }))
+      await get()
+      const refusal = await get()
+      assert.deepEqual([refusal.status, await refusal.json()], [429, { error: 1 }])
+    })
+
     test('a callback that throws is no free pass', async (t) => {
       for (const callback of ['key', 'policy', 'cost', 'skip']) {
         for (const error of [new Error('broken'), undefined]) {
@@ -87,7 +94,13 @@ for (const [name, makeApp] of Object.entries(frameworks)) {
     })
 
     test('mistakes are thrown at set-up', async () => {
-      const mistakes = [['1/fortnight'], ['1/hour', { keyGenerator: user }], [new Gate('1/hour'), { ipv6Prefix: 56 }]]
+      const mistakes = [
+        ['1/fortnight'],
+        [{ windowMs: 1000, limit: 2 }],
+        [Promise.resolve()],
+        ['1/hour', { keyGenerator: user }],
+        [new Gate('1/hour'), { ipv6Prefix: 56 }],
+      ]
       for (const mistake of mistakes) await assert.rejects(async () => makeApp(...mistake).ready(), ConfigError)
     })
   })
@@ -129,6 +142,27 @@ for (const name of ['express', 'express4']) {
     assert.deepEqual(await (await serve(t, app)).admitted(['/tenant/7/login', '/tenant/7/x', '/login/x']), [2, 10, 2])
   })
 
+  test(`${name}: an app's rules hold wherever it is mounted`, async (t) => {
+    const [twice, routed] = [1, 2].map(() => express().use(rateLimit(new Gate(LOGIN_RULE))))
+    const app = express().use('/api/v1', twice).use('/v1', twice).use(express.Router().use('/inner', routed))
+    assert.deepEqual(await (await serve(t, app)).admitted(['/api/v1/login', '/v1/login', '/inner/login']), [2, 0, 2])
+  })
+
+  test(`${name}: one middleware on the same path of two routers`, async (t) => {
+    const limit = rateLimit('2/hour')
+    const app = express()
+    app.use(
+      '/users',
+      express.Router().get('/', limit, (_req, res) => res.send('users')),
+    )
+    app.use(
+      '/posts',
+      express.Router().get('/', limit, (_req, res) => res.send('posts')),
+    )
+    assert.deepEqual(await (await serve(t, app)).admitted(['/users', '/USERS', '/posts']), [2, 0, 2])
+    assert.throws(() => limit.limit(), ConfigError)
+  })
+
   test(`${name}: the handler may report a success`, async (t) => {
     const app = express().get('/', rateLimit(Policy.fixedWindow(2, 60).countFailures()), (req, res) => {
       req.rateLimit.report(req.headers.user === 'right')
@@ -162,4 +196,31 @@ test("fastify: a route's own limit replaces the global one", async (t) => {
   for (const [path, rateLimit] of Object.entries(limits)) app.get(path, { config: { rateLimit } }, ok)
   const paths = ['/a', '/b/1', '/b/2', '/free', '/plain', '/missing']
   assert.deepEqual(await (await serve(t, app)).admitted(paths), [5, 2, 0, 10, 2, 0])
+})
+
+test('fastify: a limit that cannot refuse leaves the global one in force', async (t) => {
+  for (const rateLimit of [
+    Policy.fixedWindow(1, 60).shadow(),
+    Policy.fixedWindow(1, 60).methods('PUT', 'POST'),
+    { policy() {} },
+  ]) {
+    const app = Fastify().register(plugin, { limit: '2/hour' }).get('/', { config: { rateLimit } }, ok)
+    assert.deepEqual(await (await serve(t, app)).admitted(['/']), [2])
+  }
+})
+
+test('fastify: a route is one endpoint whatever its methods, and its versions are others', async () => {
+  const app = await Fastify().register(plugin)
+  app.all('/all', { config: { rateLimit: '1/hour' } }, ok)
+  for (const count of [1, 2])
+    app.get('/', { constraints: { version: `${count}.0.0` }, config: { rateLimit: `${count}/hour` } }, ok)
+  for (const rateLimit of ['5/minuet', true, { cost: 2 }, { max: 1 }, new Gate('1/hour')]) {
+    assert.throws(() => app.get('/bad', { config: { rateLimit } }, ok), ConfigError)
+  }
+  const statuses = []
+  for (const method of ['GET', 'POST']) statuses.push((await app.inject({ method, url: '/all' })).statusCode)
+  for (const major of [2, 1, 1, 2])
+    statuses.push((await app.inject({ url: '/', headers: { 'accept-version': `${major}.x` } })).statusCode)
+  assert.deepEqual(statuses, [200, 429, 200, 200, 429, 200])
+  await assert.rejects(Fastify().register(plugin, { hook: 'onResponse' }).ready(), ConfigError)
 })

@@ -133,6 +133,10 @@ impl Gate {
         self.gate.for_endpoint(endpoint, policies(limit)?).map(Self::of).or_raise()
     }
 
+    fn _enforces(&self, method: &str) -> bool {
+        self.gate.enforces(method)
+    }
+
     fn _begin_check(&self, py: Python<'_>, request: &Request, given: Option<Given<'_>>) -> PyResult<Py<PyAny>> {
         self.begin(py, given, |overrides| Ok(self.check(request, overrides)))
     }

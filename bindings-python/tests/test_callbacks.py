@@ -132,6 +132,7 @@ def test_the_manual_clock_and_gate_settings(adapter, clock):
     ("limit", "options", "cause"),
     [
         ("1/fortnight", {}, "fortnight"),
+        ({"limit": "1/hour"}, {}, "goes under rate_limit"),
         ("1/hour", {"key_func": print}, "key_func"),
         ("1/hour", {"key": "apikey"}, "function"),
         (Gate("1/hour"), {"store": MemoryStore()}, "given to the Gate"),

@@ -115,3 +115,14 @@ def test_openapi_shows_the_429_and_nothing_else_of_ours(app, is_replaced):
     assert [each.get("security") for each in operations.values()] == [[{"HTTPBearer": []}], None, None]
     assert "ratewell" not in response.text.lower()
     assert "parameters" not in response.text
+
+
+def test_routers_from_one_factory_count_apart_and_a_client_cannot_vary_a_prefix():
+    app = FastAPI()
+    limiter = RateLimit(app)
+    for prefix in ["/users", "/posts", "/by/{tenant}"]:
+        router = APIRouter()
+        router.get("/{number:int}", dependencies=[Depends(limiter.limit("2/hour"))])(lambda: "ok")
+        app.include_router(router, prefix=prefix)
+    paths = ["/users/1", "/users/007", "/posts/1", "/by/a/1", "/by/b/1"]
+    assert [admitted(app, path) for path in paths] == [2, 0, 2, 2, 0]

@@ -174,3 +174,39 @@ def test_dot_segments_do_not_slip_past_a_static_files_rule(tmp_path):
         app, {"routes": [{"path": "/static/big.zip", "rate_limit": {"enable": True, "limit": 2, "window": "1h"}}]}
     )
     assert [admitted(app, path) for path in ["/static/x/../big.zip", "/static/big.zip"]] == [2, 0]
+
+
+@pytest.mark.parametrize(
+    "own",
+    [
+        {"limit": Policy.fixed_window(1, 60).shadow()},
+        {"limit": Policy.fixed_window(1, 60).methods("POST")},
+        {"policy": lambda _: None},
+    ],
+)
+def test_a_limit_that_cannot_refuse_leaves_the_global_one_in_force(app, own):
+    app.add_url_rule("/", "index", RateLimit(app, "2/hour").limit(**own)(view()))
+    assert admitted(app, "/") == 2
+
+
+def test_a_method_of_a_class_based_view_may_be_exempt(app):
+    limiter = RateLimit(app, "2/hour")
+    methods = {"get": limiter.exempt(lambda _: "ok"), "post": lambda _: "ok"}
+    app.add_url_rule("/", view_func=type("Item", (MethodView,), methods).as_view("item"))
+    assert [admitted(app, "/", method) for method in ["GET", "HEAD", "POST"]] == [10, 10, 2]
+
+
+def test_the_apps_cost_reaches_a_configs_route_under_a_decorated_view(app):
+    config = {"routes": [{"path": "/a", "name": "units", "rate_limit": {"enable": True, "limit": 10, "window": "1h"}}]}
+    limiter = RateLimit(app, config, cost={"units": 5}, on_refusal=lambda *_: {"error": "a bare body"})
+    app.add_url_rule("/a", "a", limiter.limit("100/hour")(view()))
+    assert admitted(app, "/a") == 2
+
+
+def test_a_reload_reaches_endpoint_limits(app, write_config):
+    gate = Gate.from_file(write_config())
+    app.add_url_rule("/", "index", RateLimit(app, gate).limit("2/hour")(view()))
+    assert [admitted(app, "/", headers={"X-Forwarded-For": f"8.8.8.{n}"}) for n in [1, 2]] == [2, 2]
+    write_config(ratewell={"trusted_proxies": []})
+    gate.reload()
+    assert [admitted(app, "/", headers={"X-Forwarded-For": f"8.8.8.{n}"}) for n in [3, 4]] == [2, 0]

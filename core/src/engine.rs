@@ -121,6 +121,10 @@ impl Engine {
             }
             #[cfg(feature = "redis")]
             Reach::Remote(redis) => {
+                // What was counted in an outage would otherwise come back in the next.
+                if steps.iter().all(|step| step.action == Action::Reset) {
+                    let _ = redis.fallback().local().and_then(|local| local.apply(&ops(&steps)));
+                }
                 let prepared = redis.prepare(&ops(&steps));
                 let (engine, steps): (_, Steps<'static>) =
                     (self.clone(), steps.into_iter().map(Step::into_owned).collect());

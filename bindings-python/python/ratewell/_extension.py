@@ -54,7 +54,7 @@ class EndpointLimit:
             raise ConfigError("an endpoint's limit needs a policy, a rate or a policy callback")
         self._limit, self._callbacks = [] if limit is None else limit, callbacks
         # Mistakes are raised where they are written, not at the first request.
-        Gate._made_at(None, [], {})._for_endpoint("", self._limit)
+        self.enforces = Gate._made_at(None, [], {})._for_endpoint("", self._limit)._enforces
         check_callbacks(callbacks)
         self._guards: WeakKeyDictionary[Guard, dict[str, Guard]] = WeakKeyDictionary()
 

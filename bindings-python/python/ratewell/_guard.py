@@ -69,6 +69,12 @@ class Guard:
             raise ConfigError(f"{', '.join(settings)} must be given to the Gate, which has settings of its own")
         return cls(rules, callbacks)
 
+    @classmethod
+    def for_middleware(cls, rules: Rules | None, options: Options, site: str) -> Guard:
+        if rules is None and options.get("policy") is None:
+            raise ConfigError('the middleware needs a limit, such as "100/minute", or a policy callback')
+        return cls.of(rules, options, site)
+
     def ask(self, request: object, call: Caller) -> Overrides | None:
         """What the app says of the request, or None to skip it."""
 
@@ -103,7 +109,7 @@ class Guard:
             return None
         if lifts_global_rule:
             key, _, cost = given or (None, None, None)
-            given = (key, [], cost if isinstance(cost, int) else None)
+            given = (key, [], cost)
         verdict = block(self.gate._begin_check_environ(environ, path, given))
         state._add(self.gate, verdict)
         if verdict.delay:

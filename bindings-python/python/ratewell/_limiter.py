@@ -76,7 +76,7 @@ class Limiter(_native.Limiter):
 
     def wait_ctx(self, context: Context, key: Key, cost: Cost | None = None) -> Decision:
         """As `wait`, until `context` is cancelled and with its deadline as the timeout."""
-        context.check()
+        Context.check(context)
         return _pace(_native.Pacer(self, key, cost, context.time_left), context)
 
     async def wait_async(self, key: Key, cost: Cost | None = None, *, timeout: Seconds | None = None) -> Decision:

@@ -35,7 +35,7 @@ class RateLimitMiddleware:
     def __init__(self, app: App, limit: Rules | None = None, **options: Unpack[Options]) -> None:
         self.app = app
         self._recipe = (limit, options, calling_site())
-        self._guard = Guard.of(*self._recipe)
+        self._guard = Guard.for_middleware(*self._recipe)
         self._is_placed = False
 
     def _take_place(self, scope: Scope) -> None:

@@ -35,7 +35,7 @@ class RateLimitMiddleware:
         if not setting:
             raise ConfigError('the setting RATEWELL is missing; write one such as RATEWELL = "100/minute"')
         options: Any = {**setting} if isinstance(setting, dict) else {"limit": setting}
-        self._guard = Guard.of(options.pop("limit", None), options, __name__)
+        self._guard = Guard.for_middleware(options.pop("limit", None), options, __name__)
         self._get_response = get_response
         self._is_async = iscoroutinefunction(get_response)
         if self._is_async:

@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import re
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -42,7 +43,7 @@ class RateLimit(Extension[FastAPI]):
         dependencies = {name: value for name, value in callbacks.items() if isinstance(value, params.Depends)}
         own = EndpointLimit(limit, {**callbacks, **{name: _dependency_reader(name) for name in dependencies}})
 
-        async def check(request: HTTPConnection, _: None, **values: Any) -> RateLimitState:
+        async def use_with_depends(*, request: HTTPConnection, **values: Any) -> RateLimitState:
             scope = request.scope
             if scope["type"] != "http":
                 return RateLimitState()
@@ -63,8 +64,8 @@ class RateLimit(Extension[FastAPI]):
         parameters = [inspect.Parameter("request", keyword, annotation=HTTPConnection)]
         for name, dependency in {"_": Depends(_MARKER), **dependencies}.items():
             parameters.append(inspect.Parameter(name, keyword, default=dependency))
-        check.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        return check
+        use_with_depends.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        return use_with_depends
 
     def _install(self, app: FastAPI, guard: Guard) -> None:
         def middleware(inner: App) -> App:
@@ -93,10 +94,16 @@ def _dependency_reader(name: str) -> Callable[[Request], Any]:
 
 
 def _endpoint_name(scope: Scope) -> str:
-    # A route's path lacks the prefix that its router was included under, so the handler is named too.
     route, handler = scope["route"], scope["endpoint"]
-    name = f"{getattr(handler, '__module__', '')}.{getattr(handler, '__qualname__', route.name)}"
-    return f"{','.join(sorted(route.methods))} {route.path} ({name})"
+    methods = ",".join(sorted(route.methods))
+    # A route's path lacks the prefix that its router was included under. The request shows that, unless
+    # it has parameters, which a client could vary. Then the handler stands for it.
+    if scope["path_params"].keys() - route.param_convertors.keys():
+        name = f"{getattr(handler, '__module__', '')}.{getattr(handler, '__qualname__', route.name)}"
+        return f"{methods} {route.path} ({name})"
+    path = scope["path"].removeprefix(scope.get("root_path", ""))
+    own_part = re.search(route.path_regex.pattern.removeprefix("^"), path)
+    return f"{methods} {path[: own_part.start()] if own_part else ''}{route.path}"
 
 
 class _Refused(Exception):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import flask
@@ -21,9 +22,16 @@ __all__ = ["RateLimit"]
 Target = TypeVar("Target", bound=Callable[..., Any] | flask.Blueprint)
 
 _MARK = "_ratewell"
-"""The attribute of a view or a blueprint that says, for each extension, what it has been decorated with."""
-_Mark = tuple[EndpointLimit, ...] | None
-"""The limits to apply before the view, which may have others wrapped around it. None is an exemption."""
+"""The attribute of a view or a blueprint that holds each extension's `_Mark`."""
+
+
+@dataclass(frozen=True)
+class _Mark:
+    is_exempt: bool = False
+    wrapped: tuple[EndpointLimit, ...] = ()
+    """The limits that calling the view applies."""
+    pending: tuple[EndpointLimit, ...] = ()
+    """The limits to apply before it."""
 
 
 class RateLimit(Extension[flask.Flask]):
@@ -39,9 +47,9 @@ class RateLimit(Extension[flask.Flask]):
         own = EndpointLimit(limit, callbacks)
 
         def decorate(target: Target) -> Target:
-            earlier = getattr(target, _MARK, {}).get(self) or ()
+            earlier = getattr(target, _MARK, {}).get(self, _Mark())
             # If `route` was the inner decorator, the app holds the bare view and never calls the wrapper.
-            self._mark(target, (own, *earlier))
+            self._mark(target, _Mark(wrapped=earlier.wrapped, pending=(own, *earlier.pending)))
             if isinstance(target, flask.Blueprint):
                 return target
             view = cast(Callable[..., Any], target)
@@ -56,19 +64,34 @@ class RateLimit(Extension[flask.Flask]):
                 refusal = _check(app, request, state, own.guard_for(self._guard_of(app), endpoint, state))
                 return app.ensure_sync(view)(*args, **kwargs) if refusal is None else refusal
 
-            self._mark(limited, ())
+            self._mark(limited, _Mark(wrapped=(own, *earlier.wrapped)))
             return cast(Target, limited)
 
         return decorate
 
     def exempt(self, target: Target) -> Target:
         """Lifts the app's limits from a view or a blueprint."""
-        self._mark(target, None)
+        self._mark(target, _Mark(is_exempt=True))
         return target
 
     def _mark(self, target: object, mark: _Mark) -> None:
         # A new dict, as `functools.wraps` hands the old one on to wrappers.
         setattr(target, _MARK, {**getattr(target, _MARK, {}), self: mark})
+
+    def _mark_for(self, app: flask.Flask, request: flask.Request) -> _Mark | None:
+        """That of a class-based view's method, else of the view, else of the nearest blueprint."""
+        endpoint = request.endpoint or ""
+        targets: list[object] = [view := app.view_functions.get(endpoint)]
+        if view_class := getattr(view, "view_class", None):
+            fallback = getattr(view_class, "get", None) if request.method == "HEAD" else None
+            targets.insert(0, getattr(view_class, request.method.lower(), fallback))
+        if "." in endpoint:
+            targets += map(app.blueprints.get, request.blueprints)
+        for target in targets:
+            mark: _Mark | None = getattr(target, _MARK, {}).get(self)
+            if mark is not None:
+                return mark
+        return None
 
     def _install(self, app: flask.Flask, guard: Guard) -> None:
         # The proxies cost more than the check itself, so each hook goes through one, once.
@@ -79,19 +102,17 @@ class RateLimit(Extension[flask.Flask]):
             request = current_request()
             state = request.environ[STATE_KEY] = request.environ.get(STATE_KEY) or RateLimitState()
             current_g().rate_limit = state
-            endpoint = request.endpoint
-            marks = getattr(app.view_functions.get(endpoint or ""), _MARK, {})
-            if self not in marks and endpoint and "." in endpoint:
-                around = (getattr(app.blueprints.get(name), _MARK, {}) for name in request.blueprints)
-                marks = next((marks for marks in around if self in marks), {})
-            # Flask answers OPTIONS without calling the view.
-            if self not in marks or (request.method == "OPTIONS" and marks[self] == () and _is_automatic(request)):
+            mark = self._mark_for(app, request)
+            if mark is None:
                 return _check(app, request, state, guard)
-            if marks[self] is None:
+            if mark.is_exempt:
                 return None
-            refusal = _check(app, request, state, guard, lifts_global_rule=True)
-            for limit in marks[self]:
-                refusal = refusal or _check(app, request, state, limit.guard_for(guard, str(endpoint), state))
+            # Flask answers OPTIONS without calling the view.
+            coming = mark.pending + (() if request.method == "OPTIONS" and _is_automatic(request) else mark.wrapped)
+            is_replaced = any(limit.enforces(request.method) for limit in coming)
+            refusal = _check(app, request, state, guard, lifts_global_rule=is_replaced)
+            for limit in mark.pending:
+                refusal = refusal or _check(app, request, state, limit.guard_for(guard, str(request.endpoint), state))
             return refusal
 
         def after_request(response: flask.Response) -> flask.Response:
@@ -121,5 +142,7 @@ def _check(
     if refusal is None:
         return None
     if guard.on_refusal is not None:
-        return app.make_response(call(guard.on_refusal, request, refusal))
+        answer = call(guard.on_refusal, request, refusal)
+        is_bare_body = isinstance(answer, str | bytes | dict | list)
+        return app.make_response((answer, refusal.status_code) if is_bare_body else answer)
     return app.response_class(refusal.body, refusal.status_code, refusal.headers)

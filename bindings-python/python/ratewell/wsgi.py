@@ -26,7 +26,7 @@ class RateLimitMiddleware:
 
     def __init__(self, app: WSGIApplication, limit: Rules | None = None, **options: Unpack[Options]) -> None:
         self.app = app
-        self._guard = Guard.of(limit, options, calling_site())
+        self._guard = Guard.for_middleware(limit, options, calling_site())
 
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         state: RateLimitState = environ.setdefault(STATE_KEY, RateLimitState())

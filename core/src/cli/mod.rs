@@ -52,7 +52,7 @@ enum Action {
 struct Explain {
     /// The YAML config
     file: PathBuf,
-    /// The request's path, with its query if it has one
+    /// The request's path or URL, with its query if it has one
     path: String,
     /// A request header, as "Name: value"; may be repeated
     #[arg(short = 'H', long = "header", value_name = "HEADER")]
@@ -125,7 +125,9 @@ fn execute(action: Action) -> Result<Report> {
 
 impl Explain {
     fn run(&self) -> Result<Report> {
-        let (path, query) = self.path.split_once('?').unwrap_or((&self.path, ""));
+        let url = self.path.parse::<http::Uri>().ok().filter(|url| url.scheme().is_some());
+        let target = url.as_ref().and_then(http::Uri::path_and_query).map_or(&*self.path, |target| target.as_str());
+        let (path, query) = target.split_once('?').unwrap_or((target, ""));
         let peer = self.peer.map(|peer| peer.to_string());
         let case = if self.ignore_case { PathCase::Insensitive } else { PathCase::Sensitive };
         let mut request =

@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 
 use regex::{Captures, Regex};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_saphyr::{Spanned, UserMessageFormatter};
 
 use super::Origin;
-use super::value::{Blocks, Scalar, Words};
+use super::value::{Blocks, Scalar, Words, block_or_empty, list_or_empty};
 use crate::algorithm::Algorithm;
 #[cfg(feature = "cli")]
 use crate::cli::schema::{Either, Flag, Seconds, Whole, Word, words};
@@ -47,15 +48,22 @@ block! {
     #[cfg_attr(feature = "cli", schemars(title = "Ratewell config"))]
     Document {
         /// The Redis to count in. Without it, counters stay on this host.
+        #[serde(deserialize_with = "block_or_empty")]
         cache: Cache as "Option<Cache>",
         /// Stripped from a request's path before routes are matched.
         baseuri: Scalar as "Option<String>",
         /// The policy, or stack of policies, for requests that match no route.
         #[serde(alias = "rate-limit", alias = "ratelimit", alias = "rateLimit")]
         rate_limit: RateLimit as "Option<Either<PolicyBlock, Vec<PolicyBlock>>>",
+        /// It belongs under rate_limit, and is read here only to say so.
+        #[serde(alias = "max")]
+        #[cfg_attr(feature = "cli", schemars(skip))]
+        limit: IgnoredAny as "Option<Whole>",
         /// Paths with policies of their own.
+        #[serde(deserialize_with = "list_or_empty")]
         routes: Vec<Option<RouteBlock>> as "Option<Vec<RouteBlock>>",
         /// Ratewell's own settings.
+        #[serde(deserialize_with = "block_or_empty")]
         ratewell: Settings as "Option<Settings>",
     }
 }
@@ -91,6 +99,9 @@ block! {
         path_type: Scalar as "Option<Word<words::PathType>>",
         /// The HTTP methods that the route is for. Others get the next matching rule.
         methods: List as "Option<Either<Vec<String>, String>>",
+        /// It belongs under rate_limit, and is read here only to say so.
+        #[cfg_attr(feature = "cli", schemars(skip))]
+        exempt: Scalar as "Option<Flag>",
         /// What a request costs, for the policies that do not say.
         cost: Scalar as "Option<Whole>",
         /// Clients that are not limited here, for the policies that do not say.
@@ -175,7 +186,7 @@ impl Document {
         budget.max_merge_keys = budget.max_aliases;
         // A snippet of the file could show a password.
         let options = serde_saphyr::options! { with_snippet: false, budget: Some(budget) };
-        let text = with_plain_spaces(text);
+        let text = with_plain_spaces(text.trim_end().strip_suffix("\n---").unwrap_or(text));
         let mut track = serde_path_to_error::Track::new();
         let document = serde_saphyr::with_deserializer_from_str_with_options(&text, options, |deserializer| {
             Option::<Self>::deserialize(serde_path_to_error::Deserializer::new(deserializer, &mut track))

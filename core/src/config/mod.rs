@@ -114,10 +114,15 @@ impl Loader {
             return Err(too_large(origin));
         }
         let document = Document::parse(text, origin)?;
+        if document.limit.is_some() && document.rate_limit.is_none() && document.routes.is_none() {
+            return Err(
+                top.error(0, "in a config, a limit goes under rate_limit; in code, give a rate such as \"100/minute\"")
+            );
+        }
         let options = settings::merged(&top.within("ratewell"), document.ratewell.as_ref(), &self.options)?;
-        let (global, routes) = routes::read(&top, &document)?;
-        let store = stores.store_for(&top.within("cache"), document.cache.as_ref(), &options)?;
         let base = document.baseuri.as_ref().map(|base| crate::http::rules::prefix(base.text())).unwrap_or_default();
+        let (global, routes) = routes::read(&top, &document, &base)?;
+        let store = stores.store_for(&top.within("cache"), document.cache.as_ref(), &options)?;
         Ok(options.rules(global, store)?.with_routes(base, routes, warnings.take()))
     }
 }

@@ -103,6 +103,9 @@ impl Reader<'_> {
         }
         policy = self.counting(policy)?;
         policy.key_by = self.key_by()?;
+        if let Some((methods, method)) = methods.zip(policy.methods.unusual()) {
+            scope.warn(methods.line(), format_args!("{method} is not a standard HTTP method"));
+        }
         if policy.cost > policy.quota.capacity {
             scope.warn(self.line, format_args!("a cost of {} never fits, so every request is refused", policy.cost));
         }

@@ -12,7 +12,7 @@ use crate::policy::{Draft, Methods, Owner, Stack};
 use crate::text::{choose, quote};
 use crate::{Policy, Result};
 
-pub(super) fn read(top: &Scope<'_>, document: &Document) -> Result<(Stack, Vec<Route>)> {
+pub(super) fn read(top: &Scope<'_>, document: &Document, base: &str) -> Result<(Stack, Vec<Route>)> {
     let Meaning::Policies(global_policies) = policy::read(top, document.rate_limit.as_ref(), None)? else {
         unreachable!("only routes are exempt")
     };
@@ -33,19 +33,37 @@ pub(super) fn read(top: &Scope<'_>, document: &Document) -> Result<(Stack, Vec<R
             scope.place += &format!(" ({})", quote(known_as));
         }
         let policies = match policy::read(&scope, block.rate_limit.as_ref(), Some(Defaults { route: block, global }))? {
-            Meaning::Policies(policies) if policies.is_empty() => continue,
+            Meaning::Policies(policies) if policies.is_empty() => {
+                let lines =
+                    [&block.exempt, &block.cost, &block.max_delay].map(|field| field.as_ref().map(Located::line));
+                if let Some(line) =
+                    lines.into_iter().flatten().chain(block.exempt_networks.as_ref().map(Located::line)).min()
+                {
+                    scope.warn(
+                        line,
+                        "this route takes no part, as its rate_limit has neither `enable: true` nor `exempt: true`",
+                    );
+                }
+                continue;
+            }
             Meaning::Policies(policies) => policies,
             Meaning::Exempt => Vec::new(),
         };
         let route = route(&scope, block, name, &policies)?;
+        let line = block.path.as_ref().map_or(0, Located::line);
+        if policies.iter().any(|policy| !policy.methods.overlaps(&route.methods)) {
+            scope.warn(line, "a policy never applies, as the route's methods exclude all of its own");
+        }
+        if !base.is_empty()
+            && route.pattern.as_str().strip_prefix(base).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        {
+            scope.warn(line, "the path starts with baseuri, which is stripped before routes are matched");
+        }
         let earlier =
             decided.entry((matches!(route.pattern, Pattern::Regex(_)), route.pattern.as_str().to_owned())).or_default();
         if let Some(methods) = decides_for(&route, &policies) {
             if earlier.contains(&methods) {
-                scope.warn(
-                    block.path.as_ref().map_or(0, Located::line),
-                    "this route never applies, as an earlier one has the same path and methods",
-                );
+                scope.warn(line, "this route never applies, as an earlier one has the same path and methods");
                 continue;
             }
             earlier.push(methods);

@@ -91,7 +91,8 @@ mod redis {
 
     /// The other fields fill in what a URL leaves out.
     pub(super) fn identity(scope: &Scope<'_>, cache: &Cache, location: &Scalar) -> Result<Identity> {
-        let port = scope.read(&cache.port, |port| small(port, "port"))?.filter(|&port| port != 0).unwrap_or(6379);
+        let port =
+            scope.read(&cache.port, |port| small(port, "port"))?.flatten().filter(|&port| port != 0).unwrap_or(6379);
         let is_url = location.text().contains("://") || cache.url.as_ref().is_some_and(|url| !url.is_blank());
         let endpoint = match is_url {
             true => Endpoint::parse(location.text()),
@@ -105,7 +106,7 @@ mod redis {
         };
         endpoint.login.username = endpoint.login.username.or_else(|| text(&cache.username));
         endpoint.login.password = endpoint.login.password.or_else(|| text(&cache.password));
-        endpoint.db = endpoint.db.or(scope.read(&cache.db, |db| small(db, "db"))?);
+        endpoint.db = endpoint.db.or(scope.read(&cache.db, |db| small(db, "db"))?.flatten());
         let defaults = RedisOptions::default();
         let timeout = scope.read(&cache.timeout, |timeout| timeout.duration("timeout"))?;
         Ok((endpoint, text(&cache.prefix).unwrap_or(defaults.prefix), timeout.unwrap_or(defaults.timeout)))
@@ -115,8 +116,11 @@ mod redis {
         RedisStore::at(endpoint, RedisOptions { prefix, timeout, clock: None }).map(Store::from)
     }
 
-    fn small<T: TryFrom<u64>>(field: &Scalar, name: &str) -> Result<T> {
+    fn small<T: TryFrom<u64>>(field: &Scalar, name: &str) -> Result<Option<T>> {
+        if field.is_blank() {
+            return Ok(None);
+        }
         let number = field.whole(name, 0)?;
-        T::try_from(number).map_err(|_| Error::config(format!("{name} {number} is too large")))
+        T::try_from(number).map(Some).map_err(|_| Error::config(format!("{name} {number} is too large")))
     }
 }

@@ -5,8 +5,8 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::time::Duration;
 
-use serde::de::value::MapAccessDeserializer;
-use serde::de::{self, MapAccess, SeqAccess, Visitor};
+use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
+use serde::de::{self, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_saphyr::Spanned;
 
@@ -143,6 +143,65 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Blocks<T> {
         }
 
         deserializer.deserialize_any(BlocksVisitor(PhantomData))
+    }
+}
+
+pub(super) fn block_or_empty<'de, D: Deserializer<'de>, T: Deserialize<'de>>(input: D) -> Result<Option<T>, D::Error> {
+    input.deserialize_any(Section { is_list: false, content: PhantomData })
+}
+
+pub(super) fn list_or_empty<'de, D: Deserializer<'de>, T: Deserialize<'de>>(input: D) -> Result<Option<T>, D::Error> {
+    input.deserialize_any(Section { is_list: true, content: PhantomData })
+}
+
+/// A block or a list, which when it is empty may be written as either.
+struct Section<T> {
+    is_list: bool,
+    content: PhantomData<T>,
+}
+
+impl<T> Section<T> {
+    fn wanted(&self) -> &'static str {
+        if self.is_list {
+            "a list, with a dash before each item"
+        } else {
+            "a block of fields, each written `name: value`"
+        }
+    }
+
+    /// The error does not repeat what was found, which may be a URL with a password.
+    fn empty<E: de::Error>(&self, is_empty: bool) -> Result<Option<T>, E> {
+        if is_empty { Ok(None) } else { Err(E::custom(format_args!("expected {}", self.wanted()))) }
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Visitor<'de> for Section<T> {
+    type Value = Option<T>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.wanted())
+    }
+
+    fn visit_unit<E: de::Error>(self) -> Result<Self::Value, E> {
+        Ok(None)
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Self::Value, E> {
+        self.empty(text.is_empty())
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Self::Value, A::Error> {
+        match self.is_list {
+            true => self.empty(fields.next_key::<IgnoredAny>()?.is_none()),
+            false => T::deserialize(MapAccessDeserializer::new(fields)).map(Some),
+        }
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self::Value, A::Error> {
+        match self.is_list {
+            true => T::deserialize(SeqAccessDeserializer::new(items)).map(Some),
+            false => self.empty(items.next_element::<IgnoredAny>()?.is_none()),
+        }
     }
 }
 

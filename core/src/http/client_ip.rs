@@ -175,8 +175,13 @@ fn parse_address(text: &[u8]) -> Option<IpAddr> {
     })
 }
 
-/// The address in a key as a person types it: with or without the prefix length of IPv6.
+/// The address in a key as a person types it. The only network that is a key is an IPv6 client's.
 #[cfg(feature = "cli")]
-pub(crate) fn parse_typed_address(text: &str) -> Option<IpAddr> {
-    parse_address(text.split('/').next()?.as_bytes())
+pub(crate) fn parse_typed_address(text: &str, ipv6_prefix: u8) -> Option<IpAddr> {
+    match text.split_once('/') {
+        Some((address, bits)) => {
+            parse_address(address.as_bytes()).filter(|address| address.is_ipv6() && bits.parse() == Ok(ipv6_prefix))
+        }
+        None => parse_address(text.as_bytes()),
+    }
 }

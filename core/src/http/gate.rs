@@ -102,9 +102,15 @@ pub struct Gate(Arc<Inner>);
 struct Inner {
     rules: ArcSwap<Rules>,
     generation: AtomicU32,
-    endpoint: Option<String>,
+    endpoint: Option<Endpoint>,
     #[cfg(feature = "config")]
     file: Option<(config::Loader, Watch)>,
+}
+
+/// An endpoint's name, and the gate whose store and settings it follows.
+struct Endpoint {
+    name: String,
+    parent: Gate,
 }
 
 impl Gate {
@@ -151,17 +157,30 @@ impl Gate {
         Ok(Self(Arc::new(Inner::new(rules, None))))
     }
 
-    /// A gate for one endpoint, with this gate's store and settings but policies of its own.
+    /// A gate for one endpoint, with policies of its own. It has this gate's store and settings, also
+    /// after a reload.
     pub fn for_endpoint(&self, endpoint: &str, policies: impl IntoPolicies) -> Result<Self> {
-        let parent = self.0.rules.load();
-        let global = global_stack(policies.into_policies()?, Some(endpoint))?;
-        let rules = Rules::new(global, parent.client_ip.clone(), parent.engine.clone(), parent.header_style);
-        Ok(Self(Arc::new(Inner::new(rules, Some(endpoint.to_owned())))))
+        let generation = AtomicU32::new(self.generation());
+        let rules = self.rules_like_own(global_stack(policies.into_policies()?, Some(endpoint))?);
+        let endpoint = Endpoint { name: endpoint.to_owned(), parent: self.clone() };
+        Ok(Self(Arc::new(Inner { generation, ..Inner::new(rules, Some(endpoint)) })))
+    }
+
+    fn rules_like_own(&self, global: Stack) -> Rules {
+        let own = self.0.rules.load();
+        Rules::new(global, own.client_ip.clone(), own.engine.clone(), own.header_style)
+    }
+
+    /// Whether the global rule can refuse a request of this method. Only then may an endpoint's gate
+    /// stand in for its parent's rule.
+    #[doc(hidden)]
+    pub fn enforces(&self, method: &str) -> bool {
+        self.0.rules.load().global.iter().any(|member| !member.policy.shadow && member.policy.methods.contains(method))
     }
 
     /// Makes `policies` ready for [`Overrides::plan`].
     pub fn plan(&self, policies: impl IntoPolicies) -> Result<Plan> {
-        global_stack(policies.into_policies()?, self.0.endpoint.as_deref()).map(Plan)
+        global_stack(policies.into_policies()?, self.0.endpoint.as_ref().map(|endpoint| &*endpoint.name)).map(Plan)
     }
 
     /// Decides on `request`, and charges it.
@@ -226,6 +245,13 @@ impl Gate {
 
     #[inline]
     fn reload_if_changed(&self) {
+        if let Some(Endpoint { parent, .. }) = &self.0.endpoint
+            && let generation = parent.generation()
+            && generation != self.0.generation.load(SeqCst)
+        {
+            self.0.rules.rcu(|own| parent.rules_like_own(own.global.clone()));
+            self.0.generation.store(generation, SeqCst);
+        }
         #[cfg(feature = "config")]
         if let Some((_, watch)) = &self.0.file
             && watch.has_changed()
@@ -249,7 +275,7 @@ impl Gate {
 }
 
 impl Inner {
-    fn new(rules: Rules, endpoint: Option<String>) -> Self {
+    fn new(rules: Rules, endpoint: Option<Endpoint>) -> Self {
         Self {
             rules: ArcSwap::from_pointee(announce(rules)),
             generation: AtomicU32::new(0),

@@ -116,8 +116,13 @@ impl Rules {
         if let (Some(name), true) = (policy, members.is_empty()) {
             return Err(Error::config(format!("the config has no policy named {}", quote(name))));
         }
+        let value = typed.rsplit(':').next().unwrap_or_default().trim();
+        if value.is_empty() && !typed.ends_with("::") {
+            return Err(Error::config("the key has no value after its type"));
+        }
         let is_hashed = match is_hashed {
-            None if typed.rsplit(':').next().is_some_and(is_digest) => self.guess_if_hashed(typed, command)?,
+            Some(true) if !is_digest(value) => return Err(Error::config("--hashed needs a digest: 32 hex digits")),
+            None if is_digest(value) => self.guess_if_hashed(typed, command)?,
             stated => stated.unwrap_or(false),
         };
         let results = self.run_on(&members, typed, is_hashed, command)?;
@@ -183,9 +188,9 @@ impl Rules {
             value.strip_prefix(':').filter(|_| head.eq_ignore_ascii_case(key_type)).map(str::trim)
         };
         if let Some(address) = value_after("ip") {
-            let parsed = parse_typed_address(address);
+            let parsed = parse_typed_address(address, self.client_ip.ipv6_prefix);
             if parsed.is_none() && address != "unknown" {
-                return Err(Error::config(format!("{} is not an IP address", quote(address))));
+                return Err(Error::config(format!("{} is not one client's IP address", quote(address))));
             }
             return Ok(Some(identity::ip_key(parsed, self.client_ip.ipv6_prefix)));
         }

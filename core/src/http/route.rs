@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use std::ops::ControlFlow;
 
 use once_cell::race::OnceBox;
-use regex::{Regex, RegexBuilder};
+use regex::bytes::{Regex, RegexBuilder};
 
 use crate::text::quote;
 use crate::{Error, Result};
@@ -39,8 +39,10 @@ impl Pattern {
 }
 
 fn compile(source: &str, ignore_case: bool) -> Result<Regex, regex::Error> {
+    // `\w` and `\d` are ASCII, as in the gateway's Go. Their Unicode forms take megabytes when repeated.
+    let needs_unicode = !source.is_ascii() || source.contains(r"\p") || source.contains(r"\P");
     // A client can put a newline in a path, and must not slip past a `.*` with it.
-    RegexBuilder::new(source).dot_matches_new_line(true).case_insensitive(ignore_case).build()
+    RegexBuilder::new(source).unicode(needs_unicode).dot_matches_new_line(true).case_insensitive(ignore_case).build()
 }
 
 /// Finds routes by their index in the config.
@@ -127,11 +129,10 @@ impl Router {
         if !index.regexes.is_empty() {
             // Some routers serve `/a/` as `/a`, and the other way round.
             let twin = path.strip_suffix('/').map_or_else(|| Cow::Owned(format!("{path}/")), Cow::Borrowed);
-            let mut matching = index.regexes.iter().filter(|(regex, _)| regex.is_match(path));
-            matching.try_for_each(|(_, route)| visit(*route))?;
-            let mut matching =
-                index.regexes.iter().filter(|(regex, _)| regex.as_str().ends_with('$') && regex.is_match(&twin));
-            matching.try_for_each(|(_, route)| visit(*route))?;
+            let matches = |regex: &Regex| {
+                regex.is_match(path.as_bytes()) || (regex.as_str().contains('$') && regex.is_match(twin.as_bytes()))
+            };
+            index.regexes.iter().filter(|(regex, _)| matches(regex)).try_for_each(|(_, route)| visit(*route))?;
         }
         routes_at("").try_for_each(visit)
     }

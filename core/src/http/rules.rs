@@ -152,16 +152,22 @@ impl Rules {
             if request.is_preflight() {
                 key.insert_str(0, PREFLIGHT);
             }
-            // Two matching rules may name one policy, and a request is charged to it once.
-            if !steps
-                .iter()
-                .any(|step: &Step<'_>| step.member.counter.digest == member.counter.digest && step.key == key)
+            let step = Step {
+                member: Cow::Borrowed(member),
+                key: Cow::Owned(key),
+                action: member.taking(overrides.cost.units_for(member)),
+            };
+            // Two matching rules may name one policy. A request is charged to it once, by the stricter.
+            let share = |step: &Step<'_>| {
+                overrides.cost.units_for(&step.member) as f64 / step.member.counter.quota.capacity as f64
+            };
+            match steps
+                .iter_mut()
+                .find(|other| other.member.counter.digest == member.counter.digest && other.key == step.key)
             {
-                steps.push(Step {
-                    member: Cow::Borrowed(member),
-                    key: Cow::Owned(key),
-                    action: member.taking(overrides.cost.units_for(member)),
-                });
+                Some(twin) if share(&step) > share(twin) => *twin = step,
+                Some(_) => {}
+                None => steps.push(step),
             }
         }
         Ok(steps)

@@ -111,6 +111,9 @@ impl Methods {
         let mut methods = Vec::new();
         for name in names {
             let name = name.as_ref().trim();
+            if ["*", "all", "any"].iter().any(|word| name.eq_ignore_ascii_case(word)) {
+                return Ok(Self::default());
+            }
             if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'-') {
                 return Err(Error::config(format!("methods: {} is not an HTTP method", quote(name))));
             }
@@ -123,6 +126,18 @@ impl Methods {
 
     fn counted_as(method: &str) -> &str {
         if method.eq_ignore_ascii_case("HEAD") { "GET" } else { method }
+    }
+
+    /// The first that is not one of HTTP's own, and so may be a typo.
+    #[cfg(feature = "config")]
+    pub(crate) fn unusual(&self) -> Option<&str> {
+        const USUAL: [&str; 9] = ["GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "QUERY", "TRACE", "CONNECT"];
+        self.0.iter().map(String::as_str).find(|method| !USUAL.contains(method))
+    }
+
+    #[cfg(feature = "config")]
+    pub(crate) fn overlaps(&self, other: &Self) -> bool {
+        self.is_all() || self.0.iter().any(|method| other.contains(method))
     }
 
     pub(crate) fn is_all(&self) -> bool {

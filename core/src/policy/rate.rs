@@ -33,19 +33,17 @@ pub(crate) fn parse_rates(text: &str) -> Result<Vec<Policy>> {
 
 fn parse_rate(rate: &str) -> Result<Policy> {
     let malformed = || Error::config("write a limit and a window, as in \"100/minute\" or \"10 per 5 seconds\"");
+    refuse_capital_m("window", rate.rsplit('/').next().unwrap_or(rate))?;
     let rate = rate.to_ascii_lowercase();
     let (limit, window) = rate.split_once('/').or_else(|| rate.split_once("per")).ok_or_else(malformed)?;
     let limit = limit.trim().replace('_', "").parse().map_err(|_| malformed())?;
-    let window = window.trim();
-    let seconds = unit(window)
-        .map(|length| length as f64 / SECOND as f64)
-        .or_else(|| sum_of_units(window))
-        .ok_or_else(malformed)?;
+    let seconds = sum_of_units(window.trim()).ok_or_else(malformed)?;
     Policy::fixed_window(limit, range::seconds("window", seconds)?)
 }
 
-/// The seconds in `90`, `1.5`, `1m`, `1h30m` or `2 days`. A leading minus makes them negative.
+/// The seconds in `90`, `1.5`, `1m`, `1h30m`, `2 days` or `hour`. A leading minus makes them negative.
 pub fn parse_seconds(field: &str, text: &str) -> Result<f64> {
+    refuse_capital_m(field, text)?;
     let lower = text.trim().to_ascii_lowercase().replace('_', "");
     let (sign, magnitude) = lower.strip_prefix('-').map_or((1.0, lower.as_str()), |rest| (-1.0, rest));
     let plain = lower.parse().ok().filter(|seconds: &f64| seconds.is_finite());
@@ -59,6 +57,13 @@ pub fn parse_duration(field: &str, text: &str) -> Result<Duration> {
     range::seconds(field, parse_seconds(field, text)?)
 }
 
+fn refuse_capital_m(field: &str, text: &str) -> Result<()> {
+    if text.chars().filter(char::is_ascii_alphabetic).eq(['M']) {
+        return Err(Error::config(format!("{field} has an M, which could be minutes or months; write m or mo")));
+    }
+    Ok(())
+}
+
 fn unit(word: &str) -> Option<Micros> {
     UNITS.iter().find(|(_, spellings)| spellings.contains(&word)).map(|(length, _)| *length)
 }
@@ -67,6 +72,9 @@ fn sum_of_units(mut rest: &str) -> Option<f64> {
     fn span(text: &str, belongs: impl Fn(char) -> bool) -> (&str, &str) {
         let (head, tail) = text.split_at(text.find(|c| !belongs(c)).unwrap_or(text.len()));
         (head, tail.trim_start())
+    }
+    if let Some(length) = unit(rest) {
+        return Some(length as f64 / SECOND as f64);
     }
     let mut micros = 0.0;
     loop {

@@ -178,7 +178,8 @@ impl Claim<'_> {
     }
 }
 
-/// The groups of claims that share an id by accident. Stacks that name one policy share on purpose.
+/// The groups of claims that share an id by accident. Stacks that name one policy share on purpose,
+/// unless one is a shadow, which must not use up the other.
 fn clashes(claims: &[Claim<'_>]) -> Vec<Vec<usize>> {
     let mut groups = HashMap::<&str, Vec<usize>>::new();
     for (index, claim) in claims.iter().enumerate() {
@@ -187,7 +188,10 @@ fn clashes(claims: &[Claim<'_>]) -> Vec<Vec<usize>> {
     let accidental = |group: &Vec<usize>| {
         group.windows(2).any(|pair| {
             let (a, b) = (&claims[pair[0]], &claims[pair[1]]);
-            a.stack == b.stack || a.policy.name.is_none() || b.policy.name.is_none()
+            a.stack == b.stack
+                || a.policy.name.is_none()
+                || b.policy.name.is_none()
+                || a.policy.shadow != b.policy.shadow
         })
     };
     let mut found: Vec<_> = groups.into_values().filter(accidental).collect();

@@ -24,6 +24,7 @@ fn what_people_type_means_the_same() {
         CLEAN.replace("100", "\"100\"").replace("60", "1m").replace("true", "yes"),
         CLEAN.replace("100", "100.0").replace("60", "'60 seconds'").replace("true", "On"),
         CLEAN.replace("rate_limit", "rate-limit"),
+        CLEAN.replace("60", "minute") + "  methods: ALL\nroutes: {}\ncache: []\nratewell: ''\n---\n",
         CLEAN.replace(' ', "\u{a0}"),
         format!("\u{feff}{}", CLEAN.replace('\n', "\r\n")),
         format!(
@@ -64,6 +65,14 @@ fn the_gateways_leniencies_each_warn() {
             "never applies",
             3,
         ),
+        (CLEAN.to_owned() + "  methods: [POTS]", "POTS is not", 200),
+        (CLEAN.to_owned() + "routes: [{path: /, exempt: true}]", "takes no part", 100),
+        (
+            CLEAN.to_owned() + "routes: [{path: /, methods: POST, rate_limit: {enable: y, methods: GET}}]",
+            "exclude",
+            100,
+        ),
+        (CLEAN.to_owned() + "baseuri: /api\nroutes: [{path: /api/a, rate_limit: {enable: y}}]", "baseuri", 100),
         (String::new(), "nothing is limited", 200),
     ];
     for (yaml, warning, expected) in leniencies {
@@ -90,6 +99,10 @@ fn errors_name_the_line_the_place_and_the_field() {
         (CLEAN.replace("100", "99999999999999999999999"), "10^12"),
         (CLEAN.replace("100", "[1]"), "line 5: rate_limit.limit: "),
         (CLEAN.replace("60", "soon"), "line 6: rate_limit: window must be"),
+        (CLEAN.replace("60", "1M"), "minutes or months"),
+        ("\nroutes: {login: {path: /login}}".to_owned(), "routes: expected a list"),
+        ("{windowMs: 60000, limit: 2}".to_owned(), "goes under rate_limit"),
+        ("cache: redis://db".to_owned(), "cache: expected a block of fields"),
         (CLEAN.replace("60", ".nan"), "window must be"),
         (CLEAN.replace("true", "maybe"), "line 2: rate_limit: enable must be true or false"),
         (CLEAN.to_owned() + "  limit: 5", "duplicate"),
@@ -203,4 +216,10 @@ fn a_watched_file_is_followed() {
         assert!(Instant::now() < deadline);
         std::thread::sleep(Duration::from_millis(20));
     }
+}
+
+#[test]
+fn a_blank_port_or_database_is_the_default() {
+    let gate = Gate::from_yaml("cache: {host: 127.0.0.1, port: '', db: ''}").unwrap();
+    assert_eq!(format!("{:?}", gate.store()), "RedisStore(redis://127.0.0.1:6379)");
 }

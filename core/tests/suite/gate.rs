@@ -357,3 +357,45 @@ fn the_client_ip_header_and_ipv6_prefix_are_settings() {
         [1, 0, 1]
     );
 }
+
+#[test]
+fn a_shadow_of_the_same_name_neither_lifts_nor_uses_up_the_real_limit() {
+    let gate = gate(
+        "rate_limit: &base {enable: true, name: api, limit: 5, window: 1h}
+routes: [{path: /search, rate_limit: {<<: *base, limit: 2, shadow: true}}]",
+    );
+    assert_eq!(admitted(&gate, &get("/search")), 5);
+}
+
+#[test]
+fn of_two_readings_that_name_one_policy_the_stricter_is_charged() {
+    let gate = gate(
+        "rate_limit: &base {enable: true, name: api, limit: 100, window: 1h}
+routes: [{path: /export, rate_limit: {<<: *base, cost: 50}}]",
+    );
+    assert_eq!(admitted(&gate, &get("/x/../export/file")), 2);
+}
+
+#[test]
+fn a_trailing_slash_does_not_fall_through_to_a_broader_regex() {
+    let gate = gate(
+        r"rate_limit: {limit: 9, window: 1, enable: false}
+routes:
+  - {name: login, path: '^/api/login$', path_type: regex, rate_limit: {enable: true}}
+  - {name: user, path: '^/api/u/\w{1,255}/[^/]+$', path_type: regex, rate_limit: {enable: true}}
+  - {name: letters, path: '^/api/\p{Hangul}$', path_type: regex, rate_limit: {enable: true}}
+  - {name: api, path: '^/api/', path_type: regex, rate_limit: {enable: true}}",
+    );
+    let rules = ["/api/login/", "/api/u/a_1/é", "/api/가", "/api/other/"].map(|path| rule(&gate, &get(path)));
+    assert_eq!(rules, ["login", "user", "letters", "api"]);
+}
+
+#[test]
+fn an_escape_that_a_url_cannot_do_without_is_no_other_spelling() {
+    let gate = gate(
+        "rate_limit: {enable: true, limit: 1, window: 1}\nroutes: [{path: /café au lait, rate_limit: {exempt: true}}]",
+    );
+    assert_eq!(rule(&gate, &get("/caf%C3%A9%20au%20lait").encoded_path()), "none");
+    assert_eq!(rule(&gate, &get("/%63af%C3%A9%20au%20lait").encoded_path()), "global");
+    assert_eq!(rule(&gate, &get("/caf%C3%A9%20au%20lait")), "global");
+}

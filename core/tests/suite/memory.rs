@@ -97,3 +97,12 @@ fn max_keys_is_checked() {
         assert!(config_error(MemoryStore::with_options(MemoryOptions { max_keys, clock: None })).contains("max_keys"));
     }
 }
+
+#[test]
+fn a_stack_does_not_evict_its_own_counters() {
+    for store in stores(1000, &clock()) {
+        take_each(&limiter("2/hour", &store), "half used", 1000, 1);
+        let stack = limiter("3/minute; 1000/day", &store);
+        assert_eq!((0..100).filter(|_| stack.take("key", 1).unwrap().allowed()).count(), 3);
+    }
+}

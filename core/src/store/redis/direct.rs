@@ -166,8 +166,13 @@ impl Direct {
 
     fn ask(&mut self, command: &Cmd, deadline: Instant, is_wanted: &mut dyn FnMut() -> bool) -> Result<Value, Fault> {
         (&self.socket).write_all(&command.get_packed_command())?;
-        let reply =
-            self.parser.parse_value(PatientReader { socket: &self.socket, deadline, is_wanted, is_last_try: false });
+        let reply = self.parser.parse_value(PatientReader {
+            socket: &self.socket,
+            deadline,
+            is_wanted,
+            is_last_try: false,
+            has_read: false,
+        });
         reply.map_err(|error| if error.is_timeout() { Fault::timeout() } else { error.into() })
     }
 }
@@ -179,10 +184,15 @@ struct PatientReader<'a> {
     deadline: Instant,
     is_wanted: &'a mut dyn FnMut() -> bool,
     is_last_try: bool,
+    has_read: bool,
 }
 
 impl Read for PatientReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        // A reply that trickles in does not put the deadline off.
+        if std::mem::replace(&mut self.has_read, true) && Instant::now() > self.deadline + INTERRUPT_INTERVAL {
+            return Err(ErrorKind::TimedOut.into());
+        }
         loop {
             match self.socket.read(buffer) {
                 Err(error)

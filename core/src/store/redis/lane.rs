@@ -87,7 +87,8 @@ async fn call(node: &Arc<Node>, mut jobs: Vec<Job>) {
     match result.unwrap_or_else(|| Err(Fault::timeout())) {
         Ok(None) => {}
         Ok(Some((value, sent))) => {
-            if is_probe {
+            // A Redis that is too slow for requests has not recovered.
+            if is_probe && sent.elapsed() <= link.settings.timeout {
                 node.close_breaker();
             }
             let mut reply = link.receive(&value, sent);

@@ -85,10 +85,12 @@ impl Link {
         self.cluster.as_ref().and_then(|cluster| cluster.owner_of(key)).unwrap_or_else(|| self.entry.clone())
     }
 
-    /// Why `request` need not be tried, if a node that it needs is down.
+    /// Why `request` need not be tried, if every node that it needs is down. Any other may still refuse it.
     pub(super) fn outage_for(&self, request: &Request) -> Option<Error> {
         match &self.cluster {
-            Some(_) => request.entries.iter().find_map(|entry| self.node_for(&entry.key).outage()),
+            Some(_) => {
+                request.entries.iter().try_fold(None, |_, entry| self.node_for(&entry.key).outage().map(Some)).flatten()
+            }
             None => self.entry.outage(),
         }
     }

@@ -123,7 +123,12 @@ impl Node {
             Fault::Down(why) => self.trip(&link, &why, false, generation),
             Fault::Misconfigured(why) => self.trip(&link, &why, true, generation),
             Fault::Redirected { .. } if link.cluster.is_none() => {
-                self.trip(&link, "it is a cluster, which needs a redis+cluster:// URL", true, generation)
+                // No outage: the server answers at once, and counts the keys that are its own.
+                self.close_breaker();
+                let error =
+                    Error::store(format!("Redis at {} is a cluster, which needs a redis+cluster:// URL", self.name));
+                link.complain(&error);
+                error
             }
             Fault::Forbidden { before_running: true, .. } | Fault::Moving if is_batch => {
                 return self.detour(jobs, |mut job| {
@@ -213,7 +218,8 @@ async fn watch(node: Weak<Node>) {
         if node.address.is_some() {
             cluster::refresh_soon(&link);
         }
-        if node.probe(&link, link.settings.timeout.max(PROBE_PATIENCE)).await.is_ok() {
+        let _ = node.probe(&link, link.settings.timeout.max(PROBE_PATIENCE)).await;
+        if node.outage().is_none() {
             return;
         }
         drop((node, link));

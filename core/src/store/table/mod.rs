@@ -46,13 +46,13 @@ impl Table {
     pub(crate) fn apply_one(&self, scope: u128, op: &Op<'_>, clock: Option<&ManualClock>) -> Result<Outcome> {
         let (shard, fingerprint) = self.locate(scope, op);
         let mut locked = self.region.lock(shard)?;
-        // Read under the lock, so that a key never sees time go back.
+        // Read under the lock, so that a thread which waited for it does not bring an old time.
         let now = clock::now(clock);
         let shard = locked.shard();
         let found = shard.find(fingerprint);
         let stored = found.map_or_else(State::default, |index| shard.slot(index).state(now));
         let mut outcome = Outcome::judge(stored, &op.counter.quota, &op.action, now);
-        let evicted = commit(&mut locked, found, fingerprint, op, &mut outcome, true)?;
+        let evicted = commit(&mut locked, found, fingerprint, op, &mut outcome, true, &[])?;
         drop(locked);
         count(evicted);
         Ok(outcome)
@@ -77,11 +77,13 @@ impl Table {
         }
         let admitted = !ops.iter().zip(&outcomes).any(|(op, outcome)| outcome.vetoes(&op.action));
         let mut evicted = 0;
+        // A stack that evicted its own counters would never be limited.
+        let own: SmallVec<[_; 4]> = places.iter().map(|(_, fingerprint)| *fingerprint).collect();
         for ((op, &(shard, fingerprint)), outcome) in ops.iter().zip(&places).zip(&mut outcomes) {
             let locked = &mut locks[lock_of(shard)];
             // Looked up afresh: an earlier op of this stack may have taken the slot.
             let found = locked.shard().find(fingerprint);
-            evicted += commit(locked, found, fingerprint, op, outcome, admitted)?;
+            evicted += commit(locked, found, fingerprint, op, outcome, admitted, &own)?;
         }
         drop(locks);
         count(evicted);
@@ -105,6 +107,7 @@ fn commit(
     op: &Op<'_>,
     outcome: &mut Outcome,
     admitted: bool,
+    kept: &[Fingerprint],
 ) -> Result<u64> {
     let quota = &op.counter.quota;
     let changed = outcome.commit(quota, &op.action, admitted);
@@ -112,7 +115,7 @@ fn commit(
         Some(index) if changed => locked.shard().update(index, Slot::new(fingerprint, outcome, quota)),
         Some(index) if !outcome.fits => locked.shard().mark_refused(index),
         None if changed && !outcome.state.is_new() => {
-            return locked.shard().insert(Slot::new(fingerprint, outcome, quota), outcome.now).map(u64::from);
+            return locked.shard().insert(Slot::new(fingerprint, outcome, quota), outcome.now, kept).map(u64::from);
         }
         _ => {}
     }

@@ -93,8 +93,8 @@ impl<'a> Shard<'a> {
     }
 
     /// Adds a key in the place of an expired one, else in a new slot, else in the place of the least
-    /// deserving. True in that last case.
-    pub(super) fn insert(&mut self, slot: Slot, now: Micros) -> Result<bool> {
+    /// deserving that is not to be `kept`. True in that last case.
+    pub(super) fn insert(&mut self, slot: Slot, now: Micros, kept: &[Fingerprint]) -> Result<bool> {
         let len = self.len();
         // While there is room, a key that has only just expired keeps its slot, as it is likely to be back.
         let expired = self.find_expired(if len < self.layout.capacity { now.saturating_sub(SECOND) } else { now });
@@ -107,11 +107,17 @@ impl<'a> Shard<'a> {
             self.lower_bounds(len);
             return Ok(false);
         }
-        let index = expired.unwrap_or_else(|| self.find_least_deserving());
+        let index = expired.unwrap_or_else(|| self.find_least_deserving(kept));
         self.unlink(index);
         self.write(index, slot);
         self.link(index);
         self.lower_bounds(index);
+        // The search passed over these, and may have raised their blocks' bounds above them.
+        for &fingerprint in kept {
+            if let Some(index) = self.find(fingerprint) {
+                self.lower_bounds(index);
+            }
+        }
         Ok(expired.is_none())
     }
 
@@ -191,7 +197,8 @@ impl<'a> Shard<'a> {
 
     /// The slot of the lowest rank. Among equals the oldest goes and the blocks take turns, except
     /// among the refused: there the newest goes, so that a flood only ever displaces itself.
-    fn find_least_deserving(&mut self) -> usize {
+    fn find_least_deserving(&mut self, kept: &[Fingerprint]) -> usize {
+        let rank_of = |slot: &Slot| if kept.contains(&{ slot.fingerprint }) { u16::MAX } else { slot.rank };
         loop {
             let lowest = self.ranks().iter().copied().min().unwrap_or(0);
             for block in self.blocks_from_cursor() {
@@ -200,10 +207,10 @@ impl<'a> Shard<'a> {
                 }
                 let order = |&index: &usize| {
                     let slot = &self.slots[index];
-                    (slot.rank, if slot.rank >= REFUSED { Micros::MAX - slot.at } else { slot.at })
+                    (rank_of(slot), if slot.rank >= REFUSED { Micros::MAX - slot.at } else { slot.at })
                 };
                 let index = self.slots_of(block).rev().min_by_key(order).unwrap_or(0);
-                let rank = self.slots[index].rank;
+                let rank = rank_of(&self.slots[index]);
                 self.ranks()[block] = rank;
                 if rank <= lowest {
                     self.header.cursor = (block + usize::from(rank < REFUSED)) as u16;
