@@ -9,8 +9,8 @@ import pytest
 from ratewell import Limiter, PeriodLimit, RedisStore, StoreError
 
 from harness.processes import eventually, run, script
+from harness.redis import RIGHTS
 
-RIGHTS = "+eval +evalsha +time +mget +get +set +del +incrby +pexpire +pttl"
 WAYS = {
     "blocking": lambda limiter, key: limiter.take(key),
     "async": lambda limiter, key: asyncio.run(limiter.take_async(key)),

@@ -10,7 +10,7 @@ import trustme
 from ratewell import Gate, Limiter, PeriodLimit, RedisStore, Request, Status, StoreError
 
 from harness.processes import eventually, free_port, run, script
-from harness.redis import Cluster
+from harness.redis import RIGHTS, SLOTS, Cluster
 from harness.servers import ADAPTERS, Load, at_once
 
 NODE_TAKE = """
@@ -97,9 +97,43 @@ def test_a_cluster_spreads_keys_whatever_they_contain(start_redis, counts_everyw
             plain.take(number)
 
 
+def test_batches_fall_back_where_one_address_refuses_mixed_slots(start_redis):
+    """A cluster of one node answers as a proxy in front of many does."""
+    node = start_redis("cluster-enabled yes", f"cluster-port {free_port()}")
+    node("CLUSTER", "ADDSLOTSRANGE", 0, SLOTS - 1)
+    eventually(lambda: b"cluster_state:ok" in node("CLUSTER", "INFO"), "the cluster")
+    limiter = Limiter("5/hour", RedisStore(node.url, timeout=10), on_store_error="raise")
+
+    async def many():
+        return await asyncio.gather(*(limiter.take_async(number % 50) for number in range(400)))
+
+    assert sum(map(bool, asyncio.run(many()))) == 250
+    assert "errorstat_CROSSSLOT" in node.client.info("errorstats")
+
+
+def test_tls_to_a_cluster(start_redis, tls, tmp_path):
+    port = free_port()
+    settings = ["cluster-enabled yes", f"cluster-port {free_port()}", "tls-cluster yes", "tls-auth-clients no"]
+    node = start_redis(*settings, f"tls-port {port}", *tls)
+    node("CLUSTER", "ADDSLOTSRANGE", 0, SLOTS - 1)
+    eventually(lambda: b"cluster_state:ok" in node("CLUSTER", "INFO"), "the cluster")
+    store = RedisStore(f"rediss+cluster://127.0.0.1:{port}?ssl_ca_certs={tmp_path}/ca.pem", timeout=10)
+    assert [Limiter("9/hour", store, on_store_error="raise").take("key").remaining for _ in range(3)] == [8, 7, 6]
+
+
+def test_tls_through_a_sentinel(start_redis, tls, tmp_path):
+    ports = [free_port(), free_port()]
+    start_redis(f"tls-port {ports[0]}", "tls-auth-clients no", *tls)
+    watching = ["tls-replication yes", f"sentinel monitor main 127.0.0.1 {ports[0]} 1"]
+    start_redis(f"tls-port {ports[1]}", "tls-auth-clients no", *tls, *watching, flags=["--sentinel"])
+    RedisStore(f"rediss+sentinel://127.0.0.1:{ports[1]}/main?ssl_ca_certs={tmp_path}/ca.pem", timeout=10).ping()
+    with pytest.raises(StoreError, match="certificate"):
+        RedisStore(f"rediss+sentinel://127.0.0.1:{ports[1]}/main", timeout=10).ping()
+
+
 def test_a_cluster_admits_exactly_the_limit_while_slots_move(start_redis):
-    cluster = Cluster(start_redis)
-    store = RedisStore(cluster.url, timeout=10)
+    cluster = Cluster(start_redis, f"user app on >hunter2 ~ratewell:* {RIGHTS} +cluster|slots +asking")
+    store = RedisStore(cluster.url.replace("//", "//app:hunter2@"), timeout=10)
     single, stack = (Limiter(rates, store, on_store_error="raise") for rates in ["300/hour", "300/day; 400/week"])
     decisions = {single: [], stack: []}
 
@@ -177,8 +211,9 @@ def test_a_cluster_failover_is_followed(start_redis):
 
 @pytest.mark.parametrize("cause", ["crash", "request"])
 def test_a_sentinel_failover_is_followed(cause, start_redis, counts_everywhere):
-    master = start_redis(password="hunter2")
-    replica = start_redis(f"replicaof 127.0.0.1 {master.port}", password="hunter2")
+    user = f"user app on >s3cret ~ratewell:* {RIGHTS} +role"
+    master = start_redis(user, password="hunter2")
+    replica = start_redis(user, f"replicaof 127.0.0.1 {master.port}", password="hunter2")
     replica.await_sync()
     watching = [
         f"monitor main 127.0.0.1 {master.port} 1",
@@ -186,7 +221,7 @@ def test_a_sentinel_failover_is_followed(cause, start_redis, counts_everywhere):
         "down-after-milliseconds main 1000",
     ]
     sentinel = start_redis(*(f"sentinel {line}" for line in watching), flags=["--sentinel"])
-    url = f"redis+sentinel://:hunter2@127.0.0.1:{free_port()},{sentinel.address}/main"
+    url = f"redis+sentinel://app:s3cret@127.0.0.1:{free_port()},{sentinel.address}/main"
     counts_everywhere(url)
 
     limiter = Limiter("1000000/hour", RedisStore(url))

@@ -31,6 +31,7 @@ export interface WaitOptions extends TakeOptions {
   signal?: AbortSignal
 }
 
+const { takeDefault } = addon
 const COST = ['cost']
 const LONGEST_TIMER_MS = 2 ** 31 - 1
 
@@ -141,7 +142,7 @@ export class Limiter {
   #take(key: Key, options?: TakeOptions | number): Decision | Promise<Decision> {
     if (options !== undefined) return this.#run('take', key, costOf(options), readDecision)
     try {
-      addon.takeDefault(this.#handle, convert.key(key))
+      takeDefault(this.#handle, convert.key(key))
     } catch (error) {
       throw typed(error)
     }

@@ -9,6 +9,8 @@ from redis.retry import Retry
 from .processes import Process, eventually, free_port
 
 SLOTS = 16_384
+RIGHTS = "+eval +evalsha +time +mget +get +set +del +incrby +pexpire +pttl"
+"""Those that the manual lists."""
 
 
 class Redis:
