@@ -104,7 +104,9 @@ fn begin_check<B>(gate: &Gate, request: &http::Request<B>) -> crate::Call<Verdic
     let peer = extensions.get::<ConnectInfo<SocketAddr>>().map(|info| info.0.to_string());
     if peer.is_none() {
         static WARNING: std::sync::Once = std::sync::Once::new();
-        WARNING.call_once(|| tracing::warn!("requests have no peer address; over TCP, serve with into_make_service_with_connect_info::<SocketAddr>()"));
+        WARNING.call_once(|| {
+            tracing::warn!("requests have no peer address; over TCP, serve with into_make_service_with_connect_info");
+        });
     }
     let view = Request::new(request.method().as_str(), uri.path())
         .encoded_path()

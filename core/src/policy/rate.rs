@@ -82,7 +82,7 @@ fn sum_of_units(mut rest: &str) -> Option<f64> {
         let (word, after) = span(after, |c| c.is_ascii_alphabetic());
         micros += number.parse::<f64>().ok()? * unit(word)? as f64;
         if after.is_empty() {
-            return Some(micros / SECOND as f64);
+            return micros.is_finite().then(|| micros / SECOND as f64);
         }
         rest = after;
     }

@@ -99,6 +99,7 @@ fn errors_name_the_line_the_place_and_the_field() {
         (CLEAN.replace("100", "99999999999999999999999"), "10^12"),
         (CLEAN.replace("100", "[1]"), "line 5: rate_limit.limit: "),
         (CLEAN.replace("60", "soon"), "line 6: rate_limit: window must be"),
+        (CLEAN.replace("60", &format!("-{}y", "9".repeat(300))), "window must be"),
         (CLEAN.replace("60", "1M"), "minutes or months"),
         ("\nroutes: {login: {path: /login}}".to_owned(), "routes: expected a list"),
         ("{windowMs: 60000, limit: 2}".to_owned(), "goes under rate_limit"),

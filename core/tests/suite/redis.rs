@@ -166,3 +166,16 @@ fn bad_urls_name_the_cause_and_repeat_nothing() {
         assert!(message.contains(cause) && !message.contains("hunter2"), "{url}: {message}");
     }
 }
+
+#[test]
+fn on_the_real_clock_a_window_keeps_its_ttl_and_a_block_extends_it() {
+    let redis = Redis::start();
+    let limiter = Limiter::new("5/hour").unwrap().with_store(redis.store(None));
+    let ttl = || redis.run::<u64>(&["TTL", &redis.run::<String>(&["RANDOMKEY"])]);
+    assert_eq!([1, 1].map(|cost| limiter.take("key", cost).unwrap().remaining()), [4, 3]);
+    assert!((3500..=3600).contains(&ttl()));
+    assert!(!limiter.block("key", secs(60)).unwrap().allowed());
+    assert!((3500..=3600).contains(&ttl()));
+    assert!(!limiter.block("key", secs(7200)).unwrap().allowed());
+    assert!((7100..=7200).contains(&ttl()));
+}

@@ -121,7 +121,8 @@ local admitted, sound, is_judged = true, true, false
 while index <= #keys do
   local key = keys[index]
   local algorithm, action, flags, limit, capacity, window, amount, bound, block_for, from, first, second
-  algorithm, action, flags, limit, capacity, window, amount, bound, block_for, position = read('<BBBdddddd', input, position)
+  algorithm, action, flags, limit, capacity, window, amount, bound, block_for, position =
+    read('<BBBdddddd', input, position)
   if flags >= ALIGNED then
     from, first, second, position = read('<ddd', input, position)
     flags = flags - ALIGNED
@@ -129,7 +130,8 @@ while index <= #keys do
   local verdict, blocked, at, used, extra, stored_end = FITS, 0, now, 0, 0, nil
 
   if algorithm == PERIOD then
-    verdict, used, extra = count_period(key, action, limit, from and aligned_window(window, now, from, first, second) or window)
+    local period = from and aligned_window(window, now, from, first, second) or window
+    verdict, used, extra = count_period(key, action, limit, period)
   elseif action ~= RESET then
     -- Bring the stored state up to now.
     stored = stored or call('MGET', unpack(keys))
@@ -143,7 +145,8 @@ while index <= #keys do
     else
       blocked, at, used, extra = read('<Bddd', value)
       stored_end = at + extra
-      if not (blocked <= 1 and at >= 0 and at < EXACT and used >= 0 and used <= MAX_USED and extra >= 0 and extra <= MAX_USED) then
+      if not (blocked <= 1 and at >= 0 and at < EXACT
+          and used >= 0 and used <= MAX_USED and extra >= 0 and extra <= MAX_USED) then
         verdict, blocked, at, used, extra = FOREIGN, 0, now, 0, 0
       elseif now >= at then
         used, extra = after(now - at, algorithm, limit, window, at, used, extra)
@@ -214,7 +217,9 @@ while index <= #keys do
         elseif algorithm ~= FIXED_WINDOW then
           lifetime = (used * window + extra) / limit
         end
-        local ttl = math.min(math.ceil((at - now + lifetime) / 1000), LONGEST_TTL_MS) + (clock == MANUAL_CLOCK and 60000 or 1)
+        local ttl = math.min(math.ceil((at - now + lifetime) / 1000), LONGEST_TTL_MS)
+        ttl = ttl + (clock == MANUAL_CLOCK and 60000 or 1)
+        -- Plain digits, which Redis would not make of a large number itself. %d is faster, but may be 32-bit.
         call('SET', key, value, 'PX', string.format(ttl < 2 ^ 31 and '%d' or '%.0f', ttl))
       end
       if index < #keys then

@@ -72,6 +72,10 @@ fn a_segment_is_its_owners_alone() {
     assert_eq!(fs::metadata(path_of(&name.0)).unwrap().permissions().mode() & 0o777, 0o600);
     fs::set_permissions(path_of(&name.0), fs::Permissions::from_mode(0o666)).unwrap();
     assert!(name.refusal().contains("other users have access"));
+    // Only root can give a file away.
+    if std::os::unix::fs::chown(path_of(&name.0), Some(65_534), None).is_ok() {
+        assert!(name.refusal().contains("belongs to another user"));
+    }
 }
 
 #[test]
