@@ -17,6 +17,8 @@ use super::fault::Fault;
 use super::node::{Connection, Node};
 use super::request::{Purpose, Request};
 use super::script;
+#[cfg(unix)]
+use super::spin::Spin;
 use crate::context::INTERRUPT_INTERVAL;
 use crate::store::Outcomes;
 use crate::{Context, Error, Result};
@@ -39,6 +41,8 @@ struct Direct {
     parser: Parser,
     generation: u64,
     last_used: Instant,
+    #[cfg(unix)]
+    spin: Spin,
     _place: Place,
 }
 
@@ -142,7 +146,15 @@ impl Direct {
         };
         socket.set_read_timeout(Some(INTERRUPT_INTERVAL / 2))?;
         socket.set_write_timeout(Some(INTERRUPT_INTERVAL))?;
-        let mut direct = Self { socket, parser: Parser::new(), generation, last_used: Instant::now(), _place: place };
+        let mut direct = Self {
+            socket,
+            parser: Parser::new(),
+            generation,
+            last_used: Instant::now(),
+            #[cfg(unix)]
+            spin: Spin::default(),
+            _place: place,
+        };
         let settings = info.redis_settings();
         let auth =
             settings.password().map(|password| redis::cmd("AUTH").arg(settings.username()).arg(password).clone());
@@ -166,6 +178,8 @@ impl Direct {
 
     fn ask(&mut self, command: &Cmd, deadline: Instant, is_wanted: &mut dyn FnMut() -> bool) -> Result<Value, Fault> {
         (&self.socket).write_all(&command.get_packed_command())?;
+        #[cfg(unix)]
+        self.spin.until_readable(&self.socket);
         let reply = self.parser.parse_value(PatientReader {
             socket: &self.socket,
             deadline,

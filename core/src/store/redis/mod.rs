@@ -17,6 +17,8 @@ mod refusals;
 mod request;
 mod runtime;
 mod script;
+#[cfg(unix)]
+mod spin;
 mod split;
 
 use std::fmt;
