@@ -30,15 +30,12 @@ pub fn with_text<T>(text: JsString<'_>, read: impl FnOnce(&str) -> Result<T>) ->
         napi::sys::napi_get_value_string_utf8(raw.env, raw.value, buffer.as_mut_ptr().cast(), buffer.len(), &mut len)
     };
     // Node ends with a NUL and cuts between characters, so a string that was cut leaves under five bytes free.
-    match str::from_utf8(&buffer[..len]) {
-        Ok(whole) if status == napi::sys::Status::napi_ok && len + 5 <= buffer.len() => read(whole),
-        _ => read(
-            &text
-                .into_utf8()
-                .and_then(|text| text.into_owned())
-                .map_err(|error| napi::Error::new(String::new(), error))?,
-        ),
+    if status == napi::sys::Status::napi_ok && len + 5 <= buffer.len() {
+        // SAFETY: Node writes UTF-8, with lone surrogates replaced.
+        return read(unsafe { str::from_utf8_unchecked(&buffer[..len]) });
     }
+    let whole = text.into_utf8().and_then(|text| text.into_owned());
+    read(&whole.map_err(|error| napi::Error::new(String::new(), error))?)
 }
 
 pub fn whole(name: &str, least: u64, value: f64) -> Result<u64> {

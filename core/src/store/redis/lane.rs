@@ -124,7 +124,7 @@ async fn exchange(
             // an error now means that it had closed while idle.
             match std::future::poll_fn(|context| Poll::Ready(sending.as_mut().poll(context))).await {
                 Poll::Ready(reply) => (reply, false),
-                Poll::Pending => (sending.await, true),
+                Poll::Pending => (node.spin.around(sending, || link.queued.load(Relaxed) == 1).await, true),
             }
         };
         match reply.map_err(Fault::from) {

@@ -17,7 +17,6 @@ mod refusals;
 mod request;
 mod runtime;
 mod script;
-#[cfg(unix)]
 mod spin;
 mod split;
 

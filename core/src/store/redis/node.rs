@@ -16,6 +16,7 @@ use super::fault::Fault;
 use super::job::Job;
 use super::link::Link;
 use super::request::{Purpose, Request};
+use super::spin::Spin;
 use super::{cluster, connect, lane, split};
 use crate::store::Outcomes;
 use crate::{Error, Result};
@@ -37,6 +38,7 @@ pub(super) struct Node {
     /// The breaker: while this is set, requests fail with it at once and only probes go out.
     outage: ArcSwapOption<Outage>,
     pub pool: Pool,
+    pub spin: Spin,
 }
 
 struct Outage {
@@ -54,8 +56,8 @@ pub(super) struct Connection {
 impl Node {
     pub(super) fn start(link: Weak<Link>, runtime: &Handle, address: Option<Address>, name: String) -> Arc<Self> {
         let (queue, jobs) = mpsc::unbounded_channel();
-        let (connection, generation, outage, pool) = Default::default();
-        let node = Arc::new(Self { link, address, name, queue, connection, generation, outage, pool });
+        let (connection, generation, outage, pool, spin) = Default::default();
+        let node = Arc::new(Self { link, address, name, queue, connection, generation, outage, pool, spin });
         runtime.spawn(lane::run(Arc::downgrade(&node), jobs));
         node
     }

@@ -1,11 +1,10 @@
-//! A Redis on this host answers sooner than a thread can go to sleep and be woken. So a blocking
-//! caller first looks for the reply for a moment, unless that has lately been in vain.
+//! A Redis on this host answers sooner than a thread can go to sleep and be woken. So a thread that
+//! waits for one reply first looks for it for a moment, unless that has lately been in vain.
 
-use std::io::ErrorKind;
-use std::mem::MaybeUninit;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use socket2::Socket;
+use futures_util::future::{Either, select};
 
 const LONGEST_SPIN: Duration = Duration::from_micros(80);
 /// A distant Redis, or one that needs this core, costs one spin in this many calls.
@@ -14,31 +13,52 @@ const LONGEST_REST: u32 = 4096;
 #[derive(Default)]
 pub(super) struct Spin {
     /// The calls to let pass before the next try, and how many the last miss asked for.
-    rest: u32,
-    last_rest: u32,
+    rest: AtomicU32,
+    last_rest: AtomicU32,
 }
 
 impl Spin {
-    pub(super) fn until_readable(&mut self, socket: &Socket) {
+    #[cfg(unix)]
+    pub(super) fn until_readable(&self, socket: &socket2::Socket) {
+        let Some(end) = self.begin() else { return };
         let is_readable = || {
-            let peeked = socket.recv_with_flags(&mut [MaybeUninit::uninit()], libc::MSG_PEEK | libc::MSG_DONTWAIT);
-            !peeked.is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
+            let mut byte = [std::mem::MaybeUninit::uninit()];
+            let peeked = socket.recv_with_flags(&mut byte, libc::MSG_PEEK | libc::MSG_DONTWAIT);
+            !peeked.is_err_and(|error| error.kind() == std::io::ErrorKind::WouldBlock)
         };
-        self.attempt(|| {
-            let end = Instant::now() + LONGEST_SPIN;
-            std::iter::repeat_with(is_readable).take_while(|_| Instant::now() < end).any(|is_readable| is_readable)
-        });
+        self.conclude(std::iter::repeat_with(is_readable).take_while(|_| Instant::now() < end).any(|found| found));
     }
 
-    fn attempt(&mut self, spin: impl FnOnce() -> bool) {
-        if self.rest > 0 {
-            self.rest -= 1;
-        } else if spin() {
-            self.last_rest /= 2;
-        } else {
-            self.last_rest = (self.last_rest * 4 + 1).min(LONGEST_REST);
-            self.rest = self.last_rest;
+    /// Awaits `reply`, and at first keeps the runtime from sleeping, so long as the call `is_alone`. With
+    /// others in flight, their callers and Redis need the cores, so they count as a miss.
+    pub(super) async fn around<T>(&self, reply: impl Future<Output = T>, is_alone: impl Fn() -> bool) -> T {
+        let mut reply = std::pin::pin!(reply);
+        if let Some(end) = self.begin() {
+            let awake = std::pin::pin!(async {
+                while is_alone() && Instant::now() < end {
+                    tokio::task::yield_now().await;
+                }
+            });
+            let first = select(&mut reply, awake).await;
+            self.conclude(matches!(first, Either::Left(_)) && is_alone() && Instant::now() < end);
+            if let Either::Left((value, _)) = first {
+                return value;
+            }
         }
+        reply.await
+    }
+
+    /// When to give up, if this call is to spin.
+    fn begin(&self) -> Option<Instant> {
+        let is_rested = self.rest.try_update(Relaxed, Relaxed, |rest| rest.checked_sub(1)).is_err();
+        is_rested.then(|| Instant::now() + LONGEST_SPIN)
+    }
+
+    fn conclude(&self, has_paid: bool) {
+        let last_rest = self.last_rest.load(Relaxed);
+        let next_rest = if has_paid { last_rest / 2 } else { (last_rest * 4 + 1).min(LONGEST_REST) };
+        self.last_rest.store(next_rest, Relaxed);
+        self.rest.store(if has_paid { 0 } else { next_rest }, Relaxed);
     }
 }
 
@@ -46,21 +66,11 @@ impl Spin {
 mod tests {
     use super::Spin;
 
-    fn tries(spin: &mut Spin, pays: bool) -> usize {
-        let mut tries = 0;
-        for _ in 0..10_000 {
-            spin.attempt(|| {
-                tries += 1;
-                pays
-            });
-        }
-        tries
-    }
-
     #[test]
     fn spinning_stops_while_it_is_in_vain_and_resumes_when_it_pays() {
-        let mut spin = Spin::default();
-        assert!(tries(&mut spin, false) < 10);
-        assert!(tries(&mut spin, true) > 5000);
+        let spin = Spin::default();
+        let tries = |pays| (0..10_000).filter_map(|_| spin.begin()).inspect(|_| spin.conclude(pays)).count();
+        assert!(tries(false) < 10);
+        assert!(tries(true) > 5000);
     }
 }
