@@ -1,13 +1,13 @@
 //! The base of `Gate`, and its verdicts.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyList};
 use ratewell::{GateOptions, GateSource, Overrides, Plan};
 
-use crate::call::{self, Outcome};
+use crate::call::{self, Outcome, lock};
 use crate::convert::{self, Object, OrRaise};
 use crate::decision::Decision;
 use crate::policy::policies;
@@ -37,16 +37,12 @@ impl Gate {
             return make();
         }
         let generation = self.gate.generation();
-        let usual = || self.usual_headers.lock().unwrap_or_else(PoisonError::into_inner);
-        let known = usual().clone().filter(|(known, _)| *known == generation);
-        known.map_or_else(
-            || {
-                let made = make();
-                *usual() = Some((generation, made.clone()));
-                made
-            },
-            |(_, wanted)| wanted,
-        )
+        if let Some((_, wanted)) = lock(&self.usual_headers).as_ref().filter(|(known, _)| *known == generation) {
+            return wanted.clone();
+        }
+        let wanted = make();
+        *lock(&self.usual_headers) = Some((generation, wanted.clone()));
+        wanted
     }
 
     fn begin(

@@ -35,7 +35,7 @@ impl Pacer {
     }
 
     /// Does the whole wait on this thread.
-    pub fn block(&self, context: &Context) -> Result<Decision> {
+    fn block(&self, context: &Context) -> Result<Decision> {
         loop {
             let turn = self.attempt().wait_ctx(context)??;
             context.sleep(turn.sleep)?;

@@ -34,16 +34,7 @@ pub(super) fn read(top: &Scope<'_>, document: &Document, base: &str) -> Result<(
         }
         let policies = match policy::read(&scope, block.rate_limit.as_ref(), Some(Defaults { route: block, global }))? {
             Meaning::Policies(policies) if policies.is_empty() => {
-                let lines =
-                    [&block.exempt, &block.cost, &block.max_delay].map(|field| field.as_ref().map(Located::line));
-                if let Some(line) =
-                    lines.into_iter().flatten().chain(block.exempt_networks.as_ref().map(Located::line)).min()
-                {
-                    scope.warn(
-                        line,
-                        "this route takes no part, as its rate_limit has neither `enable: true` nor `exempt: true`",
-                    );
-                }
+                warn_of_idle_fields(&scope, block);
                 continue;
             }
             Meaning::Policies(policies) => policies,
@@ -82,6 +73,14 @@ pub(super) fn read(top: &Scope<'_>, document: &Document, base: &str) -> Result<(
     let mut stacks = stacks.map_err(|error| top.error(0, error))?;
     let global = stacks.pop().unwrap_or_default();
     Ok((global, routes.into_iter().zip(stacks).map(|(route, stack)| Route { stack, ..route }).collect()))
+}
+
+/// For a route with no policy in force, whose own fields then do nothing.
+fn warn_of_idle_fields(scope: &Scope<'_>, block: &RouteBlock) {
+    let scalars = [&block.exempt, &block.cost, &block.max_delay].into_iter().flatten().map(Located::line);
+    if let Some(line) = scalars.chain(block.exempt_networks.as_ref().map(Located::line)).min() {
+        scope.warn(line, "this route takes no part, as its rate_limit has neither `enable: true` nor `exempt: true`");
+    }
 }
 
 /// The route, as yet without its stack.
