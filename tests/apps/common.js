@@ -4,6 +4,7 @@ const { Gate } = require('ratewell')
 const { RATE, CONFIG, WATCH, PORT, WORKERS } = process.env
 
 exports.makeLimit = () => RATE ?? Gate.fromFile(CONFIG, { watch: Boolean(WATCH) })
+exports.options = RATE ? { trustedProxies: ['127.0.0.1'] } : {}
 
 exports.describe = (handler, { decision }) => ({
   handler,

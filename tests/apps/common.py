@@ -6,6 +6,7 @@ from ratewell import ConfigError, Gate
 logging.basicConfig(format="%(levelname)s %(name)s: %(message)s")
 CHUNKS = [b"a", b"b", b"c"]
 limit = os.environ.get("RATE") or Gate.from_file(os.environ["CONFIG"], watch="WATCH" in os.environ)
+options = {"trusted_proxies": ["127.0.0.1"]} if "RATE" in os.environ else {}
 
 
 def describe(handler, state):

@@ -9,7 +9,7 @@ settings.configure(
     ROOT_URLCONF=__name__,
     ALLOWED_HOSTS=["*"],
     MIDDLEWARE=["ratewell.django.RateLimitMiddleware"],
-    RATEWELL=common.limit,
+    RATEWELL={"limit": common.limit, **common.options},
 )
 
 

@@ -2,7 +2,7 @@ const express = require(process.env.EXPRESS ?? 'express')
 const { register } = require('prom-client')
 const { rateLimit } = require('ratewell/express')
 const { registerMetrics } = require('ratewell/prometheus')
-const { describe, makeLimit, reload, serve } = require('./common')
+const { describe, makeLimit, options, reload, serve } = require('./common')
 
 const limit = makeLimit()
 const answer = (handler) => (req, res) =>
@@ -10,7 +10,7 @@ const answer = (handler) => (req, res) =>
 registerMetrics(register)
 
 const app = express()
-app.use(rateLimit(limit))
+app.use(rateLimit(limit, options))
 app.get('/stream', (_req, res) => {
   res.write('a')
   res.write('b')

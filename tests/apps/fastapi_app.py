@@ -5,7 +5,7 @@ from fastapi.responses import JSONResponse, StreamingResponse
 from ratewell.asgi import RateLimitMiddleware
 
 app = FastAPI()
-app.add_middleware(RateLimitMiddleware, limit=common.limit)
+app.add_middleware(RateLimitMiddleware, limit=common.limit, **common.options)
 METHODS = ["GET", "HEAD", "POST", "OPTIONS"]
 
 app.get("/stream")(lambda: StreamingResponse(iter(common.CHUNKS)))

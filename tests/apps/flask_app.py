@@ -6,7 +6,7 @@ from ratewell.flask import RateLimit
 from ratewell.prometheus import RatewellCollector
 
 app = Flask(__name__)
-RateLimit(app, common.limit)
+RateLimit(app, common.limit, **common.options)
 prometheus_client.REGISTRY.register(RatewellCollector())
 METHODS = ["GET", "POST", "OPTIONS"]
 

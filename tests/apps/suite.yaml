@@ -1,3 +1,4 @@
+ratewell: { trusted_proxies: [127.0.0.1] }
 rate_limit: { enable: true, algorithm: fixed-window, limit: 3, window: 1h }
 routes:
   - path: /login

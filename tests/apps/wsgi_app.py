@@ -17,4 +17,4 @@ def answer(environ, start_response):
         yield json.dumps(common.describe(handler, environ["ratewell.rate_limit"])).encode()
 
 
-app = RateLimitMiddleware(answer, common.limit)
+app = RateLimitMiddleware(answer, common.limit, **common.options)

@@ -81,7 +81,10 @@ def store(make_store, clock):
 
 @pytest.fixture
 def write_config(tmp_path):
+    """Writes a config that believes the tests' own `X-Forwarded-For`, unless it has settings of its own."""
+
     def write(**config):
+        config.setdefault("ratewell", {"trusted_proxies": ["127.0.0.1"]})
         draft, path = tmp_path / "draft", tmp_path / "ratelimit.yaml"
         draft.write_text(yaml.safe_dump(config))
         return draft.rename(path)
