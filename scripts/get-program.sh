@@ -18,7 +18,8 @@ if command -v apt-get >/dev/null; then
   cat >"$folder/bin/$program" <<'SCRIPT'
 #!/bin/sh
 root=$(dirname "$0")/../root
-LD_LIBRARY_PATH=$(echo "$root"/usr/lib/*-linux-*) exec "$root/usr/bin/$(basename "$0")" "$@"
+program=$(PATH=$root/usr/bin:$root/usr/sbin command -v "${0##*/}")
+LD_LIBRARY_PATH=$(echo "$root"/usr/lib/*-linux-*) exec "$program" "$@"
 SCRIPT
   chmod +x "$folder/bin/$program"
 elif conda=$(command -v micromamba || command -v mamba || command -v conda); then
