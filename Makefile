@@ -2,23 +2,25 @@
 
 PYTHON ?= python3
 TOOLS := $(CURDIR)/.tools
+# Programs that the tests and the benchmark run. Each is fetched unless it is on PATH.
+PROGRAMS := redis-server nginx nutcracker wrk
 VENV := $(CURDIR)/.venv
 export VIRTUAL_ENV := $(VENV)
-export PATH := $(VENV)/bin:$(PATH):$(TOOLS)/redis-server/bin:$(TOOLS)/wrk/bin
+export PATH := $(VENV)/bin:$(PATH):$(subst $() ,:,$(PROGRAMS:%=$(TOOLS)/%/bin))
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 # Lets cargo build the Python module without a libpython to link to.
 export PYO3_BUILD_EXTENSION_MODULE := 1
 LIBRARY := $(if $(filter Darwin,$(shell uname)),dylib,so)
-RUST := --locked --package ratewell --package ratewell-node --package ratewell-examples --all-features
+RUST := --locked --package ratewell --package ratewell-cli --package ratewell-node --package ratewell-examples --all-features
 KOTLIN := bindings-uniffi/kotlin/target
 NODE_PEERS := express-rate-limit ioredis rate-limit-redis rate-limiter-flexible
 
-.PHONY: demo test test-interop test-servers test-dist lint bench fuzz dist build python kotlin gozero redis-server wrk schema
+.PHONY: demo test test-interop test-servers test-dist lint bench fuzz dist build python kotlin gozero schema $(PROGRAMS)
 
 demo: .venv/.demo python
 	$(VENV)/bin/python examples/demo.py
 
-test: build redis-server
+test: build redis-server nginx nutcracker
 	cargo test $(RUST)
 	node --test bindings-node/tests/*.test.js
 	$(VENV)/bin/pytest
@@ -28,7 +30,7 @@ test-interop: .venv/.test python kotlin gozero redis-server
 	$(VENV)/bin/pytest tests/interop/*.py
 
 # The Redis store's tests on conda-forge's Redis 8 and Valkey. Needs micromamba.
-test-servers: build
+test-servers: build nutcracker
 	micromamba create --quiet --yes --prefix $(TOOLS)/redis-8 --channel conda-forge 'redis-server>=8'
 	micromamba create --quiet --yes --prefix $(TOOLS)/valkey --channel conda-forge valkey-server
 	set -e; for server in redis-8/bin/redis-server valkey/bin/valkey-server; do \
@@ -90,11 +92,11 @@ kotlin:
 gozero:
 	go build -C tests/interop/gozero -o $(TOOLS)/gozero .
 
-redis-server wrk:
+$(PROGRAMS):
 	@scripts/get-program.sh $(TOOLS)/$@ $@
 
 schema:
-	cargo run --quiet --package ratewell -- schema > docs/config.schema.json
+	cargo run --quiet --package ratewell-cli -- schema > docs/config.schema.json
 
 .venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use napi::{Either, JsString, JsValue};
 use napi_derive::napi;
-use ratewell::{TrustedProxies, host};
+use ratewell::{TrustedProxies, bridge};
 
 /// The error's `code` is its kind, by which JavaScript picks a class.
 pub type Result<T> = napi::Result<T, String>;
@@ -39,11 +39,11 @@ pub fn with_text<T>(text: JsString<'_>, read: impl FnOnce(&str) -> Result<T>) ->
 }
 
 pub fn whole(name: &str, least: u64, value: f64) -> Result<u64> {
-    host::whole(name, least, value).or_throw()
+    bridge::whole(name, least, value).or_throw()
 }
 
 pub fn seconds(name: &str, value: f64) -> Result<Duration> {
-    host::seconds(name, value).or_throw()
+    bridge::seconds(name, value).or_throw()
 }
 
 #[napi(object, object_to_js = false)]

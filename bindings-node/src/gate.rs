@@ -2,6 +2,7 @@
 
 use napi::Either;
 use napi_derive::napi;
+use ratewell::bridge::{GateCalls, VerdictCalls};
 use ratewell::{Gate, GateOptions, GateSource, KeyBy, Overrides, PathCase, Plan, Request, Verdict};
 
 use crate::convert::{self, NamedCost, OrThrow, Result, whole};
@@ -133,7 +134,7 @@ pub fn check(
 
 #[napi(catch_unwind)]
 pub fn settle_verdict(verdict: Handle, status: u16, succeeded: Option<bool>) -> Result<Option<String>> {
-    begin(handles::get::<Verdict>(verdict)?.settle(status, succeeded))
+    begin(handles::get::<Verdict>(verdict)?.begin_settle(status, succeeded))
 }
 
 #[napi(catch_unwind)]

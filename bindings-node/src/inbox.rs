@@ -8,30 +8,30 @@ use std::vec;
 use napi::bindgen_prelude::Function;
 use napi::threadsafe_function::ThreadsafeFunctionCallMode;
 use napi_derive::napi;
-use ratewell::host;
+use ratewell::bridge;
 
 use crate::convert::{OrThrow, Result};
 use crate::handles::{self, Handle};
 use crate::results::{self, AnyOutcome};
 
-type Answer = (u64, host::Reply<AnyOutcome>);
+type Answer = (u64, bridge::Answered<AnyOutcome>);
 
 thread_local! {
     static LAST_NUMBER: Cell<u64> = const { Cell::new(0) };
-    static UNSENT: Cell<Option<host::Pending<AnyOutcome>>> = const { Cell::new(None) };
+    static UNSENT: Cell<Option<bridge::Pending<AnyOutcome>>> = const { Cell::new(None) };
 }
 
 /// Keeps a call for [`send`], which comes next, and gives it its number.
-pub fn keep(pending: host::Pending<AnyOutcome>) -> f64 {
+pub fn keep(pending: bridge::Pending<AnyOutcome>) -> f64 {
     UNSENT.set(Some(pending));
     LAST_NUMBER.set(LAST_NUMBER.get() + 1);
     LAST_NUMBER.get() as f64
 }
 
 struct Inbox {
-    answers: Arc<host::Inbox<Answer>>,
+    answers: Arc<bridge::Inbox<Answer>>,
     unread: RefCell<vec::IntoIter<Answer>>,
-    tickets: RefCell<HashMap<u64, host::Ticket>>,
+    tickets: RefCell<HashMap<u64, bridge::Ticket>>,
 }
 
 /// `deliver` runs when there are answers to [`receive`]. It does not keep the process alive.
@@ -42,7 +42,7 @@ pub fn open_inbox(deliver: Function<'_, (), ()>) -> napi::Result<Handle> {
         deliver.call((), ThreadsafeFunctionCallMode::NonBlocking);
     };
     let (unread, tickets) = Default::default();
-    Ok(handles::hold(Inbox { answers: Arc::new(host::Inbox::new(wake)), unread, tickets }))
+    Ok(handles::hold(Inbox { answers: Arc::new(bridge::Inbox::new(wake)), unread, tickets }))
 }
 
 #[napi(catch_unwind)]

@@ -2,7 +2,8 @@
 
 use napi::Either;
 use napi_derive::napi;
-use ratewell::{Command, Limiter, PeriodLimit, Reservation, host};
+use ratewell::bridge::{LimiterCalls, PeriodLimitCalls, ReservationCalls};
+use ratewell::{Limiter, PeriodLimit, Reservation, bridge};
 
 use crate::convert::{self, Cost, OrThrow, Result, seconds, whole};
 use crate::handles::{self, Handle};
@@ -11,7 +12,7 @@ use crate::results::begin;
 
 #[napi(catch_unwind)]
 pub fn limiter(limit: Limit, store: Option<Handle>, on_store_error: String, site: String) -> Result<Handle> {
-    let limiter = Limiter::made_at(Some(&site), policies(limit)?, store.map(handles::cloned).transpose()?);
+    let limiter = bridge::limiter_made_at(Some(&site), policies(limit)?, store.map(handles::cloned).transpose()?);
     Ok(handles::hold(limiter.or_throw()?.on_store_error(on_store_error.parse().or_throw()?)))
 }
 
@@ -32,31 +33,30 @@ pub fn take_default(limiter: Handle, key: napi::JsString<'_>) -> Result<()> {
 #[napi(catch_unwind)]
 pub fn run_limiter(limiter: Handle, command: String, key: String, amount: Cost) -> Result<Option<String>> {
     let limiter = handles::get::<Limiter>(limiter)?;
-    let command = match (&*command, amount) {
-        ("take", cost) => return begin(limiter.begin_take(&key, &convert::cost("cost", 1, cost)?)),
-        ("reserve", cost) => return begin(limiter.reserve(&key, convert::cost("cost", 1, cost)?)),
-        ("refund", cost) => Command::Refund(convert::cost("cost", 1, cost)?),
-        ("block", Some(Either::A(span))) => Command::Block(seconds("seconds", span)?),
-        ("reset", _) => Command::Reset,
-        _ => Command::Peek,
-    };
-    begin(limiter.run(&key, &command))
+    match (command.as_str(), amount) {
+        ("take", cost) => begin(limiter.begin_take(&key, &convert::cost("cost", 1, cost)?)),
+        ("reserve", cost) => begin(limiter.begin_reserve(&key, &convert::cost("cost", 1, cost)?)),
+        ("refund", cost) => begin(limiter.begin_refund(&key, &convert::cost("cost", 1, cost)?)),
+        ("block", Some(Either::A(span))) => begin(limiter.begin_block(&key, seconds("seconds", span)?)),
+        ("reset", _) => begin(limiter.begin_reset(&key)),
+        _ => begin(limiter.begin_peek(&key)),
+    }
 }
 
 #[napi(catch_unwind)]
 pub fn settle_reservation(reservation: Handle, actual: Cost) -> Result<Option<String>> {
-    begin(handles::get::<Reservation>(reservation)?.settle(convert::cost("actual", 0, actual)?))
+    begin(handles::get::<Reservation>(reservation)?.begin_settle(&convert::cost("actual", 0, actual)?))
 }
 
 #[napi(catch_unwind)]
 pub fn pacer(limiter: Handle, key: String, cost: Cost, timeout: Option<f64>) -> Result<Handle> {
-    let timeout = timeout.map_or(Ok(None), host::timeout).or_throw()?;
-    Ok(handles::hold(host::Pacer::new(&*handles::get(limiter)?, &key, convert::cost("cost", 1, cost)?, timeout)))
+    let timeout = timeout.map_or(Ok(None), bridge::timeout).or_throw()?;
+    Ok(handles::hold(bridge::Pacer::new(&*handles::get(limiter)?, &key, convert::cost("cost", 1, cost)?, timeout)))
 }
 
 #[napi(catch_unwind)]
 pub fn attempt(pacer: Handle) -> Result<Option<String>> {
-    begin(handles::get::<host::Pacer>(pacer)?.attempt())
+    begin(handles::get::<bridge::Pacer>(pacer)?.attempt())
 }
 
 #[napi(catch_unwind)]
@@ -70,7 +70,7 @@ pub fn period_limit(
 ) -> Result<Handle> {
     let store: ratewell::Store = handles::cloned(store)?;
     let limit = PeriodLimit::new(seconds("period", period)?, whole("quota", 1, quota)?, store, &key_prefix);
-    host::aligned(limit.or_throw()?, align, timezone.as_deref()).map(handles::hold).or_throw()
+    bridge::aligned(limit.or_throw()?, align, timezone.as_deref()).map(handles::hold).or_throw()
 }
 
 #[napi(catch_unwind)]

@@ -2,7 +2,7 @@
 
 use napi::Either;
 use napi_derive::napi;
-use ratewell::{Error, IntoPolicies, KeyBy, Policy, host};
+use ratewell::{Error, IntoPolicies, KeyBy, Policy, bridge};
 
 use crate::convert::{OrThrow, Result, seconds, whole};
 use crate::handles::{self, Handle};
@@ -44,7 +44,7 @@ pub fn refine_policy(policy: Handle, step: String, words: Vec<String>, numbers: 
     let policy: Policy = handles::cloned(policy)?;
     let refined = match (&*step, &*words, &*numbers) {
         ("align", zone, []) => policy.align(zone.first().map(String::as_str)),
-        ("burst", [], &[burst]) => policy.burst(host::burst(burst).or_throw()?),
+        ("burst", [], &[burst]) => policy.burst(bridge::burst(burst).or_throw()?),
         ("named", [name], []) => policy.named(name),
         ("keyBy", [key_type, header @ ..], []) => {
             KeyBy::parse(key_type, header.first().map(String::as_str)).map(|key_by| policy.key_by(key_by))

@@ -3,28 +3,28 @@
 use std::sync::OnceLock;
 
 use napi_derive::napi;
-use ratewell::host;
+use ratewell::bridge;
 
 /// Says that this process is a worker of the server with this pid.
 #[napi(catch_unwind)]
 pub fn set_server(pid: u32) {
     static SERVER: OnceLock<u32> = OnceLock::new();
     SERVER.get_or_init(|| pid);
-    host::set_server_finder(|| SERVER.get().copied());
+    bridge::set_server_finder(|| SERVER.get().copied());
 }
 
 /// Queues log lines, from `level` up if one is given.
 #[napi(catch_unwind)]
 pub fn queue_log_lines(level: Option<u8>) {
-    host::queue_log_lines();
+    bridge::queue_log_lines();
     if let Some(level) = level {
-        host::set_log_level(level);
+        bridge::set_log_level(level);
     }
 }
 
 #[napi(catch_unwind)]
 pub fn take_log_lines() -> Option<String> {
-    host::has_log_lines().then(|| serde_json::json!(host::take_log_lines()).to_string())
+    bridge::has_log_lines().then(|| serde_json::json!(bridge::take_log_lines()).to_string())
 }
 
 #[napi(catch_unwind)]
@@ -44,5 +44,5 @@ pub fn metric_families_json() -> String {
 
 #[napi(catch_unwind)]
 pub fn run_command(arguments: Vec<String>) -> u8 {
-    ratewell::cli::run(arguments)
+    ratewell_cli::run(arguments)
 }

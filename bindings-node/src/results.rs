@@ -1,12 +1,14 @@
 //! A call's result as numbers in an array that JavaScript reads at once. `results.ts` is the other end.
 
+use ratewell::bridge::VerdictCalls;
 use std::cell::RefCell;
 use std::mem::ManuallyDrop;
 
 use napi::bindgen_prelude::{Float64Array, ToNapiValue, Unknown};
 use napi::{Env, Status as NapiStatus};
 use napi_derive::napi;
-use ratewell::{Call, Decision, Reservation, Status, Verdict, host};
+use ratewell::bridge::Call;
+use ratewell::{Decision, Reservation, Status, Verdict, bridge};
 
 use crate::convert::{OrThrow, Result};
 use crate::handles;
@@ -73,7 +75,7 @@ impl Results {
         self.set(Field::Status, decision.status() as u8);
         self.set(Field::Limit, decision.limit() as f64);
         self.set(Field::Remaining, decision.remaining() as f64);
-        let [retry_after, reset_after, delay] = host::times(decision);
+        let [retry_after, reset_after, delay] = bridge::times(decision);
         self.set(Field::RetryAfter, retry_after);
         self.set(Field::ResetAfter, reset_after);
         self.set(Field::Delay, delay);
@@ -111,7 +113,7 @@ fn begin_slowly<T: Outcome>(call: Call<T>) -> Result<Option<String>> {
 pub fn write<T>(call: f64, fill: impl FnOnce(&mut Results) -> T) -> T {
     RESULTS.with_borrow_mut(|results| {
         results.set(Field::Call, call);
-        results.set(Field::HasLogLines, host::has_log_lines());
+        results.set(Field::HasLogLines, bridge::has_log_lines());
         fill(results)
     })
 }
@@ -164,7 +166,7 @@ impl Outcome for Reservation {
     }
 }
 
-impl Outcome for ratewell::Result<host::Turn> {
+impl Outcome for ratewell::Result<bridge::Turn> {
     fn write(self, results: &mut Results) -> Result<Option<String>> {
         let turn = self.or_throw()?;
         results.set_decision(turn.decision.as_ref());

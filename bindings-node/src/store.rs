@@ -1,6 +1,7 @@
 //! The stores, and the clock that tests give them.
 
 use napi_derive::napi;
+use ratewell::bridge::{self, StoreCalls};
 use ratewell::{ManualClock, MemoryOptions, MemoryStore, RedisOptions, RedisStore, SharedStore, Store};
 
 use crate::convert::{OrThrow, Result, seconds, whole};
@@ -54,7 +55,7 @@ pub fn redis_store(url: String, prefix: Option<String>, timeout: Option<f64>, cl
 
 #[napi(catch_unwind)]
 pub fn default_store(site: String) -> Handle {
-    handles::hold(Store::default_at(Some(&site), ""))
+    handles::hold(bridge::default_store_at(&site))
 }
 
 #[napi(catch_unwind)]
@@ -64,7 +65,7 @@ pub fn is_remote(store: Handle) -> Result<bool> {
 
 #[napi(catch_unwind)]
 pub fn ping(store: Handle) -> Result<Option<String>> {
-    results::begin(handles::get::<Store>(store)?.ping())
+    results::begin(handles::get::<Store>(store)?.begin_ping())
 }
 
 #[napi(catch_unwind)]

@@ -1,5 +1,6 @@
 //! Calls that wait on Redis: without the GIL, or on an event loop.
 
+use ratewell::bridge::ContextCalls;
 use std::cell::Cell;
 use std::io::{PipeReader, Read, Write};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -9,7 +10,8 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::PyDict;
 use pyo3::{IntoPyObjectExt, intern};
-use ratewell::{Call, host};
+use ratewell::bridge;
+use ratewell::bridge::Call;
 
 use crate::convert::{self, Object, OrRaise};
 use crate::process::flush_log;
@@ -82,8 +84,8 @@ fn without_gil<T: Send>(
         let raised = Python::try_attach(|py| py.check_signals().err()).flatten();
         raised.map(|error| INTERRUPTION.set(Some(error))).is_some()
     };
-    let context = context.map_or(ratewell::Context::UNBOUNDED, |context| context.get().0.clone());
-    let result = py.detach(|| work(&context.interruptible(is_interrupted)));
+    let context = bridge::interruptible(context.map(|context| &context.get().0), is_interrupted);
+    let result = py.detach(|| work(&context));
     INTERRUPTION.take().map_or(Ok(result), Err)
 }
 
@@ -122,21 +124,21 @@ impl Context {
 }
 
 enum Stage {
-    Unsent(host::Pending<AnyOutcome>),
+    Unsent(bridge::Pending<AnyOutcome>),
     Sent,
-    Answered(host::Reply<AnyOutcome>),
+    Answered(bridge::Answered<AnyOutcome>),
 }
 
 /// A call that has yet to go to Redis. Dropping it withdraws it, unless it has been sent.
 #[pyclass(frozen, generic, module = "ratewell._native")]
-pub struct Pending(Arc<Mutex<Stage>>, Mutex<Option<host::Ticket>>);
+pub struct Pending(Arc<Mutex<Stage>>, Mutex<Option<bridge::Ticket>>);
 
 impl Pending {
     fn take_stage(&self) -> Stage {
         std::mem::replace(&mut lock(&self.0), Stage::Sent)
     }
 
-    fn take_unsent(&self) -> PyResult<host::Pending<AnyOutcome>> {
+    fn take_unsent(&self) -> PyResult<bridge::Pending<AnyOutcome>> {
         let Stage::Unsent(pending) = self.take_stage() else { return Err(PyRuntimeError::new_err("already sent")) };
         Ok(pending)
     }
@@ -181,7 +183,7 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 /// The numbers of answered calls, and a pipe that is readable when there are some.
 #[pyclass(frozen, module = "ratewell._native")]
 pub struct Inbox {
-    numbers: Arc<host::Inbox<u64>>,
+    numbers: Arc<bridge::Inbox<u64>>,
     reader: Arc<PipeReader>,
 }
 
@@ -197,7 +199,7 @@ impl Inbox {
             let (_, writer) = &ends;
             let _ = (&*writer).write_all(&[0]);
         };
-        Ok(Self { numbers: Arc::new(host::Inbox::new(wake)), reader })
+        Ok(Self { numbers: Arc::new(bridge::Inbox::new(wake)), reader })
     }
 
     fn fileno(&self) -> PyResult<i32> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDelta, PyInt, PyMapping, PyString};
-use ratewell::{Cost, Error, ErrorKind, TrustedProxies, host};
+use ratewell::{Cost, Error, ErrorKind, TrustedProxies, bridge};
 
 pub type Object<'py> = Bound<'py, PyAny>;
 
@@ -81,7 +81,7 @@ pub fn number(name: &str, value: &Object<'_>) -> PyResult<f64> {
 
 #[inline]
 pub fn whole(name: &str, least: u64, value: &Object<'_>) -> PyResult<u64> {
-    host::whole(name, least, number(name, value)?).or_raise()
+    bridge::whole(name, least, number(name, value)?).or_raise()
 }
 
 /// A number of seconds, or a `timedelta`.
@@ -90,11 +90,11 @@ pub fn seconds(name: &str, value: &Object<'_>) -> PyResult<f64> {
 }
 
 pub fn duration(name: &str, value: &Object<'_>) -> PyResult<Duration> {
-    host::seconds(name, seconds(name, value)?).or_raise()
+    bridge::seconds(name, seconds(name, value)?).or_raise()
 }
 
 pub fn timeout(value: Option<&Object<'_>>) -> PyResult<Option<Duration>> {
-    value.map_or(Ok(None), |value| host::timeout(seconds("timeout", value)?).or_raise())
+    value.map_or(Ok(None), |value| bridge::timeout(seconds("timeout", value)?).or_raise())
 }
 
 #[inline]

@@ -3,7 +3,8 @@
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use ratewell::{Status, host};
+use ratewell::bridge::ReservationCalls;
+use ratewell::{Status, bridge};
 
 use crate::call::{self, Outcome};
 use crate::convert::{self, Object};
@@ -41,19 +42,19 @@ impl Decision {
     /// Seconds until this cost fits: 0 if it was allowed, infinite if it never will.
     #[getter]
     fn retry_after(&self) -> f64 {
-        host::times(&self.0)[0]
+        bridge::times(&self.0)[0]
     }
 
     /// Seconds until the key is as new.
     #[getter]
     fn reset_after(&self) -> f64 {
-        host::times(&self.0)[1]
+        bridge::times(&self.0)[1]
     }
 
     /// Seconds to wait before going ahead, so as to leave a leaky bucket evenly spaced.
     #[getter]
     fn delay(&self) -> f64 {
-        host::times(&self.0)[2]
+        bridge::times(&self.0)[2]
     }
 
     /// Whether this was decided without the store, which had failed.
@@ -90,8 +91,8 @@ impl Decision {
 pub struct Reservation(ratewell::Reservation);
 
 impl Reservation {
-    fn settling(&self, actual: &Object<'_>) -> PyResult<ratewell::Call<()>> {
-        Ok(self.0.settle(convert::cost("actual", 0, Some(actual))?))
+    fn settling(&self, actual: &Object<'_>) -> PyResult<bridge::Call<()>> {
+        Ok(self.0.begin_settle(&convert::cost("actual", 0, Some(actual))?))
     }
 }
 

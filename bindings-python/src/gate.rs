@@ -1,5 +1,6 @@
 //! The base of `Gate`, and its verdicts.
 
+use ratewell::bridge::{self, GateCalls, VerdictCalls};
 use std::sync::{Arc, Mutex};
 
 use pyo3::IntoPyObjectExt;
@@ -49,7 +50,7 @@ impl Gate {
         &self,
         py: Python<'_>,
         given: Option<Given<'_>>,
-        check: impl FnOnce(&Overrides<'_>) -> PyResult<ratewell::Call<ratewell::Verdict>>,
+        check: impl FnOnce(&Overrides<'_>) -> PyResult<bridge::Call<ratewell::Verdict>>,
     ) -> PyResult<Py<PyAny>> {
         let (key, plan, cost) = given.unwrap_or_default();
         let key = key.as_ref().map(convert::key).transpose()?;
@@ -58,7 +59,7 @@ impl Gate {
         call::begin(py, check(&Overrides { key: key.as_deref(), plan: plan.as_ref(), cost })?)
     }
 
-    fn check(&self, request: &Request, overrides: &Overrides<'_>) -> ratewell::Call<ratewell::Verdict> {
+    fn check(&self, request: &Request, overrides: &Overrides<'_>) -> bridge::Call<ratewell::Verdict> {
         request.with_view(|request| self.gate.begin_check(request, overrides))
     }
 }
@@ -215,13 +216,13 @@ impl Verdict {
     /// that is given, else by the response's status.
     #[pyo3(signature = (status, succeeded=None))]
     fn settle(&self, py: Python<'_>, status: u16, succeeded: Option<bool>) -> PyResult<Py<PyAny>> {
-        call::wait(py, self.0.settle(status, succeeded), None)
+        call::wait(py, self.0.begin_settle(status, succeeded), None)
     }
 
     /// As `settle`, without blocking.
     #[pyo3(signature = (status, succeeded=None))]
     fn settle_async<'py>(&self, py: Python<'py>, status: u16, succeeded: Option<bool>) -> PyResult<Object<'py>> {
-        call::coroutine(py, self.0.settle(status, succeeded))
+        call::coroutine(py, self.0.begin_settle(status, succeeded))
     }
 
     /// A new list of an ASGI response's headers: those given, and ours where the app has not set them.

@@ -2,7 +2,8 @@
 
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use ratewell::{Command, host};
+use ratewell::bridge;
+use ratewell::bridge::{LimiterCalls, PeriodLimitCalls};
 
 use crate::call::{self, Context, Outcome};
 use crate::convert::{self, Object, OrRaise};
@@ -15,12 +16,8 @@ pub struct Limiter(ratewell::Limiter);
 
 impl Limiter {
     #[inline(always)]
-    fn taking(&self, key: &Object<'_>, cost: Option<&Object<'_>>) -> PyResult<ratewell::Call<ratewell::Decision>> {
+    fn taking(&self, key: &Object<'_>, cost: Option<&Object<'_>>) -> PyResult<bridge::Call<ratewell::Decision>> {
         Ok(self.0.begin_take(&convert::key(key)?, &convert::cost("cost", 1, cost)?))
-    }
-
-    fn begin(&self, key: &Object<'_>, command: &Command) -> PyResult<Py<PyAny>> {
-        call::begin(key.py(), self.0.run(&convert::key(key)?, command))
     }
 }
 
@@ -28,7 +25,7 @@ impl Limiter {
 impl Limiter {
     #[new]
     fn new(limit: &Object<'_>, given_store: Option<&Object<'_>>, on_store_error: &str, site: &str) -> PyResult<Self> {
-        let limiter = ratewell::Limiter::made_at(Some(site), policies(limit)?, given_store.map(store).transpose()?);
+        let limiter = bridge::limiter_made_at(Some(site), policies(limit)?, given_store.map(store).transpose()?);
         Ok(Self(limiter.or_raise()?.on_store_error(on_store_error.parse().or_raise()?)))
     }
 
@@ -61,23 +58,23 @@ impl Limiter {
     }
 
     fn _begin_reserve(&self, key: &Object<'_>, cost: Option<&Object<'_>>) -> PyResult<Py<PyAny>> {
-        call::begin(key.py(), self.0.reserve(&convert::key(key)?, convert::cost("cost", 1, cost)?))
+        call::begin(key.py(), self.0.begin_reserve(&convert::key(key)?, &convert::cost("cost", 1, cost)?))
     }
 
     fn _begin_peek(&self, key: &Object<'_>) -> PyResult<Py<PyAny>> {
-        self.begin(key, &Command::Peek)
+        call::begin(key.py(), self.0.begin_peek(&convert::key(key)?))
     }
 
     fn _begin_refund(&self, key: &Object<'_>, cost: Option<&Object<'_>>) -> PyResult<Py<PyAny>> {
-        self.begin(key, &Command::Refund(convert::cost("cost", 1, cost)?))
+        call::begin(key.py(), self.0.begin_refund(&convert::key(key)?, &convert::cost("cost", 1, cost)?))
     }
 
     fn _begin_reset(&self, key: &Object<'_>) -> PyResult<Py<PyAny>> {
-        self.begin(key, &Command::Reset)
+        call::begin(key.py(), self.0.begin_reset(&convert::key(key)?))
     }
 
     fn _begin_block(&self, key: &Object<'_>, seconds: &Object<'_>) -> PyResult<Py<PyAny>> {
-        self.begin(key, &Command::Block(convert::duration("seconds", seconds)?))
+        call::begin(key.py(), self.0.begin_block(&convert::key(key)?, convert::duration("seconds", seconds)?))
     }
 
     fn __repr__(&self) -> String {
@@ -86,7 +83,7 @@ impl Limiter {
 }
 
 #[pyclass(frozen, module = "ratewell._native")]
-pub struct Pacer(host::Pacer);
+pub struct Pacer(bridge::Pacer);
 
 #[pymethods]
 impl Pacer {
@@ -98,7 +95,7 @@ impl Pacer {
         timeout: Option<&Object<'_>>,
     ) -> PyResult<Self> {
         let (cost, timeout) = (convert::cost("cost", 1, cost)?, convert::timeout(timeout)?);
-        Ok(Self(host::Pacer::new(&limiter.0, &convert::key(key)?, cost, timeout)))
+        Ok(Self(bridge::Pacer::new(&limiter.0, &convert::key(key)?, cost, timeout)))
     }
 
     fn begin_attempt(&self, py: Python<'_>) -> PyResult<Py<PyAny>> {
@@ -106,7 +103,7 @@ impl Pacer {
     }
 }
 
-impl Outcome for ratewell::Result<host::Turn> {
+impl Outcome for ratewell::Result<bridge::Turn> {
     fn into_python(self, py: Python<'_>) -> PyResult<Py<PyAny>> {
         let turn = self.or_raise()?;
         (turn.sleep.as_secs_f64(), turn.decision.map(Decision)).into_py_any(py)
@@ -131,7 +128,7 @@ impl PeriodLimit {
         let (period, quota) = (convert::duration("period", period)?, convert::whole("quota", 1, quota)?);
         let limit =
             ratewell::PeriodLimit::new(period, quota, self::store(store)?, &convert::text("key_prefix", key_prefix)?);
-        host::aligned(limit.or_raise()?, align, zone_name(timezone)?.as_deref()).map(Self).or_raise()
+        bridge::aligned(limit.or_raise()?, align, zone_name(timezone)?.as_deref()).map(Self).or_raise()
     }
 
     /// The store that it counts in.

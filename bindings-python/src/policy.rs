@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList};
-use ratewell::{IntoPolicies, KeyBy, host};
+use ratewell::{IntoPolicies, KeyBy, bridge};
 
 use crate::convert::{self, Object, OrRaise};
 
@@ -84,7 +84,7 @@ impl Policy {
     /// A token bucket's capacity; 0 or less means the limit.
     fn burst(&self, burst: &Object<'_>) -> PyResult<Self> {
         let burst = convert::number("burst", burst)?;
-        self.refined(|policy| policy.burst(host::burst(burst)?))
+        self.refined(|policy| policy.burst(bridge::burst(burst)?))
     }
 
     /// Policies of one name, algorithm and window share their counters, whatever their limits.

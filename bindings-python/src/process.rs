@@ -3,13 +3,13 @@
 use std::ffi::OsString;
 
 use pyo3::prelude::*;
-use ratewell::host;
+use ratewell::bridge;
 
 pub fn connect_core() {
-    host::queue_log_lines();
+    bridge::queue_log_lines();
     // `logging` does the filtering, since its levels may change at any time.
-    host::set_log_level(0);
-    host::set_server_finder(|| {
+    bridge::set_log_level(0);
+    bridge::set_server_finder(|| {
         let pid = Python::try_attach(|py| py.import("ratewell._server")?.call_method0("find_server")?.extract());
         pid?.ok()?
     });
@@ -17,7 +17,7 @@ pub fn connect_core() {
 
 #[inline]
 pub fn flush_log(py: Python<'_>) -> PyResult<()> {
-    if host::has_log_lines() { write_log(py) } else { Ok(()) }
+    if bridge::has_log_lines() { write_log(py) } else { Ok(()) }
 }
 
 #[cold]
@@ -25,7 +25,7 @@ fn write_log(py: Python<'_>) -> PyResult<()> {
     static LOGGER: pyo3::sync::PyOnceLock<Py<PyAny>> = pyo3::sync::PyOnceLock::new();
     let logger = LOGGER
         .get_or_try_init(py, || py.import("logging")?.call_method1("getLogger", ("ratewell",)).map(Bound::unbind))?;
-    host::take_log_lines().into_iter().try_for_each(|line| logger.call_method1(py, "log", line).map(drop))
+    bridge::take_log_lines().into_iter().try_for_each(|line| logger.call_method1(py, "log", line).map(drop))
 }
 
 /// Turns every limiter and gate of this process off, or on again. For an app's own tests.
@@ -46,5 +46,5 @@ pub fn metric_families_json() -> String {
 
 #[pyfunction]
 pub fn run_command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
-    py.detach(|| ratewell::cli::run(arguments))
+    py.detach(|| ratewell_cli::run(arguments))
 }

@@ -1,6 +1,7 @@
 //! The stores, and the clock that tests give them.
 
 use pyo3::prelude::*;
+use ratewell::bridge::StoreCalls;
 use ratewell::{MemoryOptions, RedisOptions};
 
 use crate::call;
@@ -51,12 +52,12 @@ impl Store {
 impl Store {
     /// Raises `StoreError` unless the store can count, now.
     fn ping(&self, py: Python<'_>) -> PyResult<Py<PyAny>> {
-        call::wait(py, self.0.ping(), None)
+        call::wait(py, self.0.begin_ping(), None)
     }
 
     /// As `ping`, without blocking.
     fn ping_async<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        call::coroutine(py, self.0.ping())
+        call::coroutine(py, self.0.begin_ping())
     }
 
     fn __repr__(&self) -> String {

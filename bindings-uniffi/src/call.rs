@@ -3,7 +3,7 @@
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
-use ratewell::{ErrorKind, host};
+use ratewell::{ErrorKind, bridge};
 
 pub type Result<T> = std::result::Result<T, RatewellError>;
 
@@ -49,9 +49,9 @@ pub fn set_logger(logger: Arc<dyn Logger>) {
 }
 
 pub fn finish<T, U: From<T>>(result: ratewell::Result<T>) -> Result<U> {
-    if host::has_log_lines() {
+    if bridge::has_log_lines() {
         let logger = LOGGER.read().unwrap_or_else(PoisonError::into_inner).clone();
-        for (level, message) in host::take_log_lines() {
+        for (level, message) in bridge::take_log_lines() {
             match &logger {
                 Some(logger) => logger.log(level >= 40, message),
                 None => eprintln!("ratewell: {message}"),

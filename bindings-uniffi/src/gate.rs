@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use ratewell::{GateOptions, GateSource, KeyBy, host};
+use ratewell::{GateOptions, GateSource, KeyBy, bridge};
 
 use crate::call::{Result, finish};
 use crate::policy::{Policy, policies};
@@ -59,7 +59,7 @@ pub fn extract_key(
     key_header: Option<String>,
     trusted_proxies: Option<TrustedProxies>,
 ) -> Result<String> {
-    host::queue_log_lines();
+    bridge::queue_log_lines();
     let key_by = KeyBy::parse(key_type, key_header.as_deref())?;
     finish(ratewell::extract_key(&request.view(), &key_by, trusted(trusted_proxies)?))
 }
@@ -70,7 +70,7 @@ pub struct Gate(ratewell::Gate);
 
 impl Gate {
     fn open(source: GateSource, store: Option<Arc<Store>>, options: GateOptions) -> Result<Self> {
-        host::queue_log_lines();
+        bridge::queue_log_lines();
         let options = GateOptions { store: store.map(|store| store.0.clone()), ..options };
         finish(ratewell::Gate::with_options(source, options).map(Self))
     }
@@ -153,6 +153,6 @@ impl Verdict {
     /// Refunds the policies that count only failures, if the request was a success.
     #[uniffi::method(default(succeeded = None))]
     pub fn settle(&self, status: i32, succeeded: Option<bool>) -> Result<()> {
-        finish(self.0.settle(status.try_into().unwrap_or_default(), succeeded).wait())
+        finish(self.0.settle(status.try_into().unwrap_or_default(), succeeded))
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use ratewell::host;
+use ratewell::bridge;
 
 use crate::call::{Context, Result, finish};
 use crate::policy::{Policy, policies};
@@ -18,7 +18,7 @@ pub struct Limiter(ratewell::Limiter);
 impl Limiter {
     #[uniffi::constructor(default(store = None, on_store_error = "local"))]
     pub fn new(limit: &[Arc<Policy>], store: Option<Arc<Store>>, on_store_error: &str) -> Result<Self> {
-        let limiter = ratewell::Limiter::made_at(None, policies(limit), store.map(|store| store.0.clone()))?;
+        let limiter = bridge::limiter_made_at(None, policies(limit), store.map(|store| store.0.clone()))?;
         Ok(Self(limiter.on_store_error(on_store_error.parse()?)))
     }
 
@@ -56,7 +56,7 @@ impl Limiter {
 
     #[uniffi::method(default(cost = None))]
     pub fn reserve(&self, key: &str, cost: Option<Cost>) -> Result<Reservation> {
-        finish(self.0.reserve(key, values::cost("cost", 1, cost)?).wait().map(Reservation))
+        finish(self.0.reserve(key, values::cost("cost", 1, cost)?).map(Reservation))
     }
 
     #[uniffi::method(default(cost = None, timeout = None))]
@@ -76,7 +76,7 @@ impl Reservation {
     }
 
     pub fn settle(&self, actual: Cost) -> Result<()> {
-        finish(self.0.settle(values::cost("actual", 0, Some(actual))?).wait())
+        finish(self.0.settle(values::cost("actual", 0, Some(actual))?))
     }
 }
 
@@ -96,7 +96,7 @@ impl PeriodLimit {
         timezone: Option<String>,
     ) -> Result<Self> {
         let limit = ratewell::PeriodLimit::new(period, whole("quota", 1, quota)?, &store.0, key_prefix)?;
-        Ok(Self(host::aligned(limit, align, timezone.as_deref())?))
+        Ok(Self(bridge::aligned(limit, align, timezone.as_deref())?))
     }
 
     pub fn take(&self, key: &str) -> Result<Status> {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ratewell::{IntoPolicies, KeyBy, host};
+use ratewell::{IntoPolicies, KeyBy, bridge};
 
 use crate::call::Result;
 use crate::values::whole;
@@ -56,7 +56,7 @@ impl Policy {
     }
 
     pub fn burst(&self, burst: i64) -> Result<Self> {
-        Ok(Self(self.0.clone().burst(host::burst(burst as f64)?)?))
+        Ok(Self(self.0.clone().burst(bridge::burst(burst as f64)?)?))
     }
 
     pub fn named(&self, name: &str) -> Result<Self> {

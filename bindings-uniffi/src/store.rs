@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use ratewell::{MemoryOptions, MemoryStore, RedisOptions, RedisStore, SharedStore, host};
+use ratewell::{MemoryOptions, MemoryStore, RedisOptions, RedisStore, SharedStore, bridge};
 
 use crate::call::{Result, finish};
 use crate::values::whole;
@@ -16,7 +16,7 @@ pub struct ManualClock(ratewell::ManualClock);
 impl ManualClock {
     #[uniffi::constructor]
     pub fn new(unix_seconds: f64) -> Result<Self> {
-        Ok(Self(ratewell::ManualClock::new(host::seconds("unixSeconds", unix_seconds)?)?))
+        Ok(Self(ratewell::ManualClock::new(bridge::seconds("unixSeconds", unix_seconds)?)?))
     }
 
     pub fn advance(&self, seconds: f64) -> Result<()> {
@@ -34,7 +34,7 @@ pub struct Store(pub ratewell::Store);
 
 impl Store {
     fn of(store: impl Into<ratewell::Store>) -> Self {
-        host::queue_log_lines();
+        bridge::queue_log_lines();
         Self(store.into())
     }
 }
@@ -76,7 +76,7 @@ impl Store {
 
     /// Throws unless the store can count, now.
     pub fn ping(&self) -> Result<()> {
-        finish(self.0.ping().wait())
+        finish(self.0.ping())
     }
 }
 

@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use ratewell::host;
+use ratewell::bridge;
 
 use crate::call::Result;
 
 pub fn whole(name: &str, least: u64, value: i64) -> Result<u64> {
-    Ok(host::whole(name, least, value as f64)?)
+    Ok(bridge::whole(name, least, value as f64)?)
 }
 
 #[derive(uniffi::Enum)]

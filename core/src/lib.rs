@@ -13,59 +13,26 @@
 //! - [`PeriodLimit`] is go-zero's, and shares its counters in Redis.
 //! - They count in a [`MemoryStore`], a [`SharedStore`] or a `RedisStore`.
 //!
-//! Inside, a request flows one way: `http` (route, identity), `engine`, `store`, `algorithm`, and back
-//! through `reading` to a [`Decision`] and a [`Verdict`].
+//! Inside, each folder imports only from those before it: `base`, `os`, `algorithm`, `policy`, `metrics`,
+//! `store`, `limit`, `http`, `config` and `bridge`.
 
 mod algorithm;
-mod call;
-#[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod cli;
-mod clock;
-#[cfg(feature = "config")]
+mod base;
+#[cfg(feature = "bridge")]
+pub mod bridge;
 mod config;
-mod context;
-mod cost;
-mod decision;
-mod engine;
-mod error;
-#[doc(hidden)]
-pub mod host;
 mod http;
-mod label;
-mod limiter;
+mod limit;
 mod metrics;
-mod pacing;
-mod period;
+mod os;
 mod policy;
-mod process;
-mod range;
-mod reading;
-mod reservation;
 mod store;
-mod switch;
-mod text;
 
-pub use algorithm::CalendarUnit;
-pub use call::Call;
-pub use clock::ManualClock;
-pub use context::Context;
-pub use cost::Cost;
-pub use decision::{Decision, Status};
-pub use engine::OnStoreError;
-pub use error::{Error, ErrorKind, Result};
-pub use http::{
-    Gate, GateOptions, GateSource, Header, HeaderStyle, Overrides, PathCase, Plan, Request, TrustedProxies, Verdict,
-    extract_key,
-};
-#[cfg(feature = "tower")]
-pub use http::{RateLimitLayer, RateLimitService};
-pub use limiter::{Command, Limiter};
-pub use metrics::{LatencyHistogram, MetricFamily, MetricSample, Metrics, PolicyCounts, metrics};
-pub use period::PeriodLimit;
-pub use policy::{IntoPolicies, KeyBy, Policy};
-pub use reservation::Reservation;
-pub use store::{MemoryOptions, MemoryStore, SharedStore, Store};
-#[cfg(feature = "redis")]
-pub use store::{RedisOptions, RedisStore};
-pub use switch::set_enabled;
+pub use self::algorithm::*;
+pub use self::base::*;
+pub use self::config::*;
+pub use self::http::*;
+pub use self::limit::*;
+pub use self::metrics::*;
+pub use self::policy::*;
+pub use self::store::*;

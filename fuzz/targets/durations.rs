@@ -2,7 +2,8 @@
 #![no_main]
 
 use ratewell::Policy;
-use ratewell::host::{parse_duration, parse_seconds};
+use ratewell::bridge::parse_seconds;
+use ratewell::parse_duration;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let Ok(seconds) = parse_seconds("window", text) else { return };

@@ -5,9 +5,9 @@ use std::str::FromStr;
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
 
-use crate::clock::{DAY, Micros, SECOND};
-use crate::text::{choose, quote};
-use crate::{Error, Result};
+use crate::base::clock::{DAY, Micros, SECOND};
+use crate::base::error::{Error, Result};
+use crate::base::text::{choose, quote};
 
 /// A span of the calendar. Weeks start on Monday.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,8 +3,9 @@
 //! The level is counted in parts of 1/window of a unit. A microsecond then drains exactly `limit`
 //! parts, so nothing is ever rounded and nothing drifts.
 
-use super::{Quota, State, div_ceil, product};
-use crate::clock::Micros;
+use super::quota::Quota;
+use super::{State, div_ceil, product};
+use crate::base::clock::Micros;
 
 #[inline(always)]
 fn parts(state: &State, quota: &Quota) -> u128 {

@@ -1,7 +1,8 @@
 //! Fixed windows. A window opens with a key's first charge; `extra` is the time left in it.
 
-use super::{Quota, State};
-use crate::clock::Micros;
+use super::State;
+use super::quota::Quota;
+use crate::base::clock::Micros;
 
 #[inline(always)]
 pub(super) fn pass(state: &mut State, elapsed: Micros) {

@@ -13,7 +13,7 @@ pub(crate) use alignment::Alignment;
 pub use alignment::CalendarUnit;
 pub(crate) use quota::{Algorithm, Quota};
 
-use crate::clock::Micros;
+use crate::base::clock::Micros;
 
 /// Debt stops growing here, so that Lua's floats hold it exactly.
 const MAX_USED: u64 = 1 << 52;

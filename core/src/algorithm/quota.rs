@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::Alignment;
-use crate::clock::Micros;
+use super::alignment::Alignment;
+use crate::base::clock::Micros;
 
 /// The numbers are part of the script's protocol.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

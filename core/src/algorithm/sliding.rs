@@ -1,8 +1,9 @@
 //! Sliding windows, as two counters. Windows end on multiples of `window` since the epoch, and the
 //! one before (`extra`) counts for the share of the current one that is still to come.
 
-use super::{Quota, State, div_ceil, product};
-use crate::clock::Micros;
+use super::quota::Quota;
+use super::{State, div_ceil, product};
+use crate::base::clock::Micros;
 
 #[inline(always)]
 pub(super) fn time_left(state: &State, quota: &Quota) -> Micros {

@@ -8,12 +8,12 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_saphyr::{Spanned, UserMessageFormatter};
 
-use super::Origin;
+#[cfg(feature = "schema")]
+use super::schema::{Either, Flag, Seconds, Whole, Word, words};
+use super::scope::Origin;
 use super::value::{Blocks, Scalar, Words, block_or_empty, list_or_empty};
 use crate::algorithm::Algorithm;
-#[cfg(feature = "cli")]
-use crate::cli::schema::{Either, Flag, Seconds, Whole, Word, words};
-use crate::{Error, Result};
+use crate::base::error::{Error, Result};
 
 /// `None` is a calendar.
 pub(crate) const ALGORITHMS: [(&str, Option<Algorithm>); 5] = [
@@ -35,17 +35,17 @@ pub(super) type RateLimit = Spanned<Blocks<PolicyBlock>>;
 macro_rules! block {
     ($(#[$meta:meta])* $name:ident { $($(#[$field_meta:meta])* $field:ident: $type:ty as $shown:literal,)* }) => {
         #[derive(Default, Deserialize)]
-        #[cfg_attr(feature = "cli", derive(schemars::JsonSchema))]
+        #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
         $(#[$meta])*
         pub(crate) struct $name {
-            $($(#[$field_meta])* #[serde(default)] #[cfg_attr(feature = "cli", schemars(with = $shown))] pub(super) $field: Option<$type>,)*
+            $($(#[$field_meta])* #[serde(default)] #[cfg_attr(feature = "schema", schemars(with = $shown))] pub(super) $field: Option<$type>,)*
         }
     };
 }
 
 block! {
     /// Ratewell's config. It may be a go-zoox API Gateway's, whose other keys are ignored.
-    #[cfg_attr(feature = "cli", schemars(title = "Ratewell config"))]
+    #[cfg_attr(feature = "schema", schemars(title = "Ratewell config"))]
     Document {
         /// The Redis to count in. Without it, counters stay on this host.
         #[serde(deserialize_with = "block_or_empty")]
@@ -57,7 +57,7 @@ block! {
         rate_limit: RateLimit as "Option<Either<PolicyBlock, Vec<PolicyBlock>>>",
         /// It belongs under rate_limit, and is read here only to say so.
         #[serde(alias = "max")]
-        #[cfg_attr(feature = "cli", schemars(skip))]
+        #[cfg_attr(feature = "schema", schemars(skip))]
         limit: IgnoredAny as "Option<Whole>",
         /// Paths with policies of their own.
         #[serde(deserialize_with = "list_or_empty")]
@@ -100,7 +100,7 @@ block! {
         /// The HTTP methods that the route is for. Others get the next matching rule.
         methods: List as "Option<Either<Vec<String>, String>>",
         /// It belongs under rate_limit, and is read here only to say so.
-        #[cfg_attr(feature = "cli", schemars(skip))]
+        #[cfg_attr(feature = "schema", schemars(skip))]
         exempt: Scalar as "Option<Flag>",
         /// What a request costs, for the policies that do not say.
         cost: Scalar as "Option<Whole>",

@@ -1,12 +1,15 @@
 //! What the blocks under one `rate_limit` mean.
 
-use super::Scope;
 use super::document::{ALGORITHMS, COUNTS, PolicyBlock, RateLimit, RouteBlock};
+use super::scope::Scope;
 use super::value::{Located, Scalar, number};
 use crate::algorithm::Algorithm;
-use crate::policy::rate::parse_seconds;
-use crate::text::choose;
-use crate::{KeyBy, Policy, Result, range};
+use crate::base::error::Result;
+use crate::base::range;
+use crate::base::text::choose;
+use crate::policy::definition::Policy;
+use crate::policy::duration::parse_seconds;
+use crate::policy::fields::KeyBy;
 
 pub(super) enum Meaning {
     Exempt,

@@ -2,15 +2,19 @@
 
 use std::collections::HashMap;
 
-use super::Scope;
 use super::document::{Document, PATH_TYPES, RouteBlock};
-use super::policy::{self, Defaults, Meaning};
+use super::policy;
+use super::policy::{Defaults, Meaning};
+use super::scope::Scope;
 use super::value::Located;
+use crate::base::error::Result;
+use crate::base::text::{choose, quote};
+use crate::http::path::prefix;
 use crate::http::route::Pattern;
-use crate::http::rules::{GLOBAL, Route, prefix};
-use crate::policy::{Draft, Methods, Owner, Stack};
-use crate::text::{choose, quote};
-use crate::{Policy, Result};
+use crate::http::rules::{GLOBAL, Route};
+use crate::limit::counter_id::{Draft, Owner, Stack};
+use crate::policy::definition::Policy;
+use crate::policy::fields::Methods;
 
 pub(super) fn read(top: &Scope<'_>, document: &Document, base: &str) -> Result<(Stack, Vec<Route>)> {
     let Meaning::Policies(global_policies) = policy::read(top, document.rate_limit.as_ref(), None)? else {

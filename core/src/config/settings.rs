@@ -1,11 +1,15 @@
 //! The `ratewell` and `cache` blocks.
 
-use super::Scope;
 use super::document::{Cache, Settings};
+use super::scope::Scope;
 use super::value::{Located, Words, number};
-use crate::http::rules::ClientIp;
-use crate::text::choose;
-use crate::{GateOptions, OnStoreError, Result, Store, TrustedProxies, range};
+use crate::base::error::Result;
+use crate::base::range;
+use crate::base::text::choose;
+use crate::http::client_ip::{ClientIp, TrustedProxies};
+use crate::http::options::GateOptions;
+use crate::limit::outage::OnStoreError;
+use crate::store::handle::Store;
 
 /// The block's settings under those given in code.
 pub(super) fn merged(scope: &Scope<'_>, block: Option<&Settings>, code: &GateOptions) -> Result<GateOptions> {
@@ -82,9 +86,11 @@ mod redis {
     use std::time::Duration;
 
     use super::{Cache, Located, Scope};
+    use crate::base::error::{Error, Result};
     use crate::config::value::Scalar;
+    use crate::store::handle::Store;
     use crate::store::redis::endpoint::{Address, Endpoint, Topology};
-    use crate::{Error, RedisOptions, RedisStore, Result, Store};
+    use crate::store::redis::{RedisOptions, RedisStore};
 
     /// An endpoint, a prefix and a timeout.
     pub(super) type Identity = (Endpoint, String, Duration);

@@ -10,9 +10,10 @@ use serde::de::{self, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_saphyr::Spanned;
 
-use crate::policy::rate;
-use crate::text::{choose, quote};
-use crate::{Error, Result, range};
+use crate::base::error::{Error, Result};
+use crate::base::range;
+use crate::base::text::{choose, quote};
+use crate::policy::duration::parse_duration;
 
 pub(super) trait Located {
     fn line(&self) -> u64;
@@ -69,7 +70,7 @@ impl Scalar {
     }
 
     pub(super) fn duration(&self, field: &str) -> Result<Duration> {
-        rate::parse_duration(field, self.text())
+        parse_duration(field, self.text())
     }
 }
 

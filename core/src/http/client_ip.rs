@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use ipnet::IpNet;
 
-use super::Request;
-use crate::policy::{header_name, parse_network};
-use crate::{Error, Result};
+use super::request::Request;
+use crate::base::error::{Error, Result};
+use crate::policy::fields::{header_name, parse_network};
 
 const FORWARDED_FOR: &str = "x-forwarded-for";
 const REAL_IP: &str = "x-real-ip";
@@ -84,7 +84,6 @@ pub(crate) struct ClientIp {
 /// A client's address, and the header that it was read from if it is not the peer's.
 pub(crate) struct Client<'a> {
     pub address: Option<IpAddr>,
-    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     pub header: Option<&'a str>,
 }
 
@@ -176,7 +175,6 @@ fn parse_address(text: &[u8]) -> Option<IpAddr> {
 }
 
 /// The address in a key as a person types it. The only network that is a key is an IPv6 client's.
-#[cfg(feature = "cli")]
 pub(crate) fn parse_typed_address(text: &str, ipv6_prefix: u8) -> Option<IpAddr> {
     match text.split_once('/') {
         Some((address, bits)) => {

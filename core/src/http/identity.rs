@@ -5,10 +5,11 @@ use std::net::IpAddr;
 
 use ipnet::Ipv6Net;
 
-use super::client_ip::ClientIp;
-use super::{Request, TrustedProxies};
-use crate::text::hex_digest;
-use crate::{KeyBy, Result};
+use super::client_ip::{ClientIp, TrustedProxies};
+use super::request::Request;
+use crate::base::error::Result;
+use crate::base::text::hex_digest;
+use crate::policy::fields::KeyBy;
 
 /// The type of a key that the app supplied. It has a name of its own so that no header can claim it.
 pub(crate) const APP_KEY: &str = "app";

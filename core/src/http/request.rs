@@ -93,6 +93,6 @@ impl<'a> Request<'a> {
 /// Headers and the query are left out, as they hold credentials.
 impl std::fmt::Debug for Request<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "Request({:?}, {})", self.method, crate::text::quote(self.path))
+        write!(f, "Request({:?}, {})", self.method, crate::base::text::quote(self.path))
     }
 }

@@ -6,11 +6,12 @@ use percent_encoding::{CONTROLS, utf8_percent_encode};
 use smallvec::SmallVec;
 use smol_str::{SmolStr, format_smolstr};
 
-use crate::clock::{Micros, SECOND};
-use crate::engine::Answer;
-use crate::policy::Refusal;
-use crate::text::choose;
-use crate::{Decision, Error, Result};
+use crate::base::clock::{Micros, SECOND};
+use crate::base::error::{Error, Result};
+use crate::base::text::choose;
+use crate::limit::answer::Answer;
+use crate::limit::decision::Decision;
+use crate::policy::fields::Refusal;
 
 /// A response header's name and value, both ASCII.
 pub type Header = (SmolStr, SmolStr);
@@ -53,16 +54,17 @@ pub(super) fn describe(style: HeaderStyle, answer: &Answer<'_>, decision: &Decis
         headers.push(number("X-RateLimit-Reset", now.saturating_add(wait).div_ceil(SECOND)));
     }
     if matches!(style, HeaderStyle::Draft10 | HeaderStyle::Both) {
-        let enforced = answer.steps.iter().map(|step| &step.member).filter(|member| !member.policy.shadow);
-        let policies = enforced.map(|member| {
-            let quota = &member.policy.quota;
+        let enforced =
+            answer.operations.iter().map(|operation| &operation.counter).filter(|counter| !counter.policy.shadow);
+        let policies = enforced.map(|counter| {
+            let quota = &counter.policy.quota;
             // The field has whole seconds only, and a rounded window would misstate the rate.
             let window = if quota.window.is_multiple_of(SECOND) {
                 format!(";w={}", quota.window / SECOND)
             } else {
                 String::new()
             };
-            format!("{};q={}{window}", field_string(&member.label), quota.limit)
+            format!("{};q={}{window}", field_string(&counter.label), quota.limit)
         });
         headers.push((SmolStr::new_static("RateLimit-Policy"), policies.collect::<Vec<_>>().join(",").into()));
         let state =

@@ -8,8 +8,8 @@ use std::ops::ControlFlow;
 use once_cell::race::OnceBox;
 use regex::bytes::{Regex, RegexBuilder};
 
-use crate::text::quote;
-use crate::{Error, Result};
+use crate::base::error::{Error, Result};
+use crate::base::text::quote;
 
 /// How a route names its paths.
 #[derive(Clone)]

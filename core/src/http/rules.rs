@@ -1,6 +1,5 @@
-//! A gate's rules, and the steps that they make of a request.
+//! A gate's rules, and the operations that they make of a request.
 
-use std::borrow::Cow;
 use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;
@@ -8,23 +7,43 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-pub(crate) use super::client_ip::ClientIp;
-use super::identity::{self, APP_KEY, Place};
-#[cfg(feature = "config")]
-pub(crate) use super::path::prefix;
+use super::client_ip::ClientIp;
+use super::identity::{APP_KEY, Place};
+use super::request::{PathCase, Request};
+use super::response::HeaderStyle;
 use super::route::{Pattern, Router};
-use super::{HeaderStyle, Overrides, PathCase, Request, path};
-use crate::engine::{Engine, Step, Steps};
-use crate::policy::{Member, Methods, Stack};
-use crate::{KeyBy, Result};
+use super::{identity, path};
+use crate::base::error::Result;
+use crate::limit::counter_id::Stack;
+use crate::limit::engine::Engine;
+use crate::policy::cost::Cost;
+use crate::policy::fields::{KeyBy, Methods};
+use crate::store::counter::Counter;
+use crate::store::operation::{Operation, Operations};
 
 /// The name of the rule for requests that match no route.
 pub(crate) const GLOBAL: &str = "global";
 /// What a preflight's key starts with: the browser sent it, not the app, so it is counted apart.
 pub(super) const PREFLIGHT: &str = "preflight:";
 
+/// Policies that stand in for a gate's global rule on one request: a customer's plan. Made by
+/// [`Gate::plan`](crate::Gate::plan).
+#[derive(Clone)]
+pub struct Plan(pub(super) Stack);
+
+/// What the app knows of one request that the request itself does not show.
+#[derive(Clone, Default)]
+pub struct Overrides<'a> {
+    /// The client's key, such as the authenticated user. Policies that say `key_by` IP keep the IP.
+    /// A blank key is no key.
+    pub key: Option<&'a str>,
+    /// Replaces the global rule. Routes keep their own.
+    pub plan: Option<&'a Plan>,
+    /// What the request costs.
+    pub cost: Cost,
+}
+
 pub(crate) struct Route {
-    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
     pub name: String,
     pub pattern: Pattern,
     pub methods: Methods,
@@ -43,7 +62,7 @@ pub(crate) struct Rules {
 }
 
 /// The policies that apply to a request, each with the index of its route. `None` is the global rule.
-pub(crate) type Matches<'a> = SmallVec<[(Option<usize>, &'a Arc<Member>); 2]>;
+pub(crate) type Matches<'a> = SmallVec<[(Option<usize>, &'a Arc<Counter>); 2]>;
 
 impl Rules {
     pub(crate) fn new(global: Stack, client_ip: ClientIp, engine: Engine, header_style: HeaderStyle) -> Self {
@@ -69,14 +88,14 @@ impl Rules {
         Self { router: Router::new(base, patterns), routes, warnings, ..self }
     }
 
-    pub(crate) fn members(&self) -> impl Iterator<Item = &Arc<Member>> {
+    pub(crate) fn counters(&self) -> impl Iterator<Item = &Arc<Counter>> {
         self.global.iter().chain(self.routes.iter().flat_map(|route| &route.stack))
     }
 
     /// The lower-case names of the headers that these rules and `plan` read.
-    pub(crate) fn header_names(&self, is_options: bool, plan: &[Arc<Member>]) -> Vec<String> {
+    pub(crate) fn header_names(&self, is_options: bool, plan: &[Arc<Counter>]) -> Vec<String> {
         let places =
-            self.members().chain(plan).filter_map(|member| member.policy.key_by.as_ref()).flat_map(Place::all_for);
+            self.counters().chain(plan).filter_map(|counter| counter.policy.key_by.as_ref()).flat_map(Place::all_for);
         let preflight = Request::PREFLIGHT_HEADERS.into_iter().filter(|_| is_options);
         let names = places.filter_map(Place::header_name).chain(self.client_ip.header_names()).chain(preflight);
         names.map(str::to_ascii_lowercase).collect::<BTreeSet<_>>().into_iter().collect()
@@ -93,11 +112,11 @@ impl Rules {
         // A rule is the last to apply once it has a policy for the method that is more than a shadow.
         let mut apply = |route: Option<usize>, stack: &'a Stack| {
             let mut flow = ControlFlow::Continue(());
-            for member in stack.iter().filter(|member| member.policy.methods.contains(request.method)) {
-                if !matches.iter().any(|(_, other)| Arc::ptr_eq(member, other)) {
-                    matches.push((route, member));
+            for counter in stack.iter().filter(|counter| counter.policy.methods.contains(request.method)) {
+                if !matches.iter().any(|(_, other)| Arc::ptr_eq(counter, other)) {
+                    matches.push((route, counter));
                 }
-                if !member.policy.shadow {
+                if !counter.policy.shadow {
                     flow = ControlFlow::Break(());
                 }
             }
@@ -130,15 +149,15 @@ impl Rules {
         matches
     }
 
-    pub(crate) fn steps<'a>(&'a self, request: &Request<'_>, overrides: &Overrides<'a>) -> Result<Steps<'a>> {
+    pub(crate) fn operations<'a>(&'a self, request: &Request<'_>, overrides: &Overrides<'a>) -> Result<Operations<'a>> {
         let global = overrides.plan.map_or(&self.global, |plan| &plan.0);
         overrides
             .cost
-            .check("cost", 1, |name| global.iter().chain(self.members()).any(|member| *member.label == *name))?;
+            .check("cost", 1, |name| global.iter().chain(self.counters()).any(|counter| *counter.label == *name))?;
         let address = LazyCell::new(|| self.client_ip.resolve(request).address);
-        let mut steps = Steps::new();
-        for (_, member) in self.matches(request, global, drop) {
-            let policy = &member.policy;
+        let mut operations = Operations::new();
+        for (_, counter) in self.matches(request, global, drop) {
+            let policy = &counter.policy;
             if policy.exempt_networks.iter().any(|network| address.is_some_and(|address| network.contains(&address))) {
                 continue;
             }
@@ -152,31 +171,27 @@ impl Rules {
             if request.is_preflight() {
                 key.insert_str(0, PREFLIGHT);
             }
-            let step = Step {
-                member: Cow::Borrowed(member),
-                key: Cow::Owned(key),
-                action: member.taking(overrides.cost.units_for(member)),
-            };
+            let operation = Operation::new(counter, key, counter.taking(counter.units(&overrides.cost)));
             // Two matching rules may name one policy. A request is charged to it once, by the stricter.
-            let share = |step: &Step<'_>| {
-                overrides.cost.units_for(&step.member) as f64 / step.member.counter.quota.capacity as f64
+            let share = |operation: &Operation<'_>| {
+                operation.counter.units(&overrides.cost) as f64 / operation.counter.quota().capacity as f64
             };
-            match steps
+            match operations
                 .iter_mut()
-                .find(|other| other.member.counter.digest == member.counter.digest && other.key == step.key)
+                .find(|other| other.counter.fingerprint() == counter.fingerprint() && other.key == operation.key)
             {
-                Some(twin) if share(&step) > share(twin) => *twin = step,
+                Some(twin) if share(&operation) > share(twin) => *twin = operation,
                 Some(_) => {}
-                None => steps.push(step),
+                None => operations.push(operation),
             }
         }
-        Ok(steps)
+        Ok(operations)
     }
 }
 
 impl Route {
     fn is_for_all_methods(&self) -> bool {
         self.methods.is_all()
-            && (self.stack.is_empty() || self.stack.iter().any(|member| member.policy.methods.is_all()))
+            && (self.stack.is_empty() || self.stack.iter().any(|counter| counter.policy.methods.is_all()))
     }
 }

@@ -9,8 +9,12 @@ use http::{HeaderName, HeaderValue, Response, StatusCode};
 use tower_layer::Layer;
 use tower_service::Service;
 
-use super::{Gate, Overrides, Request, Verdict};
-use crate::Decision;
+use super::gate::Gate;
+use super::request::Request;
+use super::rules::Overrides;
+use super::verdict::Verdict;
+use crate::limit::decision::Decision;
+use crate::store::call::Call;
 
 /// Puts a [`Gate`] in front of an axum router, or any service of `http` requests.
 ///
@@ -70,7 +74,7 @@ where
         let check = is_first_pass.then(|| begin_check(&self.gate, &request));
         Box::pin(async move {
             let verdict = match check {
-                Some(check) => check.await.unwrap_or_default(),
+                Some(check) => check.wait_async().await.unwrap_or_default(),
                 None => Verdict::default(),
             };
             let mut response = if verdict.allowed() {
@@ -82,7 +86,7 @@ where
                 }
                 let response = inner.call(request).await?;
                 if verdict.needs_settling() {
-                    let _ = verdict.settle(response.status().as_u16(), None).await;
+                    let _ = verdict.settle_async(response.status().as_u16(), None).await;
                 }
                 response
             } else {
@@ -97,7 +101,7 @@ where
     }
 }
 
-fn begin_check<B>(gate: &Gate, request: &http::Request<B>) -> crate::Call<Verdict> {
+fn begin_check<B>(gate: &Gate, request: &http::Request<B>) -> Call<Verdict> {
     let extensions = request.extensions();
     // Inside a nested router the URI has lost its prefix.
     let uri = extensions.get::<OriginalUri>().map_or(request.uri(), |original| &original.0);

@@ -4,12 +4,19 @@ use std::time::Duration;
 
 use smol_str::SmolStr;
 
-use super::response::{self, Header, HeaderStyle, Headers};
-use crate::clock::{DAY, Micros};
-use crate::engine::Answer;
-use crate::policy::{Member, Refusal};
-use crate::reading;
-use crate::{Call, Decision, Reservation, Status, range};
+use super::response;
+use super::response::{Header, HeaderStyle, Headers};
+use crate::base::clock::{DAY, Micros};
+use crate::base::error::Result;
+use crate::base::range;
+use crate::limit::answer;
+use crate::limit::answer::Answer;
+use crate::limit::decision::{Decision, Status};
+use crate::limit::engine::Engine;
+use crate::limit::reservation::Reservation;
+use crate::policy::fields::Refusal;
+use crate::store::call::Call;
+use crate::store::counter::Counter;
 
 /// A gate's answer: let the request through with these headers, or send this response.
 #[derive(Debug, Default)]
@@ -25,22 +32,23 @@ pub struct Verdict {
 }
 
 impl Verdict {
-    pub(super) fn new(answer: &Answer<'_>, style: HeaderStyle, is_preflight: bool) -> Self {
-        let (index, decision) = reading::tightest(answer);
-        let policy = &answer.steps[index].member.policy;
+    pub(super) fn new(engine: &Engine, answer: &Answer<'_>, style: HeaderStyle, is_preflight: bool) -> Self {
+        let (index, decision) = answer::tightest(answer);
+        let policy = &answer.operations[index].counter.policy;
         let mut verdict = Self { is_preflight, ..Self::default() };
         // With no count behind them the numbers would be made up, and a shadow is not the client's concern.
         if answer.source.has_counted() && !policy.shadow {
             verdict.headers = response::describe(style, answer, &decision, answer.outcomes[index].now);
         }
         if decision.allowed() {
-            let smoothing = answer.pairs().filter(|(step, _)| step.member.policy.max_delay.is_some());
-            let delays = smoothing
-                .map(|(step, outcome)| reading::decision(&step.member, &step.action, outcome, answer.source).delay);
+            let smoothing = answer.pairs().filter(|(operation, _)| operation.counter.policy.max_delay.is_some());
+            let delays = smoothing.map(|(operation, outcome)| {
+                answer::decision(&operation.counter, &operation.action, outcome, answer.source).delay
+            });
             verdict.delay = delays.max().unwrap_or(0);
-            let counts_failures = |member: &Member| member.policy.success.is_some();
-            if answer.steps.iter().any(|step| counts_failures(&step.member)) {
-                verdict.refundable = Some(Box::new(Reservation::new(answer, counts_failures)));
+            let counts_failures = |counter: &Counter| counter.policy.success.is_some();
+            if answer.operations.iter().any(|operation| counts_failures(&operation.counter)) {
+                verdict.refundable = Some(Box::new(Reservation::new(engine, answer, counts_failures)));
             }
         } else {
             let unavailable = Refusal { body: SmolStr::new_static("Service Unavailable"), ..Refusal::default() };
@@ -94,18 +102,27 @@ impl Verdict {
 
     /// Refunds the policies that count only failures, if the request was a success: by the handler's
     /// word if it gave one, else by the response's status.
-    pub fn settle(&self, status: u16, succeeded: Option<bool>) -> Call<()> {
-        let Some(reservation) = &self.refundable else { return Call::ready(Ok(())) };
-        let by_status = |member: &Member| member.policy.success.iter().flatten().any(|&listed| listed == status);
+    pub fn settle(&self, status: u16, succeeded: Option<bool>) -> Result<()> {
+        self.begin_settle(status, succeeded).wait()
+    }
+
+    /// As [`settle`](Self::settle), without blocking.
+    pub async fn settle_async(&self, status: u16, succeeded: Option<bool>) -> Result<()> {
+        self.begin_settle(status, succeeded).wait_async().await
+    }
+
+    pub(crate) fn begin_settle(&self, status: u16, succeeded: Option<bool>) -> Call<()> {
+        let Some(reservation) = &self.refundable else { return Call::Ready(Ok(())) };
+        let by_status = |counter: &Counter| counter.policy.success.iter().flatten().any(|&listed| listed == status);
         let is_answered_preflight = self.is_preflight && (200..300).contains(&status);
-        reservation
-            .settle_with(|member| succeeded.unwrap_or_else(|| is_answered_preflight || by_status(member)).then_some(0))
+        reservation.settle_with(|counter| {
+            succeeded.unwrap_or_else(|| is_answered_preflight || by_status(counter)).then_some(0)
+        })
     }
 
     /// Of several gates' verdicts on one request, the one of the highest rank is shown: a refusal, then
     /// one that has headers, then the one with less remaining, then the later reset.
-    #[doc(hidden)]
-    pub fn rank(&self) -> f64 {
+    pub(crate) fn rank(&self) -> f64 {
         let Some(decision) = &self.decision else { return f64::NEG_INFINITY };
         if !decision.allowed() {
             return f64::INFINITY;
@@ -117,10 +134,10 @@ impl Verdict {
 
 /// Keys are hashed or are addresses, so they are safe to log. Refusals are routine, hence the levels.
 fn log(answer: &Answer<'_>) {
-    for (step, _) in answer.pairs().filter(|(_, outcome)| !outcome.fits) {
-        match step.member.policy.shadow {
-            true => tracing::info!("shadow policy {:?} would refuse {}", step.member.label, step.key),
-            false => tracing::debug!("policy {:?} refused {}", step.member.label, step.key),
+    for (operation, _) in answer.pairs().filter(|(_, outcome)| !outcome.fits) {
+        match operation.counter.policy.shadow {
+            true => tracing::info!("shadow policy {:?} would refuse {}", operation.counter.label, operation.key),
+            false => tracing::debug!("policy {:?} refused {}", operation.counter.label, operation.key),
         }
     }
 }

@@ -11,11 +11,12 @@ use std::time::Duration;
 
 pub use snapshot::{LatencyHistogram, MetricFamily, MetricSample, Metrics, PolicyCounts, metrics};
 
-use crate::clock::Micros;
-use crate::process::PerProcess;
-use crate::store::table::segment::Segment;
-use crate::store::workers;
-use crate::text;
+use crate::base::clock::Micros;
+use crate::base::label::Label;
+use crate::base::per_process::PerProcess;
+use crate::base::text;
+use crate::os::family;
+use crate::os::segment::Segment;
 
 /// The words are the totals, then a row for each policy name. Row 0 takes the names that find no room.
 const ROWS: usize = 512;
@@ -54,7 +55,7 @@ pub(crate) struct Registry {
 pub(crate) fn registry() -> Registry {
     static REGISTRY: PerProcess<Registry> = PerProcess::new();
     const WORDS: usize = TOTALS + ROWS * ROW_WORDS;
-    *REGISTRY.get_or_init(|| match workers::open_for_server("metrics", |name| Segment::open_words(name, WORDS)) {
+    *REGISTRY.get_or_init(|| match family::open_for_server("metrics", |name| Segment::open_words(name, WORDS)) {
         Some(Ok(words)) => Registry { words, is_shared: true },
         _ => Registry { words: Vec::leak((0..WORDS).map(|_| AtomicU64::new(0)).collect()), is_shared: false },
     })
@@ -71,7 +72,7 @@ impl Registry {
 
     #[cfg(feature = "redis")]
     pub(crate) fn time_store_call(self, latency: Duration) {
-        let latency = crate::clock::micros(latency);
+        let latency = crate::base::clock::micros(latency);
         self.words[LATENCY_SUM].fetch_add(latency, Relaxed);
         self.words[LATENCY_COUNTS + LATENCY_BOUNDS.partition_point(|&bound| bound < latency)].fetch_add(1, Relaxed);
     }
@@ -127,7 +128,7 @@ impl Tally {
     }
 
     #[inline(always)]
-    pub(crate) fn count(&self, label: &crate::label::Label, event: Event) {
+    pub(crate) fn count(&self, label: &Label, event: Event) {
         self.0.get_or_init(|| registry().row_for(label)).cell(stripe(), event).fetch_add(1, Relaxed);
     }
 }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::{
     EVICTIONS, Event, LATENCY_BOUNDS, LATENCY_COUNTS, LATENCY_SUM, OVERFLOW_LABEL, Row, STORE_ERRORS, registry,
 };
-use crate::clock::SECOND;
+use crate::base::clock::SECOND;
 
 /// What has been counted since the process, or its server, started.
 #[derive(Clone, Debug, Serialize)]

@@ -7,8 +7,8 @@ use http::{HeaderName, HeaderValue};
 use ipnet::{IpNet, Ipv4Net};
 use smol_str::SmolStr;
 
-use crate::text::{choose, quote};
-use crate::{Error, Result};
+use crate::base::error::{Error, Result};
+use crate::base::text::{choose, quote};
 
 /// What identifies an HTTP client. Each falls back to the IP when the request lacks it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

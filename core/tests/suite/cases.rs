@@ -100,8 +100,8 @@ fn perform(limiter: &Limiter, step: &Value, reservation: &mut Option<Reservation
         "reset" => limiter.reset("key")?,
         "block" => limiter.block("key", duration(&step["seconds"]).unwrap())?,
         "wait" => limiter.wait("key", units, duration(&step["timeout"]))?,
-        "reserve" => Decision::clone(reservation.insert(limiter.reserve("key", units).wait()?)),
-        _ => return reservation.as_ref().unwrap().settle(cost(&step["actual"])).wait().map(|()| json!({})),
+        "reserve" => Decision::clone(reservation.insert(limiter.reserve("key", units)?)),
+        _ => return reservation.as_ref().unwrap().settle(cost(&step["actual"])).map(|()| json!({})),
     }))
 }
 

@@ -46,8 +46,8 @@ fn settlements_add_up_and_each_happens_once() {
     let redis = Redis::start();
     for store in redis.all_stores(&clock()) {
         let limiter = Limiter::new("10000/minute").unwrap().with_store(&store);
-        let reservations: Vec<_> = (0..50).map(|_| limiter.reserve("key", 100).wait().unwrap()).collect();
-        race(8, 1, |_| reservations.iter().all(|reservation| reservation.settle(7).wait().is_ok()));
+        let reservations: Vec<_> = (0..50).map(|_| limiter.reserve("key", 100).unwrap()).collect();
+        race(8, 1, |_| reservations.iter().all(|reservation| reservation.settle(7).is_ok()));
         assert_eq!(limiter.peek("key").unwrap().remaining(), 10_000 - 50 * 7);
     }
 }

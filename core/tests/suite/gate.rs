@@ -277,7 +277,7 @@ fn failures_are_charged_first_and_successes_refunded_on_every_store() {
         .unwrap();
         let attempt = |status, succeeded| {
             let verdict = gate.check(&get("/"));
-            verdict.settle(status, succeeded).wait().unwrap();
+            verdict.settle(status, succeeded).unwrap();
             verdict
         };
         assert!((0..5).all(|_| attempt(204, None).allowed() && attempt(302, Some(true)).allowed()));
@@ -293,7 +293,7 @@ fn the_app_may_supply_the_key_the_plan_and_the_cost() {
     );
     let paid = gate.plan("10/minute").unwrap();
     let admitted = |path, overrides: Overrides<'_>| {
-        (0..20).filter(|_| gate.begin_check(&get(path), &overrides).wait().unwrap().allowed()).count()
+        (0..20).filter(|_| gate.check_with(&get(path), &overrides).unwrap().allowed()).count()
     };
     let user = |key| Overrides { key: Some(key), ..Overrides::default() };
     assert_eq!([admitted("/", user("a")), admitted("/", user("b"))], [2, 2]);
@@ -302,7 +302,7 @@ fn the_app_may_supply_the_key_the_plan_and_the_cost() {
         [admitted("/login", Overrides { plan: Some(&paid), ..user("a") }), admitted("/login", user("b"))],
         [1, 0]
     );
-    config_error(gate.begin_check(&get("/"), &Overrides { cost: Cost::Each(0), ..user("a") }).wait());
+    config_error(gate.check_with(&get("/"), &Overrides { cost: Cost::Each(0), ..user("a") }));
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fastrand::Rng;
-use ratewell::{CalendarUnit, Command, Cost, Limiter, OnStoreError, Policy, Result};
+use ratewell::{CalendarUnit, Limiter, OnStoreError, Policy, Result};
 
 use crate::support::{Redis, clock, memory};
 
@@ -59,13 +59,16 @@ fn redis_agrees_with_memory_to_the_microsecond() {
             }
             let cost =
                 if rng.bool() { rng.u64(1..=limit) } else { any_size(rng, 1, (limit + 1).min(1_000_000_000_000)) };
-            let command = match rng.u8(..20) {
-                0 => Command::Reset,
-                1 => Command::Block(Duration::from_micros(rng.u64(1000..=window))),
-                2 | 3 => Command::Refund(Cost::Each(cost)),
+            let command: Box<dyn Fn(&Limiter) -> _> = match rng.u8(..20) {
+                0 => Box::new(|limiter| limiter.reset("key")),
+                1 => {
+                    let span = Duration::from_micros(rng.u64(1000..=window));
+                    Box::new(move |limiter| limiter.block("key", span))
+                }
+                2 | 3 => Box::new(|limiter| limiter.refund("key", cost)),
                 4..=6 => {
-                    reservations.push(pair.each_ref().map(|limiter| limiter.reserve("key", cost).wait().unwrap()));
-                    Command::Peek
+                    reservations.push(pair.each_ref().map(|limiter| limiter.reserve("key", cost).unwrap()));
+                    Box::new(|limiter| limiter.peek("key"))
                 }
                 // A debt during a block would open an aligned window at a time that the script can only estimate.
                 7..=9 if !reservations.is_empty() => {
@@ -73,15 +76,15 @@ fn redis_agrees_with_memory_to_the_microsecond() {
                     reservations
                         .swap_remove(rng.usize(..reservations.len()))
                         .iter()
-                        .for_each(|it| it.settle(actual).wait().unwrap());
-                    Command::Peek
+                        .for_each(|it| it.settle(actual).unwrap());
+                    Box::new(|limiter| limiter.peek("key"))
                 }
-                _ => Command::Take(Cost::Each(cost)),
+                _ => Box::new(|limiter| limiter.take("key", cost)),
             };
             // A refusal that the Redis store remembers knows only of the policies that refused.
-            pair.iter().for_each(|limiter| drop(limiter.run("key", &Command::Peek).wait()));
-            let [in_memory, in_redis] = pair.each_ref().map(|limiter| limiter.run("key", &command).wait().unwrap());
-            assert_eq!(in_memory, in_redis, "seed {seed}, step {step}, {command:?}, {:?}", pair[0]);
+            pair.iter().for_each(|limiter| drop(limiter.peek("key")));
+            let [in_memory, in_redis] = pair.each_ref().map(|limiter| command(limiter).unwrap());
+            assert_eq!(in_memory, in_redis, "seed {seed}, step {step}, {:?}", pair[0]);
             *(if in_memory.allowed() { &mut allowed } else { &mut refused }) += 1;
         }
     }

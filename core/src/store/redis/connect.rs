@@ -9,7 +9,7 @@ use redis::{
 };
 
 use super::endpoint::{Address, Endpoint, Topology};
-use crate::{Error, Result};
+use crate::base::error::{Error, Result};
 
 pub(super) struct Connector {
     pub endpoint: Endpoint,

@@ -19,9 +19,9 @@ use super::request::{Purpose, Request};
 use super::script;
 #[cfg(unix)]
 use super::spin::Spin;
-use crate::context::INTERRUPT_INTERVAL;
-use crate::store::Outcomes;
-use crate::{Context, Error, Result};
+use crate::base::context::{Context, INTERRUPT_INTERVAL};
+use crate::base::error::{Error, Result};
+use crate::store::operation::Outcomes;
 
 /// More callers than this at once are better served by sharing calls in the lane.
 const MOST_SOCKETS: usize = 8;
@@ -74,7 +74,7 @@ pub(super) fn exchange(
     }
     let node = link.node_for(&request.entries[0].key);
     let mut direct = node.pool.take(node.generation())?;
-    let command = script::command(std::iter::once(request), link.time_for(request), false);
+    let command = script::command(std::iter::once(&*request.entries), link.time_for(request), false);
     let sent = Instant::now();
     let mut ended = None;
     let value =

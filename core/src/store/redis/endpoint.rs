@@ -5,7 +5,7 @@ use std::net::Ipv6Addr;
 
 use percent_encoding::percent_decode_str;
 
-use crate::{Error, Result};
+use crate::base::error::{Error, Result};
 
 const LONGEST_URL: usize = 8192;
 const OPTIONS: [&str; 9] = [

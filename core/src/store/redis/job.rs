@@ -5,23 +5,12 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 
 use super::request::{Request, lost};
-use crate::store::Outcomes;
-use crate::{Error, Result};
+use crate::base::error::{Error, Result};
+use crate::store::backend::{Deliver, Ticket};
+use crate::store::operation::Outcomes;
 
 /// How many requests may be waiting at once, on one store in one process.
 const LONGEST_QUEUE: usize = 100_000;
-
-pub(super) type Deliver = Box<dyn FnOnce(Result<Outcomes>) + Send>;
-
-/// Dropping the ticket withdraws its call, if that has not been sent yet.
-#[must_use]
-pub struct Ticket(Arc<AtomicBool>);
-
-impl Drop for Ticket {
-    fn drop(&mut self) {
-        self.0.store(true, Relaxed);
-    }
-}
 
 pub(super) struct Job {
     pub request: Box<Request>,

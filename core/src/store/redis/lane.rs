@@ -61,7 +61,7 @@ fn batches(jobs: Vec<Job>) -> Vec<Vec<Job>> {
             batches.push(vec![job]);
             continue;
         }
-        let kind = (request.manual_now, job.is_asking, is_by_slot.then(|| Slot::for_key(&request.entries[0].key)));
+        let kind = (request.manual_now, job.is_asking, is_by_slot.then(|| Slot::for_key(&*request.entries[0].key)));
         let (index, keys) = open.entry(kind).or_insert((0, KEYS_PER_CALL));
         if *keys >= KEYS_PER_CALL {
             (*index, *keys) = (batches.len(), 0);
@@ -116,7 +116,8 @@ async fn exchange(
         // Jobs that were sent once, only to meet NOSCRIPT, did not run either.
         jobs.retain(|job| !job.is_withdrawn());
         let Some(first) = jobs.first() else { return Ok(None) };
-        let command = script::command(jobs.iter().map(|job| &*job.request), link.time_for(&first.request), with_source);
+        let command =
+            script::command(jobs.iter().map(|job| &*job.request.entries), link.time_for(&first.request), with_source);
         let sent = Instant::now();
         let (reply, was_sent) = {
             let mut sending = std::pin::pin!(send(&mut connection, command, first.is_asking));

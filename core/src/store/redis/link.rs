@@ -18,10 +18,12 @@ use super::refusals::Refusals;
 use super::request::{Purpose, Request};
 use super::script::{Reply, Time};
 use super::{runtime, split};
-use crate::clock::{self, SECOND};
-use crate::metrics::{self, Registry};
-use crate::store::Outcomes;
-use crate::{Error, Result};
+use crate::base::clock;
+use crate::base::clock::SECOND;
+use crate::base::error::{Error, Result};
+use crate::metrics;
+use crate::metrics::Registry;
+use crate::store::operation::Outcomes;
 
 const FIRST_CONNECTION: Duration = Duration::from_secs(2);
 const SENTINEL_INTERVAL: Duration = Duration::from_secs(1);
@@ -97,7 +99,7 @@ impl Link {
 
     pub(super) fn spans_slots(&self, request: &Request) -> bool {
         self.is_by_slot.load(Relaxed)
-            && request.entries.windows(2).any(|pair| Slot::for_key(&pair[0].key) != Slot::for_key(&pair[1].key))
+            && request.entries.windows(2).any(|pair| Slot::for_key(&*pair[0].key) != Slot::for_key(&*pair[1].key))
     }
 
     pub(super) fn route(self: &Arc<Self>, job: Job) {
@@ -145,7 +147,7 @@ impl Link {
 
     /// Takes `request`'s share of a reply.
     pub(super) fn conclude(&self, request: &Request, reply: &mut Result<Reply<'_>>, sent: Instant) -> Result<Outcomes> {
-        let outcomes = reply.as_mut().map_err(|error| error.clone()).and_then(|reply| reply.next_for(request));
+        let outcomes = reply.as_mut().map_err(|error| error.clone()).and_then(|reply| reply.next_for(&request.entries));
         self.refusals.learn(request, outcomes.as_deref().unwrap_or_default(), sent);
         outcomes.inspect_err(|error| self.complain(error))
     }

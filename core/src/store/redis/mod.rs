@@ -24,18 +24,20 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use job::Ticket;
-pub(crate) use request::Request;
-
 use self::connect::Connector;
 use self::endpoint::Endpoint;
 use self::link::{Link, Settings};
-use self::request::Entry;
-use super::table::Layout;
-use super::{MemoryStore, Op, Outcomes, Store};
+use self::request::Request;
+use super::backend::{Applied, Backend};
+use super::handle::Store;
+use super::local::store::LocalStore;
+use super::local::table::Layout;
+use super::operation::Operation;
 use crate::algorithm::Algorithm;
-use crate::process::PerProcess;
-use crate::{ManualClock, Result, range};
+use crate::base::clock::ManualClock;
+use crate::base::error::Result;
+use crate::base::per_process::PerProcess;
+use crate::base::range;
 
 /// The settings of a [`RedisStore`].
 #[derive(Clone, Debug)]
@@ -61,13 +63,7 @@ pub struct RedisStore(Arc<Redis>);
 struct Redis {
     settings: Arc<Settings>,
     link: PerProcess<Result<Arc<Link>>>,
-    fallback: MemoryStore,
-}
-
-/// A call that needs no round trip, or the request that makes one.
-pub(crate) enum Prepared {
-    Known(Result<Outcomes>),
-    Ask(Box<Request>),
+    fallback: Arc<LocalStore>,
 }
 
 impl RedisStore {
@@ -88,52 +84,67 @@ impl RedisStore {
             key_stem: script::key_stem(&options.prefix),
             timeout: options.timeout,
         };
-        let fallback = MemoryStore::with_layout(Layout::default(), options.clock);
+        let fallback = LocalStore::private(Layout::default(), options.clock);
         Ok(Self(Arc::new(Redis { settings: Arc::new(settings), link: PerProcess::new(), fallback })))
     }
 
     /// Checks that Redis can count: that it is reachable, takes the password, and lets the script
-    /// write. On a cluster it checks every master. [`Store::ping`] can be awaited.
+    /// write. On a cluster it checks every master. [`Store::ping_async`] does not block.
     pub fn ping(&self) -> Result<()> {
-        Store::from(self).ping().wait()
+        Store::from(self).ping()
     }
+}
 
-    pub(crate) fn prepare(&self, ops: &[Op<'_>]) -> Prepared {
-        let key_stem = &self.0.settings.key_stem;
-        let entries = ops.iter().map(|op| Entry {
-            key: script::key_name(key_stem, op),
-            quota: op.counter.quota.clone(),
-            action: op.action,
-        });
-        let is_period = ops.iter().any(|op| op.counter.quota.algorithm == Algorithm::Period);
-        let manual_now = self.0.fallback.clock().filter(|_| !is_period).map(ManualClock::micros);
+impl Backend for Redis {
+    fn apply(&self, ops: &[Operation<'_>]) -> Applied {
+        let key_stem = &self.settings.key_stem;
+        let entries =
+            ops.iter().map(|op| Operation { key: script::key_name(key_stem, op).into(), ..op.clone() }.into_owned());
+        let is_period = ops.iter().any(|op| op.counter.policy.quota.algorithm == Algorithm::Period);
+        let manual_now = self.fallback.clock().filter(|_| !is_period).map(ManualClock::micros);
         self.through_link(|link| {
             let request = Request::new(link, entries.collect(), manual_now);
             match link.refusals.recall(&request).map(Ok).or_else(|| link.outage_for(&request).map(Err)) {
-                Some(known) => Prepared::Known(known),
-                None => Prepared::Ask(request),
+                Some(known) => Applied::Done(known),
+                None => Applied::InFlight(request),
             }
         })
     }
 
-    pub(crate) fn prepare_ping(&self) -> Prepared {
-        self.through_link(|link| Prepared::Ask(Request::ping(link)))
+    fn ping(&self) -> Applied {
+        self.through_link(|link| Applied::InFlight(Request::ping(link)))
     }
+}
 
-    fn through_link(&self, prepare: impl FnOnce(&Arc<Link>) -> Prepared) -> Prepared {
-        match self.0.link.get_or_init(|| Link::new(self.0.settings.clone())) {
+impl Redis {
+    fn through_link(&self, prepare: impl FnOnce(&Arc<Link>) -> Applied) -> Applied {
+        match self.link.get_or_init(|| Link::new(self.settings.clone())) {
             Ok(link) => prepare(link),
-            Err(error) => Prepared::Known(Err(error.clone())),
+            Err(error) => Applied::Done(Err(error.clone())),
         }
     }
+}
 
-    pub(crate) fn fallback(&self) -> &MemoryStore {
-        &self.0.fallback
+impl fmt::Debug for Redis {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "RedisStore({})", self.settings.connector.endpoint)
+    }
+}
+
+impl From<RedisStore> for Store {
+    fn from(store: RedisStore) -> Self {
+        Self::of_remote(store.0.clone(), store.0.fallback.clone())
+    }
+}
+
+impl From<&RedisStore> for Store {
+    fn from(store: &RedisStore) -> Self {
+        store.clone().into()
     }
 }
 
 impl fmt::Debug for RedisStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "RedisStore({})", self.0.settings.connector.endpoint)
+        self.0.fmt(f)
     }
 }

@@ -18,8 +18,8 @@ use super::link::Link;
 use super::request::{Purpose, Request};
 use super::spin::Spin;
 use super::{cluster, connect, lane, split};
-use crate::store::Outcomes;
-use crate::{Error, Result};
+use crate::base::error::{Error, Result};
+use crate::store::operation::Outcomes;
 
 const PROBE_INTERVAL: Duration = Duration::from_millis(200);
 /// No request waits on a probe, so it has time for a slow handshake.

@@ -9,10 +9,10 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed, Ordering::SeqC
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::request::{Entry, Request};
+use super::request::Request;
 use crate::algorithm::{Action, Algorithm, Outcome};
-use crate::clock;
-use crate::store::Outcomes;
+use crate::base::clock;
+use crate::store::operation::{Operation, Outcomes};
 
 /// The longest that a refund or a reset by another process goes unseen.
 const LONGEST_MEMORY: Duration = Duration::from_secs(1);
@@ -31,7 +31,7 @@ fn changed_at(key: &str) -> &'static AtomicU64 {
 
 /// Outdates all that is known of the keys which `entries` change other than by taking. Called when a
 /// request is made and again when it is answered, which also outdates refusals that cross it.
-pub(super) fn note_changes(entries: &[Entry]) -> Stamp {
+pub(super) fn note_changes(entries: &[Operation<'_>]) -> Stamp {
     for entry in entries.iter().filter(|entry| !matches!(entry.action, Action::Take(_) | Action::Peek)) {
         changed_at(&entry.key).fetch_max(LATEST_STAMP.fetch_add(1, SeqCst) + 1, SeqCst);
     }
@@ -67,14 +67,14 @@ impl Refusals {
         let (mut outcomes, mut is_vetoed) = (Outcomes::new(), false);
         for entry in &request.entries {
             let Action::Take(_) = entry.action else { return None };
-            let Refusal { outcome, sent, stamp } = known.keys.get(&entry.key)?;
+            let Refusal { outcome, sent, stamp } = known.keys.get(&*entry.key)?;
             let age = sent.elapsed();
             if age >= LONGEST_MEMORY || changed_at(&entry.key).load(SeqCst) > *stamp {
                 return None;
             }
             let now = request.manual_now.unwrap_or(outcome.now + clock::micros(age));
-            let mut outcome = Outcome::judge(outcome.state, &entry.quota, &entry.action, now);
-            if outcome.commit(&entry.quota, &entry.action, false) {
+            let mut outcome = Outcome::judge(outcome.state, entry.counter.quota(), &entry.action, now);
+            if outcome.commit(entry.counter.quota(), &entry.action, false) {
                 return None;
             }
             is_vetoed |= outcome.vetoes(&entry.action);
@@ -88,8 +88,9 @@ impl Refusals {
         note_changes(&request.entries);
         // A `PeriodLimit` counts its refused takes too, so each must reach Redis.
         let pairs = || request.entries.iter().zip(outcomes);
-        let is_refused =
-            pairs().any(|(entry, outcome)| outcome.vetoes(&entry.action) && entry.quota.algorithm != Algorithm::Period);
+        let is_refused = pairs().any(|(entry, outcome)| {
+            outcome.vetoes(&entry.action) && entry.counter.quota().algorithm != Algorithm::Period
+        });
         if !is_refused && !self.has_any.load(Relaxed) {
             return;
         }
@@ -99,10 +100,10 @@ impl Refusals {
             known.last_sweep = Some(sent);
         }
         for (entry, &outcome) in pairs() {
-            known.keys.remove(&entry.key);
+            known.keys.remove(&*entry.key);
             // The whole stack is kept, since a policy that had room may be the tightest next time.
             if is_refused && known.keys.len() < MOST_KEYS {
-                known.keys.insert(entry.key.clone(), Refusal { outcome, sent, stamp: request.stamp });
+                known.keys.insert(entry.key.to_string(), Refusal { outcome, sent, stamp: request.stamp });
             }
         }
         self.has_any.store(!known.keys.is_empty(), Relaxed);

@@ -1,27 +1,26 @@
 //! What a caller asks of Redis, and the three ways to wait for it.
 
+use std::pin::Pin;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use smallvec::SmallVec;
 
-use super::job::{Deliver, Job, Ticket};
+use super::job::Job;
 use super::link::Link;
 use super::refusals::Stamp;
 use super::{direct, refusals};
-use crate::algorithm::{Action, Algorithm, Quota, Take};
-use crate::clock::Micros;
-use crate::store::Outcomes;
-use crate::{Context, Error, Result, range};
+use crate::base::clock::Micros;
+use crate::base::context::Context;
+use crate::base::error::{Error, Result};
+use crate::base::range;
+use crate::policy::definition::Policy;
+use crate::store::backend::{Deliver, Exchange, Ticket};
+use crate::store::counter::Counter;
+use crate::store::operation::{Operation, Outcomes};
 
-#[derive(Clone)]
-pub(super) struct Entry {
-    pub key: String,
-    pub quota: Quota,
-    pub action: Action,
-}
-
-pub(super) type Entries = SmallVec<[Entry; 1]>;
+/// Their keys are the names that they have in Redis.
+pub(super) type Entries = SmallVec<[Operation<'static>; 1]>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Purpose {
@@ -54,33 +53,15 @@ impl Request {
 
     /// A real take, on a key that is gone in a moment: a PING passes on a replica or a full server.
     pub(super) fn probe(link: &Arc<Link>, key: String) -> Box<Self> {
-        let quota = Quota {
-            algorithm: Algorithm::FixedWindow,
-            limit: range::MAX_UNITS,
-            capacity: range::MAX_UNITS,
-            window: 1000,
-            alignment: None,
-        };
-        let mut request =
-            Self::new(link, smallvec::smallvec![Entry { key, quota, action: Action::Take(Take::of(1)) }], None);
+        let policy = Policy::fixed_window(range::MAX_UNITS, Duration::from_millis(1)).expect("a valid policy");
+        let counter = Counter::new(policy, String::new(), "probe");
+        let take = Operation::new(&counter, key, counter.taking(1)).into_owned();
+        let mut request = Self::new(link, smallvec::smallvec![take], None);
         request.purpose = Purpose::Probe;
         request
     }
 
-    /// Queues the request. `deliver` runs once, unless the ticket withdraws the request first.
-    pub(crate) fn submit(self: Box<Self>, deliver: Deliver) -> Ticket {
-        let deadline = Instant::now() + self.link.patience();
-        let (job, ticket) = Job::new(self, deadline, deliver);
-        job.dispatch();
-        ticket
-    }
-
-    pub(crate) async fn send(self: Box<Self>) -> Result<Outcomes> {
-        let patience = self.link.patience();
-        self.send_by(patience, Job::dispatch).await
-    }
-
-    /// As [`send`](Self::send), with the job routed by `route`.
+    /// Awaits the reply to a job that is routed by `route`.
     pub(super) async fn send_by(self: Box<Self>, patience: Duration, route: impl FnOnce(Job)) -> Result<Outcomes> {
         let (sender, receiver) = tokio::sync::oneshot::channel();
         let (job, _ticket) =
@@ -88,8 +69,22 @@ impl Request {
         route(job);
         receiver.await.unwrap_or_else(|_| Err(lost()))
     }
+}
 
-    pub(crate) fn wait(self: Box<Self>, context: &Context) -> Result<Outcomes> {
+impl Exchange for Request {
+    fn submit(self: Box<Self>, deliver: Deliver) -> Ticket {
+        let deadline = Instant::now() + self.link.patience();
+        let (job, ticket) = Job::new(self, deadline, deliver);
+        job.dispatch();
+        ticket
+    }
+
+    fn send(self: Box<Self>) -> Pin<Box<dyn Future<Output = Result<Outcomes>> + Send>> {
+        let patience = self.link.patience();
+        Box::pin(self.send_by(patience, Job::dispatch))
+    }
+
+    fn wait(self: Box<Self>, context: &Context) -> Result<Outcomes> {
         let deadline = Instant::now() + self.link.patience();
         let setback = match direct::exchange(&self, deadline, context) {
             Some(Ok(outcomes)) => return outcomes,

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use tokio::runtime::{Builder, Handle};
 use tokio::sync::oneshot;
 
-use crate::process::PerProcess;
-use crate::{Error, Result};
+use crate::base::error::{Error, Result};
+use crate::base::per_process::PerProcess;
 
 /// A timer that fires this late shows that this process was not running.
 const STALL: Duration = Duration::from_millis(25);

@@ -7,15 +7,15 @@ use futures_util::future::join_all;
 use redis::cluster_routing::Slot;
 
 use super::job::Job;
-use super::request::{Entries, Entry, Request};
+use super::request::{Entries, Request};
 use crate::algorithm::{Action, Outcome};
-use crate::store::Outcomes;
+use crate::store::operation::{Operation, Outcomes};
 
 /// Long enough for the keys on their way to another node to arrive.
 const MIGRATION_PAUSE: Duration = Duration::from_millis(5);
 
 pub(super) async fn by_slot(job: Job) {
-    let slots: Vec<_> = job.request.entries.iter().map(|entry| Slot::for_key(&entry.key)).collect();
+    let slots: Vec<_> = job.request.entries.iter().map(|entry| Slot::for_key(&*entry.key)).collect();
     let mut parts: Vec<Vec<usize>> = Vec::new();
     for (index, slot) in slots.iter().enumerate() {
         match parts.iter_mut().find(|part| slots[part[0]] == *slot) {
@@ -69,8 +69,8 @@ async fn in_parts(job: Job, parts: Vec<Vec<usize>>) {
     job.finish(failure.filter(|_| !is_vetoed).map_or(Ok(outcomes), Err));
 }
 
-fn refund(entry: &Entry, outcome: &Outcome) -> Option<Entry> {
+fn refund(entry: &Operation<'static>, outcome: &Outcome) -> Option<Operation<'static>> {
     let Action::Take(take) = entry.action else { return None };
-    let action = Action::Refund { units: take.cost, charged_until: Some(outcome.charged_until(&entry.quota)) };
-    outcome.fits.then(|| Entry { action, ..entry.clone() })
+    let action = Action::Refund { units: take.cost, charged_until: Some(outcome.charged_until(entry.counter.quota())) };
+    outcome.fits.then(|| Operation { action, ..entry.clone() })
 }

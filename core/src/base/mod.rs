@@ -1,0 +1,15 @@
+//! What every other folder stands on: errors, time, deadlines, and the checks of users' numbers and text.
+
+pub(crate) mod clock;
+pub(crate) mod context;
+pub(crate) mod error;
+pub(crate) mod label;
+pub(crate) mod per_process;
+pub(crate) mod range;
+pub(crate) mod switch;
+pub(crate) mod text;
+
+pub use clock::ManualClock;
+pub use context::Context;
+pub use error::{Error, ErrorKind, Result};
+pub use switch::set_enabled;

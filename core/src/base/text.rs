@@ -1,0 +1,49 @@
+//! Users' text on its way into keys, messages and lookups.
+
+use std::borrow::Cow;
+
+use sha2::{Digest, Sha256};
+
+use super::error::{Error, Result};
+
+pub(crate) const LONGEST_PLAIN_KEY: usize = 512;
+const LONGEST_QUOTE: usize = 80;
+
+/// The first 128 bits of the SHA-256 of `value`.
+pub(crate) fn digest(value: &[u8]) -> [u8; 16] {
+    let full = Sha256::digest(value);
+    std::array::from_fn(|index| full[index])
+}
+
+pub(crate) fn hex_digest(value: &[u8]) -> String {
+    hex::encode(digest(value))
+}
+
+/// The key as it is stored: itself, or its digest if it is long.
+#[inline]
+pub(crate) fn bounded_key(key: &str) -> Cow<'_, str> {
+    if key.len() <= LONGEST_PLAIN_KEY {
+        Cow::Borrowed(key)
+    } else {
+        Cow::Owned(format!("sha256:{}", hex_digest(key.as_bytes())))
+    }
+}
+
+/// `text` for a message or a log line: in quotes, escaped and short.
+pub(crate) fn quote(text: &str) -> String {
+    let shown = &text[..text.floor_char_boundary(LONGEST_QUOTE)];
+    let ellipsis = if shown.len() < text.len() { "..." } else { "" };
+    format!("{shown:?}{ellipsis}")
+}
+
+/// Looks a word up, whatever its case and separators: `Fixed_Window` is `fixed-window`.
+pub(crate) fn choose<T: Clone>(field: &str, word: &str, choices: &[(&str, T)]) -> Result<T> {
+    fn letters(word: &str) -> impl Iterator<Item = char> {
+        word.chars().filter(|c| !matches!(c, '-' | '_') && !c.is_whitespace()).map(|c| c.to_ascii_lowercase())
+    }
+    let found = choices.iter().find(|(name, _)| letters(name).eq(letters(word)));
+    found.map(|(_, value)| value.clone()).ok_or_else(|| {
+        let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
+        Error::config(format!("{field} must be one of {}, not {}", names.join(", "), quote(word)))
+    })
+}

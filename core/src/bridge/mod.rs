@@ -1,0 +1,20 @@
+//! What only the language bindings need. It is not part of the crate's stable interface.
+//!
+//! A binding waits in its own language's way, so it starts each operation as a [`Call`].
+
+mod calls;
+mod inbox;
+mod log;
+mod values;
+
+pub use calls::*;
+pub use inbox::Inbox;
+pub use log::*;
+pub use values::*;
+
+pub use crate::base::range::{burst, seconds, timeout, whole};
+pub use crate::limit::pacing::{Pacer, Turn};
+pub use crate::os::family::*;
+pub use crate::policy::duration::parse_seconds;
+pub use crate::store::backend::Ticket;
+pub use crate::store::call::{Answered, Call, Pending};

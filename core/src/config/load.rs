@@ -1,0 +1,97 @@
+//! Reading a config, and making rules of it.
+
+use std::io::Read;
+use std::path::Path;
+use std::sync::{Mutex, PoisonError};
+
+use super::document::Document;
+use super::scope::{Origin, Scope};
+use super::settings::Stores;
+use super::{routes, settings};
+use crate::base::error::{Error, Result};
+use crate::http::options::GateOptions;
+use crate::http::path::prefix;
+use crate::http::rules::Rules;
+
+const LARGEST_CONFIG: usize = 4 << 20;
+
+/// Loads one gate's config, and keeps its stores from one load to the next.
+pub(crate) struct Loader {
+    options: GateOptions,
+    stores: Mutex<Stores>,
+}
+
+impl Loader {
+    pub(crate) fn new(options: GateOptions) -> Self {
+        Self { options, stores: Mutex::default() }
+    }
+
+    pub(crate) fn load(&self, text: &str, origin: Origin<'_>) -> Result<Rules> {
+        self.build(text, origin, &mut self.stores.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// JSON is YAML, once the characters that only JSON allows in a string are escaped.
+    pub(crate) fn load_mapping(&self, json: &str) -> Result<Rules> {
+        let mut yaml = String::with_capacity(json.len());
+        for character in json.chars() {
+            match character {
+                '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}' => {
+                    yaml += &format!("\\u{:04x}", u32::from(character));
+                }
+                _ => yaml.push(character),
+            }
+        }
+        self.load(&yaml, Origin::Mapping)
+    }
+
+    pub(crate) fn load_file(&self, path: &Path) -> Result<Rules> {
+        self.load(&read(path)?, Origin::File(path))
+    }
+
+    /// Holds the lock until `install` is done, so that of two reloads the later reading wins.
+    pub(crate) fn reload(&self, path: &Path, install: impl FnOnce(Rules)) -> Result<()> {
+        let mut stores = self.stores.lock().unwrap_or_else(PoisonError::into_inner);
+        self.build(&read(path)?, Origin::File(path), &mut stores).map(install)
+    }
+
+    fn build(&self, text: &str, origin: Origin<'_>, stores: &mut Stores) -> Result<Rules> {
+        let warnings = Default::default();
+        let top = Scope { origin, place: String::new(), warnings: &warnings };
+        if text.len() > LARGEST_CONFIG {
+            return Err(too_large(origin));
+        }
+        let document = Document::parse(text, origin)?;
+        if document.limit.is_some() && document.rate_limit.is_none() && document.routes.is_none() {
+            return Err(
+                top.error(0, "in a config, a limit goes under rate_limit; in code, give a rate such as \"100/minute\"")
+            );
+        }
+        let options = settings::merged(&top.within("ratewell"), document.ratewell.as_ref(), &self.options)?;
+        let base = document.baseuri.as_ref().map(|base| prefix(base.text())).unwrap_or_default();
+        let (global, routes) = routes::read(&top, &document, &base)?;
+        let store = stores.store_for(&top.within("cache"), document.cache.as_ref(), &options)?;
+        Ok(options.rules(global, store)?.with_routes(base, routes, warnings.take()))
+    }
+}
+
+fn read(path: &Path) -> Result<String> {
+    let origin = Origin::File(path);
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)
+        .and_then(|file| file.take(LARGEST_CONFIG as u64 + 1).read_to_end(&mut bytes))
+        .map_err(|error| Error::config(origin.describe(0, "", format_args!("cannot be read: {error}"))))?;
+    if bytes.len() > LARGEST_CONFIG {
+        return Err(too_large(origin));
+    }
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) => Ok(text.into_owned()),
+        (text, ..) => {
+            let line = text.lines().position(|line| line.contains(char::REPLACEMENT_CHARACTER)).unwrap_or(0) + 1;
+            Err(Error::config(origin.describe(line as u64, "", "this is not UTF-8; save the file as UTF-8")))
+        }
+    }
+}
+
+fn too_large(origin: Origin<'_>) -> Error {
+    Error::config(origin.describe(0, "", "the config is larger than 4 MiB"))
+}

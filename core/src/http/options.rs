@@ -1,0 +1,44 @@
+//! A gate's settings.
+
+use super::client_ip::{ClientIp, TrustedProxies};
+use super::response::HeaderStyle;
+use super::rules::Rules;
+use crate::base::error::{Error, Result};
+use crate::limit::counter_id::Stack;
+use crate::limit::engine::Engine;
+use crate::limit::outage::OnStoreError;
+use crate::store::handle::Store;
+
+/// Settings given in code. Each overrides the config's `cache` or `ratewell` block.
+#[derive(Clone, Debug, Default)]
+pub struct GateOptions {
+    /// Where to count.
+    pub store: Option<Store>,
+    /// What happens while the store is failing. Not [`OnStoreError::Raise`].
+    pub on_store_error: Option<OnStoreError>,
+    /// Whose forwarding headers to believe.
+    pub trusted_proxies: Option<TrustedProxies>,
+    /// The header with the client's address, in place of `X-Forwarded-For` and `X-Real-IP`.
+    pub client_ip_header: Option<String>,
+    /// How many bits of an IPv6 address make one client; 64 by default.
+    pub ipv6_prefix: Option<u64>,
+    /// Which headers describe the limit.
+    pub header_style: Option<HeaderStyle>,
+    /// Reloads the file when it changes.
+    pub watch: bool,
+    /// Where in the app's code the gate is made, by which the default store finds its twins in other workers.
+    pub site: Option<String>,
+}
+
+impl GateOptions {
+    /// Rules with no routes yet.
+    pub(crate) fn rules(&self, global: Stack, store: Store) -> Result<Rules> {
+        if self.on_store_error == Some(OnStoreError::Raise) {
+            return Err(Error::config("on_store_error must be local, allow or deny: a gate never fails a request"));
+        }
+        let client_ip =
+            ClientIp::new(self.trusted_proxies.clone(), self.client_ip_header.as_deref(), self.ipv6_prefix)?;
+        let engine = Engine { store, on_store_error: self.on_store_error.unwrap_or_default() };
+        Ok(Rules::new(global, client_ip, engine, self.header_style.unwrap_or_default()))
+    }
+}

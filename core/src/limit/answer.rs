@@ -1,0 +1,120 @@
+//! A store's answer, and the decision that a caller sees of it.
+
+use std::cmp::Ordering;
+
+use super::decision::{Decision, Status};
+use crate::algorithm::{Action, Outcome, Take};
+use crate::base::clock::{Micros, SECOND};
+use crate::store::counter::Counter;
+use crate::store::operation::Operation;
+
+/// When a caller whom `deny` turned away should come back.
+const OUTAGE_RETRY: Micros = SECOND;
+
+/// Who produced the outcomes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Source {
+    Store,
+    /// This process's own counters, as the store failed.
+    Fallback,
+    AllowAll,
+    DenyAll,
+    SwitchedOff,
+}
+
+impl Source {
+    pub(crate) fn has_counted(self) -> bool {
+        matches!(self, Self::Store | Self::Fallback)
+    }
+}
+
+/// Operations, and how they ended.
+pub(crate) struct Answer<'a> {
+    pub operations: &'a [Operation<'a>],
+    pub outcomes: &'a [Outcome],
+    pub source: Source,
+}
+
+impl Answer<'_> {
+    pub(crate) fn pairs(&self) -> impl Iterator<Item = (&Operation<'_>, &Outcome)> {
+        self.operations.iter().zip(self.outcomes)
+    }
+
+    pub(crate) fn is_admitted(&self) -> bool {
+        !self.pairs().any(|(operation, outcome)| outcome.vetoes(&operation.action))
+    }
+
+    pub(crate) fn decision(&self) -> Decision {
+        tightest(self).1
+    }
+}
+
+/// The decision of one policy alone. After anything but a take, it says whether a take would fit.
+#[inline(always)]
+pub(crate) fn decision(counter: &Counter, action: &Action, outcome: &Outcome, source: Source) -> Decision {
+    let quota = counter.quota();
+    let remaining = outcome.remaining(quota);
+    let (take, fits, delay) = match action {
+        Action::Take(take) if outcome.fits => (*take, true, outcome.delay(quota, take)),
+        Action::Take(take) => (*take, false, 0),
+        _ => (Take::of(counter.policy.cost), remaining >= counter.policy.cost, 0),
+    };
+    let shadow = counter.policy.shadow;
+    let (status, retry_after) = match source {
+        Source::DenyAll if !shadow => (Status::Unknown, Some(OUTAGE_RETRY)),
+        _ if !fits && !shadow => (Status::OverQuota, outcome.retry_after(quota, &take)),
+        _ if remaining == 0 => (Status::HitQuota, Some(0)),
+        _ => (Status::Allowed, Some(0)),
+    };
+    Decision {
+        status,
+        limit: quota.limit,
+        remaining: if status == Status::Unknown { 0 } else { remaining },
+        retry_after,
+        reset_after: outcome.reset_after(quota),
+        delay: if shadow { 0 } else { delay },
+        degraded: !matches!(source, Source::Store | Source::SwitchedOff),
+        shadowed: shadow && !fits,
+        policy: counter.label.clone(),
+    }
+}
+
+/// The decision of a stack, and the index of the operation that it describes.
+pub(crate) fn tightest(answer: &Answer<'_>) -> (usize, Decision) {
+    let read = |index: usize| {
+        let operation = &answer.operations[index];
+        decision(&operation.counter, &operation.action, &answer.outcomes[index], answer.source)
+    };
+    let cost = |index: usize| match answer.operations[index].action {
+        Action::Take(take) => take.cost,
+        _ => 1,
+    };
+    let is_shadow = |index: usize| answer.operations[index].counter.policy.shadow;
+
+    let (mut chosen, mut tightest) = (0, read(0));
+    let (mut delay, mut shadowed) = (tightest.delay, tightest.shadowed);
+    for index in 1..answer.operations.len() {
+        let other = read(index);
+        (delay, shadowed) = (delay.max(other.delay), shadowed || other.shadowed);
+        if is_shadow(chosen)
+            .cmp(&is_shadow(index))
+            .then_with(|| tightness((&other, cost(index)), (&tightest, cost(chosen))))
+            .is_gt()
+        {
+            (chosen, tightest) = (index, other);
+        }
+    }
+    tightest.delay = if tightest.allowed() { delay } else { 0 };
+    tightest.shadowed = shadowed;
+    (chosen, tightest)
+}
+
+/// Greater is tighter: a refusal, then the longer wait, then the fewer takes of this cost left.
+fn tightness((a, a_cost): (&Decision, u64), (b, b_cost): (&Decision, u64)) -> Ordering {
+    let wait = |decision: &Decision| (!decision.allowed(), decision.retry_after.unwrap_or(Micros::MAX));
+    let takes_left = |decision: &Decision, other_cost: u64| u128::from(decision.remaining) * u128::from(other_cost);
+    wait(a)
+        .cmp(&wait(b))
+        .then(takes_left(b, a_cost).cmp(&takes_left(a, b_cost)))
+        .then(a.reset_after.cmp(&b.reset_after))
+}

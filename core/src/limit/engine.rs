@@ -1,0 +1,104 @@
+//! What limiters and gates have in common: send operations to a store, carry on if it fails, and count.
+
+use super::answer::{Answer, Source};
+use super::outage::OnStoreError;
+use crate::algorithm::{Action, Outcome};
+use crate::base::error::{Error, Result};
+use crate::base::{clock, switch};
+use crate::metrics;
+use crate::metrics::Event;
+use crate::store::call::Call;
+use crate::store::counter::Counter;
+use crate::store::handle::Store;
+use crate::store::operation::{Operation, Operations, Outcomes};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Engine {
+    pub store: Store,
+    pub on_store_error: OnStoreError,
+}
+
+impl Engine {
+    /// Applies `operations`, all or nothing, and hands the answer to `finish`.
+    #[inline]
+    pub(crate) fn run<T: Send + 'static>(
+        &self,
+        operations: Operations<'_>,
+        finish: impl FnOnce(&Self, &Answer<'_>) -> T + Send + 'static,
+    ) -> Call<T> {
+        if !switch::is_enabled() {
+            let answer =
+                Answer { operations: &operations, outcomes: &self.blank(&operations), source: Source::SwitchedOff };
+            return Call::Ready(Ok(finish(self, &answer)));
+        }
+        if let Some(local) = self.store.as_local() {
+            return Call::Ready(self.conclude(&operations, local.apply_all(&operations), finish));
+        }
+        // What was counted in an outage would otherwise come back in the next.
+        if operations.iter().all(|operation| operation.action == Action::Reset) {
+            let _ = self.store.fallback().apply_all(&operations);
+        }
+        let applied = self.store.backend().apply(&operations);
+        let (engine, operations): (_, Operations<'static>) =
+            (self.clone(), operations.into_iter().map(Operation::into_owned).collect());
+        Call::new(applied, move |reply| engine.conclude(&operations, reply, finish))
+    }
+
+    #[inline]
+    fn conclude<T>(
+        &self,
+        operations: &[Operation<'_>],
+        reply: Result<Outcomes>,
+        finish: impl FnOnce(&Self, &Answer<'_>) -> T,
+    ) -> Result<T> {
+        let (outcomes, source) = match reply {
+            Ok(outcomes) => (outcomes, Source::Store),
+            Err(error) => self.carry_on(operations, error)?,
+        };
+        let answer = Answer { operations, outcomes: &outcomes, source };
+        let admitted = answer.is_admitted();
+        answer
+            .pairs()
+            .for_each(|(operation, outcome)| count(&operation.counter, &operation.action, outcome, admitted, source));
+        Ok(finish(self, &answer))
+    }
+
+    #[cold]
+    fn carry_on(&self, operations: &[Operation<'_>], error: Error) -> Result<(Outcomes, Source)> {
+        if !error.is_store_failure() {
+            return Err(error);
+        }
+        metrics::registry().count_store_error();
+        match self.on_store_error {
+            OnStoreError::Raise => Err(error),
+            OnStoreError::Deny => Ok((self.blank(operations), Source::DenyAll)),
+            OnStoreError::Allow => Ok((self.blank(operations), Source::AllowAll)),
+            OnStoreError::Local => Ok(match self.store.fallback().apply_all(operations) {
+                Ok(outcomes) => (outcomes, Source::Fallback),
+                Err(_) => (self.blank(operations), Source::AllowAll),
+            }),
+        }
+    }
+
+    /// Outcomes for operations that no store saw: every key is as new.
+    fn blank(&self, operations: &[Operation<'_>]) -> Outcomes {
+        smallvec::smallvec![Outcome::fresh(clock::now(self.store.clock())); operations.len()]
+    }
+}
+
+/// Counts a take in the metrics. A policy that had room for a take which another refused counts nothing.
+#[inline(always)]
+pub(crate) fn count(counter: &Counter, action: &Action, outcome: &Outcome, admitted: bool, source: Source) {
+    let Action::Take(take) = action else { return };
+    let event = match (outcome.fits, take.shadow) {
+        (_, false) if source == Source::DenyAll => Event::Unavailable,
+        (true, _) if admitted => Event::Allowed,
+        (true, _) => return,
+        (false, true) => Event::ShadowRefused,
+        (false, false) => Event::Refused,
+    };
+    counter.tally.count(&counter.label, event);
+    if source != Source::Store {
+        counter.tally.count(&counter.label, Event::Degraded);
+    }
+}

@@ -1,0 +1,141 @@
+//! Waiting for a turn. The rules are here; each language sleeps in its own way.
+
+use std::time::{Duration, Instant};
+
+use super::answer::Answer;
+use super::decision::Decision;
+use super::limiter::Limiter;
+use crate::algorithm::{Action, Algorithm, Take};
+use crate::base::clock::{ManualClock, Micros};
+use crate::base::context::Context;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::{clock, range};
+use crate::policy::cost::Cost;
+use crate::store::call::Call;
+
+/// One caller's wait, as a series of [attempts](Pacer::attempt).
+#[derive(Clone, Debug)]
+pub struct Pacer {
+    limiter: Limiter,
+    key: String,
+    cost: Cost,
+    timeout: Option<Duration>,
+    started: Instant,
+    /// Under a manual clock: the clock, and what it showed at the start.
+    manual: Option<(ManualClock, Duration)>,
+}
+
+/// What a waiting caller does next.
+#[derive(Debug)]
+pub struct Turn {
+    /// How long to sleep first.
+    pub sleep: Duration,
+    /// The decision to return then. Without one, attempt again.
+    pub decision: Option<Decision>,
+}
+
+impl Pacer {
+    /// Starts the wait's timeout.
+    pub fn new(limiter: &Limiter, key: &str, cost: Cost, timeout: Option<Duration>) -> Self {
+        let manual = limiter.store().clock().map(|clock| (clock.clone(), clock.now()));
+        Self { limiter: limiter.clone(), key: key.to_owned(), cost, timeout, started: Instant::now(), manual }
+    }
+
+    /// Does the whole wait on this thread.
+    fn block(&self, context: &Context) -> Result<Decision> {
+        loop {
+            let turn = self.attempt().wait_ctx(context)??;
+            context.sleep(turn.sleep)?;
+            if let Some(decision) = turn.decision {
+                return Ok(decision);
+            }
+        }
+    }
+
+    /// Tries to take. The inner error is that of a wait that cannot end in time; it charged nothing.
+    pub fn attempt(&self) -> Call<Result<Turn>> {
+        let waited = self
+            .manual
+            .as_ref()
+            .map_or_else(|| self.started.elapsed(), |(clock, start)| clock.now().saturating_sub(*start));
+        let patience = self.timeout.map(|timeout| clock::micros(timeout.saturating_sub(waited)).min(range::CENTURY));
+        let clock = self.limiter.store().clock().cloned();
+        self.limiter.begin(
+            &self.key,
+            self.limiter.check(&self.cost),
+            |counter| {
+                let take = counter.take(counter.units(&self.cost));
+                let is_delaying = counter.quota().algorithm == Algorithm::LeakyBucket && !take.shadow;
+                let max_delay = [take.max_delay, patience.filter(|_| is_delaying)].into_iter().flatten().min();
+                // A caller who waits its turn has not gone over.
+                Action::Take(Take { max_delay, block_for: 0, ..take })
+            },
+            move |_, answer| {
+                let mut turn = next_turn(answer, patience)?;
+                if let Some(clock) = clock {
+                    clock.advance(std::mem::take(&mut turn.sleep));
+                }
+                Ok(turn)
+            },
+        )
+    }
+}
+
+fn next_turn(answer: &Answer<'_>, patience: Option<Micros>) -> Result<Turn> {
+    let decision = answer.decision();
+    if decision.allowed() {
+        return Ok(Turn { sleep: decision.delay(), decision: Some(decision) });
+    }
+    let too_long = |why: String| Err(Error::new(ErrorKind::DeadlineExceeded, why));
+    let Some(retry_after) = decision.retry_after else {
+        return too_long(format!(
+            "the wait would never end, as the cost is more than {:?} can hold",
+            decision.policy()
+        ));
+    };
+    // A leaky bucket lets a caller leave only when all that is in it now has drained.
+    let leaky = answer.pairs().filter(|(operation, _)| {
+        operation.counter.quota().algorithm == Algorithm::LeakyBucket && !operation.counter.policy.shadow
+    });
+    let needed =
+        leaky.map(|(operation, outcome)| outcome.reset_after(operation.counter.quota())).fold(retry_after, Micros::max);
+    if patience.is_some_and(|patience| needed > patience) {
+        return too_long(format!(
+            "the wait for {:?} would take {:?}, which passes the timeout",
+            decision.policy(),
+            Duration::from_micros(needed)
+        ));
+    }
+    Ok(Turn { sleep: Duration::from_micros(retry_after.min(range::CENTURY)), decision: None })
+}
+
+impl Limiter {
+    /// Sleeps until `cost` fits, takes it, and then sleeps out a leaky bucket's delay.
+    ///
+    /// Fails at once with [`ErrorKind::DeadlineExceeded`], charging nothing, if that would take
+    /// longer than `timeout`. Under a [`ManualClock`] it moves the clock in place of sleeping.
+    pub fn wait(&self, key: &str, cost: impl Into<Cost>, timeout: Option<Duration>) -> Result<Decision> {
+        Pacer::new(self, key, cost.into(), timeout).block(&Context::UNBOUNDED)
+    }
+
+    /// As [`wait`](Self::wait), until `context` is cancelled and with its deadline as the timeout.
+    pub fn wait_ctx(&self, context: &Context, key: &str, cost: impl Into<Cost>) -> Result<Decision> {
+        context.check()?;
+        Pacer::new(self, key, cost.into(), context.time_left()).block(context)
+    }
+
+    /// As [`wait`](Self::wait), on tokio. Drop the future to cancel.
+    #[cfg(feature = "tokio")]
+    pub async fn wait_async(&self, key: &str, cost: impl Into<Cost>, timeout: Option<Duration>) -> Result<Decision> {
+        let pacer = Pacer::new(self, key, cost.into(), timeout);
+        loop {
+            let turn = pacer.attempt().wait_async().await??;
+            if !turn.sleep.is_zero() {
+                tokio::time::sleep(turn.sleep).await;
+            }
+            if let Some(decision) = turn.decision {
+                return Ok(decision);
+            }
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! The type that stands for any store.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::backend::Backend;
+use super::call::Call;
+use super::local::store::LocalStore;
+use crate::base::clock::ManualClock;
+use crate::base::error::Result;
+
+/// Any store. Converts from a [`MemoryStore`](crate::MemoryStore), a [`SharedStore`](crate::SharedStore) or a
+/// `RedisStore`, or from a reference to one. Clones share their state.
+#[derive(Clone)]
+pub struct Store {
+    /// The store itself or, beside a remote one, where this host counts while that is failing.
+    local: Arc<LocalStore>,
+    remote: Option<Arc<dyn Backend>>,
+}
+
+impl Store {
+    pub(crate) fn of_local(local: Arc<LocalStore>) -> Self {
+        Self { local, remote: None }
+    }
+
+    #[cfg(feature = "redis")]
+    pub(crate) fn of_remote(remote: Arc<dyn Backend>, fallback: Arc<LocalStore>) -> Self {
+        Self { local: fallback, remote: Some(remote) }
+    }
+
+    /// Checks that the store can count, now. An app may call it at start-up.
+    ///
+    /// ```
+    /// ratewell::Store::from(ratewell::MemoryStore::new()).ping()?;
+    /// # Ok::<(), ratewell::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`Store`](crate::ErrorKind::Store), with the reason why it cannot.
+    pub fn ping(&self) -> Result<()> {
+        self.begin_ping().wait()
+    }
+
+    /// As [`ping`](Self::ping), without blocking.
+    pub async fn ping_async(&self) -> Result<()> {
+        self.begin_ping().wait_async().await
+    }
+
+    pub(crate) fn begin_ping(&self) -> Call<()> {
+        Call::new(self.backend().ping(), |outcomes| outcomes.map(drop))
+    }
+
+    /// Whether calls wait on the network.
+    #[inline]
+    pub fn is_remote(&self) -> bool {
+        self.remote.is_some()
+    }
+
+    pub(crate) fn backend(&self) -> &dyn Backend {
+        self.remote.as_deref().unwrap_or(&*self.local)
+    }
+
+    /// The store by its own type if it is on this host, so that a take can be inlined.
+    #[inline(always)]
+    pub(crate) fn as_local(&self) -> Option<&LocalStore> {
+        self.remote.is_none().then_some(&self.local)
+    }
+
+    /// Where to count while the store is failing.
+    pub(crate) fn fallback(&self) -> &Arc<LocalStore> {
+        if self.is_remote() { &self.local } else { self.local.fallback().unwrap_or(&self.local) }
+    }
+
+    pub(crate) fn clock(&self) -> Option<&ManualClock> {
+        self.local.clock()
+    }
+}
+
+impl fmt::Debug for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.backend().fmt(f)
+    }
+}
+
+impl From<&Store> for Store {
+    fn from(store: &Store) -> Self {
+        store.clone()
+    }
+}

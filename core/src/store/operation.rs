@@ -1,0 +1,36 @@
+//! The one thing that a store is ever asked to do.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::counter::Counter;
+use crate::algorithm::{Action, Outcome};
+
+/// One action on one key of one counter. It borrows until it must outlive its caller's frame.
+#[derive(Clone)]
+pub(crate) struct Operation<'a> {
+    pub counter: Cow<'a, Arc<Counter>>,
+    pub key: Cow<'a, str>,
+    pub action: Action,
+}
+
+pub(crate) type Operations<'a> = SmallVec<[Operation<'a>; 2]>;
+/// One for each operation, in their order.
+pub(crate) type Outcomes = SmallVec<[Outcome; 2]>;
+
+impl<'a> Operation<'a> {
+    #[inline(always)]
+    pub(crate) fn new(counter: &'a Arc<Counter>, key: impl Into<Cow<'a, str>>, action: Action) -> Self {
+        Self { counter: Cow::Borrowed(counter), key: key.into(), action }
+    }
+
+    pub(crate) fn into_owned(self) -> Operation<'static> {
+        Operation {
+            counter: Cow::Owned(self.counter.into_owned()),
+            key: Cow::Owned(self.key.into_owned()),
+            action: self.action,
+        }
+    }
+}
