@@ -55,7 +55,7 @@ export function key(value: unknown): string {
 }
 
 /** @internal */
-export function cost(name: string, value: unknown): NativeCost {
+export function cost(name: string, value: unknown): NativeCost | undefined {
   if (typeof value !== 'object' || value === null) return optional(number, name, value)
   return pairs(name, value).map(([policy, units]) => ({ policy, units: number(name, units) }))
 }
@@ -73,4 +73,10 @@ export function options<T extends object>(value: T | undefined, known: readonly 
     if (!known.includes(name)) throw new ConfigError(`unknown option '${name}'; the options are ${known.join(', ')}`)
   }
   return value
+}
+
+/** @internal */
+export function signalOf(signal: unknown): AbortSignal {
+  const isSignal = typeof (signal as AbortSignal | undefined)?.aborted === 'boolean'
+  return isSignal ? (signal as AbortSignal) : wrongType('signal', 'an AbortSignal', signal)
 }

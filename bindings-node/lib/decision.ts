@@ -1,6 +1,7 @@
 import { addon, own } from './addon'
 import * as convert from './convert'
-import { Field, nothing, numbers, perform } from './results'
+import { Field } from './native'
+import { nothing, numbers, perform } from './results'
 
 /** How a take ended, with go-zero's numbers. */
 export const Status = Object.freeze({
@@ -12,10 +13,6 @@ export const Status = Object.freeze({
   HIT_QUOTA: 2,
   /** Refused. */
   OVER_QUOTA: 3,
-  Unknown: 0,
-  Allowed: 1,
-  HitQuota: 2,
-  OverQuota: 3,
 } as const)
 export type Status = (typeof Status)[keyof typeof Status]
 

@@ -2,8 +2,9 @@
 
 import type { Server } from 'node:net'
 import type { Application, Request } from 'express'
-import { type Incoming, PathCase } from './gate'
+import type { Incoming } from './gate'
 import { peerOf } from './guard'
+import { PathCase } from './native'
 
 export type App = Application & { parent?: App }
 

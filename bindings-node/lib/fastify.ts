@@ -2,8 +2,9 @@
 
 import type { FastifyInstance, FastifyPluginAsync, FastifyReply, FastifyRequest } from 'fastify'
 import { ConfigError } from './errors'
-import { Gate, type GateOptions, type Incoming, isMapping, PathCase } from './gate'
+import { Gate, type GateOptions, type Incoming, isMapping } from './gate'
 import { admit, type Callbacks, gateOf, ownLimit, peerOf, type Rules, refuse, splitOptions, stateOf } from './guard'
+import { PathCase } from './native'
 import type { Limit } from './policy'
 import type { RateLimitState } from './state'
 

@@ -1,13 +1,13 @@
 import type { IncomingHttpHeaders } from 'node:http'
 import { fileURLToPath } from 'node:url'
-import { addon, callingSite, type Given, type Handle, type NativeLimit, own } from './addon'
+import { addon, callingSite, type Handle, type NativeLimit, own } from './addon'
 import * as convert from './convert'
 import { type Cost, type Key, number, optional, text } from './convert'
 import { ConfigError } from './errors'
-import { refuseToBlock } from './limiter'
+import { type Given, PathCase, type Settings } from './native'
 import { type KeyType, type Limit, nativeLimit, Policy } from './policy'
 import { native, perform } from './results'
-import { Store, storeHandle } from './store'
+import { refuseToBlock, Store, storeHandle } from './store'
 import { readVerdict, type Verdict } from './verdict'
 
 /** Settings given in code. Each overrides the config's `cache` or `ratewell` block. */
@@ -47,13 +47,6 @@ export interface Overrides {
   cost?: Cost | null
 }
 
-/** @internal How a router compares paths. */
-export enum PathCase {
-  Sensitive,
-  Insensitive,
-  Either,
-}
-
 /** @internal A request as an adapter sees it. */
 export interface Incoming {
   method: string
@@ -69,9 +62,9 @@ class Made {
   constructor(readonly make: () => Handle) {}
 }
 
-function open(form: string, source: string | NativeLimit, given: GateOptions | undefined, watch = false): Handle {
+function settings(given: GateOptions | undefined, watch = false): Settings {
   const options = convert.options(given, GATE_OPTIONS)
-  return addon.gate(form, source, {
+  return {
     store: optional(storeHandle, 'store', options.store),
     onStoreError: optional(text, 'onStoreError', options.onStoreError),
     trustedProxies: convert.trustedProxies(options.trustedProxies),
@@ -80,7 +73,7 @@ function open(form: string, source: string | NativeLimit, given: GateOptions | u
     headerStyle: optional(text, 'headerStyle', options.headerStyle),
     watch,
     site: callingSite(),
-  })
+  }
 }
 
 /** @internal */
@@ -130,8 +123,8 @@ export class Gate {
     const make = () => {
       if (config instanceof Made) return config.make()
       return isMapping(config)
-        ? open('mapping', asJson(config), options)
-        : open('', nativeLimit('limit', config), options)
+        ? addon.gateOfConfig(asJson(config), settings(options))
+        : addon.gateOfLimit(nativeLimit('limit', config), settings(options))
     }
     this.#handle = own(this, native(make))
   }
@@ -140,14 +133,14 @@ export class Gate {
   static fromFile(path: string | URL, given?: GateOptions & { watch?: boolean }): Gate {
     const { watch, ...options } = convert.options(given, [...GATE_OPTIONS, 'watch'])
     const file = path instanceof URL ? fileURLToPath(path) : text('path', path)
-    const gate = new Gate(new Made(() => open('file', file, options, Boolean(watch))))
+    const gate = new Gate(new Made(() => addon.gateOfFile(file, settings(options, Boolean(watch)))))
     gate.#canReload = true
     return gate
   }
 
   /** A gate from YAML text. */
   static fromYaml(yaml: string, options?: GateOptions): Gate {
-    return new Gate(new Made(() => open('yaml', text('yaml', yaml), options)))
+    return new Gate(new Made(() => addon.gateOfYaml(text('yaml', yaml), settings(options))))
   }
 
   /** What is doubtful about the config in force. Each was also logged, once. */

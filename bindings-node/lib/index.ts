@@ -9,13 +9,12 @@ export { extractKey, Gate, type GateOptions, type Overrides, type Request } from
 export {
   Limiter,
   type LimiterOptions,
-  PeriodLimit,
-  type PeriodOptions,
   type TakeOptions,
   type WaitOptions,
 } from './limiter'
 export { type Logger, setLogger } from './log'
 export { type Metrics, metrics, type PolicyCounts } from './metrics'
+export { PeriodLimit, type PeriodOptions } from './period'
 export { type KeyType, type Limit, Policy } from './policy'
 export type { RateLimitState } from './state'
 export {

@@ -1,20 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises'
-import { addon, callingSite, type Handle, type NativeCost, own } from './addon'
+import { addon, type Begun, callingSite, type Handle, type NativeCost, own } from './addon'
 import * as convert from './convert'
-import { type Cost, type Key, number, optional, text } from './convert'
-import {
-  type Decision,
-  type Reservation,
-  readDecision,
-  readOptionalDecision,
-  readReservation,
-  readStatus,
-  type Status,
-} from './decision'
-import { aborted, ConfigError, typed } from './errors'
+import { type Cost, type Key, number, optional, signalOf, text } from './convert'
+import { type Decision, type Reservation, readDecision, readOptionalDecision, readReservation } from './decision'
+import { aborted, typed } from './errors'
+import { Field } from './native'
 import { type Limit, nativeLimit } from './policy'
-import { conclude, Field, native, numbers, perform, type Reader } from './results'
-import { Store, storeHandle } from './store'
+import { conclude, native, numbers, perform, type Reader } from './results'
+import { refuseToBlock, Store, storeHandle } from './store'
 
 export interface LimiterOptions {
   /** What happens while the store is failing; `'local'` by default. */
@@ -35,18 +28,8 @@ const { takeDefault } = addon
 const COST = ['cost']
 const LONGEST_TIMER_MS = 2 ** 31 - 1
 
-function costOf(options?: TakeOptions | number): NativeCost {
+function costOf(options?: TakeOptions | number): NativeCost | undefined {
   return typeof options === 'number' ? options : convert.cost('cost', convert.options(options, COST).cost)
-}
-
-function signalOf(signal: unknown): AbortSignal {
-  const isSignal = typeof (signal as AbortSignal | undefined)?.aborted === 'boolean'
-  return isSignal ? (signal as AbortSignal) : convert.wrongType('signal', 'an AbortSignal', signal)
-}
-
-/** @internal */
-export function refuseToBlock(isRemote: boolean, method: string): void {
-  if (isRemote) throw new ConfigError(`${method}Sync would block on Redis; use await ${method}()`)
 }
 
 /** One policy, or a stack of them that admits a take only if all do. */
@@ -85,32 +68,32 @@ export class Limiter {
 
   /** As `take`, but rejects with `DeadlineExceeded` or `Cancelled` when `signal` aborts. */
   async takeCtx(signal: AbortSignal, key: Key, options?: TakeOptions | number): Promise<Decision> {
-    return this.#run('take', key, costOf(options), readDecision, signalOf(signal))
+    return this.#run(addon.take, key, costOf(options), readDecision, signalOf(signal))
   }
 
   /** How `key` stands now, and whether a take would fit. Charges nothing. */
   async peek(key: Key): Promise<Decision> {
-    return this.#run('peek', key, undefined, readDecision)
+    return this.#run(addon.peek, key, undefined, readDecision)
   }
 
   /** Gives the cost back to `key`, up to its capacity. */
   async refund(key: Key, options?: TakeOptions | number): Promise<Decision> {
-    return this.#run('refund', key, costOf(options), readDecision)
+    return this.#run(addon.refund, key, costOf(options), readDecision)
   }
 
   /** Makes `key` as new, and lifts any block. */
   async reset(key: Key): Promise<Decision> {
-    return this.#run('reset', key, undefined, readDecision)
+    return this.#run(addon.reset, key, undefined, readDecision)
   }
 
   /** Refuses `key` for that long, or for as long as it is blocked already. */
   async block(key: Key, seconds: number): Promise<Decision> {
-    return this.#run('block', key, number('seconds', seconds), readDecision)
+    return this.#run(addon.block, key, number('seconds', seconds), readDecision)
   }
 
   /** Takes an estimate, to `settle` when the real cost is known. */
   async reserve(key: Key, options?: TakeOptions | number): Promise<Reservation> {
-    return this.#run('reserve', key, costOf(options), readReservation)
+    return this.#run(addon.reserve, key, costOf(options), readReservation)
   }
 
   /**
@@ -140,7 +123,7 @@ export class Limiter {
   }
 
   #take(key: Key, options?: TakeOptions | number): Decision | Promise<Decision> {
-    if (options !== undefined) return this.#run('take', key, costOf(options), readDecision)
+    if (options !== undefined) return this.#run(addon.take, key, costOf(options), readDecision)
     try {
       takeDefault(this.#handle, convert.key(key))
     } catch (error) {
@@ -149,69 +132,13 @@ export class Limiter {
     return conclude(undefined, readDecision)
   }
 
-  #run<T>(command: string, key: Key, amount: NativeCost, read: Reader<T>, signal?: AbortSignal): T | Promise<T> {
-    return perform(() => addon.runLimiter(this.#handle, command, convert.key(key), amount), read, signal)
-  }
-}
-
-export interface PeriodOptions {
-  /** Ends periods on multiples of the period in `timezone`, or in the system's zone. */
-  align?: boolean
-  timezone?: string
-}
-
-/**
- * go-zero's: at most `quota` takes of a key in each `period` seconds, from the key's first take. On Redis
- * it keeps go-zero's own counter at `keyPrefix + key`. A store failure is a `StoreError`, never a status.
- */
-export class PeriodLimit {
-  readonly store: Store
-  readonly #handle: Handle
-  readonly #isRemote: boolean
-
-  constructor(period: number, quota: number, store: Store, keyPrefix: string, options?: PeriodOptions) {
-    const { align, timezone } = convert.options(options, ['align', 'timezone'])
-    const make = () =>
-      addon.periodLimit(
-        number('period', period),
-        number('quota', quota),
-        storeHandle('store', store),
-        text('keyPrefix', keyPrefix),
-        Boolean(align),
-        optional(text, 'timezone', timezone),
-      )
-    this.#handle = own(this, native(make))
-    this.store = store
-    this.#isRemote = addon.isRemote(store.handle)
-  }
-
-  /** Counts one take of `key`, whether or not it is over the quota. */
-  async take(key: Key): Promise<Status> {
-    return this.#run('take', key, readStatus)
-  }
-
-  /** As `take`, for a store on this host. */
-  takeSync(key: Key): Status {
-    refuseToBlock(this.#isRemote, 'take')
-    return this.#run('take', key, readStatus) as Status
-  }
-
-  /** As `take`, but rejects with `DeadlineExceeded` or `Cancelled` when `signal` aborts. */
-  async takeCtx(signal: AbortSignal, key: Key): Promise<Status> {
-    return this.#run('take', key, readStatus, signalOf(signal))
-  }
-
-  /** How `key` stands now. Counts nothing. */
-  async peek(key: Key): Promise<Decision> {
-    return this.#run('peek', key, readDecision)
-  }
-
-  /** Makes `key` as new. */
-  async reset(key: Key): Promise<Decision> {
-    return this.#run('reset', key, readDecision)
-  }
-
-  #run<T>(command: string, key: Key, read: Reader<T>, signal?: AbortSignal): T | Promise<T> {
-    return perform(() => addon.runPeriodLimit(this.#handle, command, convert.key(key)), read, signal)
+  #run<T, Amount>(
+    call: (limiter: Handle, key: string, amount: Amount) => Begun,
+    key: Key,
+    amount: Amount,
+    read: Reader<T>,
+    signal?: AbortSignal,
+  ): T | Promise<T> {
+    return perform(() => call(this.#handle, convert.key(key), amount), read, signal)
   }
 }

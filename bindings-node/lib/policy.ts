@@ -23,32 +23,32 @@ export class Policy {
     this.handle = own(this, native(make))
   }
 
-  private static of(algorithm: string, limit: number, window: number): Policy {
-    return new Policy(() => addon.policy(algorithm, number('limit', limit), number('window', window)))
+  private static of(algorithm: typeof addon.fixedWindow, limit: number, window: number): Policy {
+    return new Policy(() => algorithm(number('limit', limit), number('window', window)))
   }
 
-  private refine(step: string, texts: string[], numbers: number[] = []): Policy {
-    return new Policy(() => addon.refinePolicy(this.handle, step, texts, numbers))
+  private refine<Args extends unknown[]>(step: (policy: Handle, ...args: Args) => Handle, ...args: Args): Policy {
+    return new Policy(() => step(this.handle, ...args))
   }
 
   /** A bucket that starts full and refills continuously at `limit` every `window` seconds. */
   static tokenBucket(limit: number, window: number): Policy {
-    return Policy.of('tokenBucket', limit, window)
+    return Policy.of(addon.tokenBucket, limit, window)
   }
 
   /** A bucket that holds `limit`, drains in `window` seconds, and tells each caller its delay. */
   static leakyBucket(limit: number, window: number): Policy {
-    return Policy.of('leakyBucket', limit, window)
+    return Policy.of(addon.leakyBucket, limit, window)
   }
 
   /** `limit` in the `window` seconds from a key's first admitted take. */
   static fixedWindow(limit: number, window: number): Policy {
-    return Policy.of('fixedWindow', limit, window)
+    return Policy.of(addon.fixedWindow, limit, window)
   }
 
   /** `limit` in the last `window` seconds, estimated from two weighted counters. */
   static slidingWindow(limit: number, window: number): Policy {
-    return Policy.of('slidingWindow', limit, window)
+    return Policy.of(addon.slidingWindow, limit, window)
   }
 
   /** `limit` in each day, week or month of `timezone`, or of the system's zone. */
@@ -60,71 +60,76 @@ export class Policy {
 
   /** Ends a fixed window on multiples of its length in `timezone`, or in the system's zone. */
   align(timezone?: string): Policy {
-    return this.refine('align', optional(words, 'timezone', timezone) ?? [])
+    return this.refine(addon.withAlignment, optional(text, 'timezone', timezone))
   }
 
   /** A token bucket's capacity; 0 or less means the limit. */
   burst(burst: number): Policy {
-    return this.refine('burst', [], [number('burst', burst)])
+    return this.refine(addon.withBurst, number('burst', burst))
   }
 
   /** Policies of one name, algorithm and window share their counters, whatever their limits. */
   named(name: string): Policy {
-    return this.refine('named', [text('name', name)])
+    return this.refine(addon.withName, text('name', name))
   }
 
   /** What tells HTTP clients apart. `'header'` needs the header's name. */
   keyBy(keyType: KeyType, keyHeader?: string): Policy {
-    return this.refine('keyBy', [text('keyType', keyType), ...(optional(words, 'keyHeader', keyHeader) ?? [])])
+    return this.refine(addon.withKeyType, text('keyType', keyType), optional(text, 'keyHeader', keyHeader))
   }
 
   /** The body of a 429: text, or an object to send as JSON. */
   message(message: string | object): Policy {
-    return this.refine('message', [typeof message === 'object' ? JSON.stringify(message) : text('message', message)])
+    return this.refine(
+      addon.withMessage,
+      typeof message === 'object' ? JSON.stringify(message) : text('message', message),
+    )
   }
 
   /** Adds headers to a 429. */
   headers(headers: Record<string, string | number> | Iterable<readonly [string, string | number]>): Policy {
-    return this.refine('headers', pairs('headers', headers).flat().map(String))
+    return this.refine(
+      addon.withHeaders,
+      pairs('headers', headers).map(([name, value]): [string, string] => [name, String(value)]),
+    )
   }
 
   /** What a take costs when the caller states no cost. */
   cost(cost: number): Policy {
-    return this.refine('cost', [], [number('cost', cost)])
+    return this.refine(addon.withCost, number('cost', cost))
   }
 
   /** Applies the policy only to these HTTP methods. HEAD counts as GET. */
   methods(...methods: (string | readonly string[])[]): Policy {
-    return this.refine('methods', words('methods', methods.flatMap(list)))
+    return this.refine(addon.withMethods, words('methods', methods.flatMap(list)))
   }
 
   /** Lifts the policy for HTTP clients in these networks, such as `10.0.0.0/8`. */
   exemptNetworks(...networks: (string | readonly string[])[]): Policy {
-    return this.refine('exemptNetworks', words('exemptNetworks', networks.flatMap(list)))
+    return this.refine(addon.withExemptNetworks, words('exemptNetworks', networks.flatMap(list)))
   }
 
   /** Makes middleware hold each request for a leaky bucket's delay, and refuse one that would wait longer. */
   maxDelay(seconds: number): Policy {
-    return this.refine('maxDelay', [], [number('maxDelay', seconds)])
+    return this.refine(addon.withMaxDelay, number('maxDelay', seconds))
   }
 
   /** Locks a key out for this long once it goes over. */
   blockFor(seconds: number): Policy {
-    return this.refine('blockFor', [], [number('blockFor', seconds)])
+    return this.refine(addon.withBlockFor, number('blockFor', seconds))
   }
 
   /** Charges each HTTP request first, and refunds it if its status is in `success` or the handler reports a success. */
   countFailures(...success: (number | readonly number[])[]): Policy {
     return this.refine(
-      'countFailures',
-      [],
+      addon.withSuccess,
       success.flatMap(list).map((status) => number('success', status)),
     )
   }
 
   /** Counts and reports what the policy would refuse, and refuses nothing. */
   shadow(shadow = true): Policy {
-    return this.refine('shadow', [], [shadow ? 1 : 0])
+    return this.refine(addon.withShadow, Boolean(shadow))
   }
 
   toString(): string {

@@ -4,26 +4,9 @@ import { MessageChannel, type MessagePort } from 'node:worker_threads'
 import { addon, type Begun, type Handle } from './addon'
 import { aborted, typed } from './errors'
 import { flushLog } from './log'
+import { Field } from './native'
 
-export enum Field {
-  Call,
-  HasLogLines,
-  Status,
-  Limit,
-  Remaining,
-  RetryAfter,
-  ResetAfter,
-  Delay,
-  Degraded,
-  Shadowed,
-  PolicySerial,
-  Handle,
-  Pause,
-  StatusCode,
-  Rank,
-}
-
-export const numbers = addon.resultArray(new Float64Array(Field.Rank + 1))
+export const numbers = addon.resultArray(new Float64Array(Field.Count))
 
 /** Makes a result of the array and the call's text, before anything else can write there. */
 export type Reader<T> = (text: Begun) => T

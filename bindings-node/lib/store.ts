@@ -1,5 +1,6 @@
 import { addon, type Handle, own } from './addon'
 import { number, optional, options, text, wrongType } from './convert'
+import { ConfigError } from './errors'
 import { native, nothing, perform } from './results'
 
 /** A clock that moves only when told to, for tests. */
@@ -34,6 +35,11 @@ export function storeHandle(name: string, store: unknown): Handle {
   return store instanceof Store ? store.handle : wrongType(name, 'a MemoryStore, a SharedStore or a RedisStore', store)
 }
 
+/** @internal */
+export function refuseToBlock(isRemote: boolean, method: string): void {
+  if (isRemote) throw new ConfigError(`${method}Sync would block on Redis; use await ${method}()`)
+}
+
 /** Where counters live: a `MemoryStore`, a `SharedStore` or a `RedisStore`. */
 export class Store {
   /** @internal */
@@ -60,22 +66,22 @@ export interface MemoryOptions {
   clock?: ManualClock
 }
 
-function openTable(name: string | undefined, given?: MemoryOptions): Handle {
+function memoryOptions(given?: MemoryOptions) {
   const { maxKeys, clock } = options(given, ['maxKeys', 'clock'])
-  return addon.memoryStore(name, optional(clockHandle, 'clock', clock), optional(number, 'maxKeys', maxKeys))
+  return [optional(clockHandle, 'clock', clock), optional(number, 'maxKeys', maxKeys)] as const
 }
 
 /** Counters in this process's memory. */
 export class MemoryStore extends Store {
   constructor(settings?: MemoryOptions) {
-    super(() => openTable(undefined, settings))
+    super(() => addon.memoryStore(...memoryOptions(settings)))
   }
 }
 
 /** Counters in shared memory, for every process of one user on one Linux host. */
 export class SharedStore extends Store {
   constructor(name: string, settings?: MemoryOptions) {
-    super(() => openTable(text('name', name), settings))
+    super(() => addon.sharedStore(text('name', name), ...memoryOptions(settings)))
   }
 
   /** Deletes the store of this name. Processes that have it open keep the old one. */

@@ -1,6 +1,7 @@
 import { addon, type Begun, type Handle, own } from './addon'
 import { type Decision, readOptionalDecision } from './decision'
-import { Field, nothing, numbers, perform } from './results'
+import { Field } from './native'
+import { nothing, numbers, perform } from './results'
 
 /** A gate's answer: let the request through with these headers, or send this response. */
 export class Verdict {

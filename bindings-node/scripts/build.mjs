@@ -21,5 +21,6 @@ function buildAddon() {
 rmSync(join(folder, 'dist'), { recursive: true, force: true })
 const tsc = join(dirname(require.resolve('typescript/package.json')), 'bin', 'tsc')
 execFileSync(process.execPath, [tsc, '-p', folder], { stdio: ['ignore', 2, 2] })
+copyFileSync(join(folder, 'lib', 'native.d.ts'), join(folder, 'dist', 'native.d.ts'))
 const { platform } = require('../dist/platform.js')
 copyFileSync(process.env.RATEWELL_ADDON ?? buildAddon(), join(folder, 'dist', `ratewell.${platform}.node`))

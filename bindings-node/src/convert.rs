@@ -52,10 +52,11 @@ pub struct NamedCost {
     pub units: f64,
 }
 
-pub type Cost = Option<Either<f64, Vec<NamedCost>>>;
+#[napi]
+pub type Cost = Either<f64, Vec<NamedCost>>;
 
 #[inline]
-pub fn cost(name: &str, least: u64, value: Cost) -> Result<ratewell::Cost> {
+pub fn cost(name: &str, least: u64, value: Option<Cost>) -> Result<ratewell::Cost> {
     match value {
         None => Ok(ratewell::Cost::Default),
         Some(Either::A(units)) => whole(name, least, units).map(ratewell::Cost::Each),

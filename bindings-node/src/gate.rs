@@ -3,9 +3,9 @@
 use napi::Either;
 use napi_derive::napi;
 use ratewell::bridge::{GateCalls, VerdictCalls};
-use ratewell::{Gate, GateOptions, GateSource, KeyBy, Overrides, PathCase, Plan, Request, Verdict};
+use ratewell::{Gate, GateOptions, GateSource, KeyBy, Overrides, Plan, Request, Verdict};
 
-use crate::convert::{self, NamedCost, OrThrow, Result, whole};
+use crate::convert::{self, Cost, OrThrow, Result, whole};
 use crate::handles::{self, Handle};
 use crate::policy::{Limit, policies};
 use crate::results::begin;
@@ -22,8 +22,7 @@ pub struct Settings {
     pub site: Option<String>,
 }
 
-#[napi(catch_unwind)]
-pub fn gate(form: String, source: Either<String, Limit>, settings: Settings) -> Result<Handle> {
+fn open(source: GateSource, settings: Settings) -> Result<Handle> {
     let options = GateOptions {
         store: settings.store.map(handles::cloned).transpose()?,
         on_store_error: settings.on_store_error.as_deref().map(str::parse).transpose().or_throw()?,
@@ -34,13 +33,27 @@ pub fn gate(form: String, source: Either<String, Limit>, settings: Settings) -> 
         watch: settings.watch,
         site: settings.site,
     };
-    let source = match (&*form, source) {
-        ("file", Either::A(path)) => GateSource::File(path.into()),
-        ("yaml", Either::A(text)) => GateSource::Yaml(text),
-        (_, Either::A(json)) => GateSource::Mapping(json),
-        (_, Either::B(limit)) => GateSource::Policies(policies(limit)?),
-    };
     Gate::with_options(source, options).map(handles::hold).or_throw()
+}
+
+#[napi(catch_unwind)]
+pub fn gate_of_limit(limit: Limit, settings: Settings) -> Result<Handle> {
+    open(GateSource::Policies(policies(limit)?), settings)
+}
+
+#[napi(catch_unwind)]
+pub fn gate_of_file(path: String, settings: Settings) -> Result<Handle> {
+    open(GateSource::File(path.into()), settings)
+}
+
+#[napi(catch_unwind)]
+pub fn gate_of_yaml(text: String, settings: Settings) -> Result<Handle> {
+    open(GateSource::Yaml(text), settings)
+}
+
+#[napi(catch_unwind)]
+pub fn gate_of_config(json: String, settings: Settings) -> Result<Handle> {
+    open(GateSource::Mapping(json), settings)
 }
 
 #[napi(catch_unwind)]
@@ -87,7 +100,7 @@ pub fn header_names(gate: Handle, is_options: bool, limit: Option<Limit>) -> Res
 pub struct Given {
     pub key: Option<String>,
     pub policy: Option<Limit>,
-    pub cost: Option<Either<f64, Vec<NamedCost>>>,
+    pub cost: Option<Cost>,
 }
 
 /// Each name, then its value. Node keeps each byte of a header in a character of its own.
@@ -105,7 +118,13 @@ fn with_headers<'a>(request: Request<'a>, flat: &'a [Vec<u8>]) -> Request<'a> {
     flat.as_chunks().0.iter().fold(request, |request, [name, value]| request.header(name, value))
 }
 
-/// `path_case` is 0 for a router that minds case, 1 for one that does not, and 2 if that depends.
+#[napi]
+pub enum PathCase {
+    Sensitive,
+    Insensitive,
+    Either,
+}
+
 #[napi(catch_unwind)]
 #[allow(clippy::too_many_arguments, reason = "an object costs far more to read")]
 pub fn check(
@@ -115,7 +134,7 @@ pub fn check(
     query: Option<String>,
     peer: Option<String>,
     headers: Option<Vec<String>>,
-    path_case: u8,
+    path_case: PathCase,
     given: Option<Given>,
 ) -> Result<Option<String>> {
     let gate = handles::get::<Gate>(gate)?;
@@ -123,9 +142,9 @@ pub fn check(
     let plan = plan(&gate, policy)?;
     let overrides = Overrides { key: key.as_deref(), plan: plan.as_ref(), cost: convert::cost("cost", 1, cost)? };
     let case = match path_case {
-        0 => PathCase::Sensitive,
-        1 => PathCase::Insensitive,
-        _ => PathCase::Either,
+        PathCase::Sensitive => ratewell::PathCase::Sensitive,
+        PathCase::Insensitive => ratewell::PathCase::Insensitive,
+        PathCase::Either => ratewell::PathCase::Either,
     };
     let request =
         Request::new(&method, &path).encoded_path().query(query.as_deref().unwrap_or_default()).peer(peer.as_deref());

@@ -10,6 +10,7 @@ use slab::Slab;
 
 use crate::convert::{OrThrow, Result};
 
+#[napi]
 pub type Handle = u32;
 
 thread_local!(static HELD: RefCell<Slab<Rc<dyn Any>>> = const { RefCell::new(Slab::new()) });

@@ -1,4 +1,4 @@
-//! The addon under `lib/`, whose `addon.ts` declares these functions.
+//! The addon under `lib/`, where `scripts/types.mjs` declares these functions in `native.d.ts`.
 //!
 //! Crossing into Node costs more than a decision does, and objects cost most. So all are free
 //! functions, the core's values go by number (`handles`), and results go through an array (`results`).
@@ -11,6 +11,7 @@ mod gate;
 mod handles;
 mod inbox;
 mod limiter;
+mod period;
 mod policy;
 mod process;
 mod results;

@@ -1,13 +1,16 @@
 //! Policies and their builders.
 
+use std::time::Duration;
+
 use napi::Either;
 use napi_derive::napi;
-use ratewell::{Error, IntoPolicies, KeyBy, Policy, bridge};
+use ratewell::{IntoPolicies, KeyBy, Policy, bridge};
 
 use crate::convert::{OrThrow, Result, seconds, whole};
 use crate::handles::{self, Handle};
 
 /// Policies and rate strings.
+#[napi]
 pub type Limit = Vec<Either<Handle, String>>;
 
 pub fn policies(limit: Limit) -> Result<Vec<Policy>> {
@@ -21,15 +24,28 @@ pub fn policies(limit: Limit) -> Result<Vec<Policy>> {
     Ok(policies)
 }
 
+fn make(algorithm: fn(u64, Duration) -> ratewell::Result<Policy>, limit: f64, window: f64) -> Result<Handle> {
+    algorithm(whole("limit", 1, limit)?, seconds("window", window)?).map(handles::hold).or_throw()
+}
+
 #[napi(catch_unwind)]
-pub fn policy(algorithm: String, limit: f64, window: f64) -> Result<Handle> {
-    let make = match &*algorithm {
-        "tokenBucket" => Policy::token_bucket,
-        "leakyBucket" => Policy::leaky_bucket,
-        "slidingWindow" => Policy::sliding_window,
-        _ => Policy::fixed_window,
-    };
-    make(whole("limit", 1, limit)?, seconds("window", window)?).map(handles::hold).or_throw()
+pub fn token_bucket(limit: f64, window: f64) -> Result<Handle> {
+    make(Policy::token_bucket, limit, window)
+}
+
+#[napi(catch_unwind)]
+pub fn leaky_bucket(limit: f64, window: f64) -> Result<Handle> {
+    make(Policy::leaky_bucket, limit, window)
+}
+
+#[napi(catch_unwind)]
+pub fn fixed_window(limit: f64, window: f64) -> Result<Handle> {
+    make(Policy::fixed_window, limit, window)
+}
+
+#[napi(catch_unwind)]
+pub fn sliding_window(limit: f64, window: f64) -> Result<Handle> {
+    make(Policy::sliding_window, limit, window)
 }
 
 #[napi(catch_unwind)]
@@ -38,30 +54,74 @@ pub fn calendar(limit: f64, unit: String, timezone: Option<String>) -> Result<Ha
     policy.map(handles::hold).or_throw()
 }
 
-/// A new policy: this one after the builder `step`, whose arguments are `words` or `numbers`.
+fn refine(policy: Handle, step: impl FnOnce(Policy) -> ratewell::Result<Policy>) -> Result<Handle> {
+    step(handles::cloned(policy)?).map(handles::hold).or_throw()
+}
+
 #[napi(catch_unwind)]
-pub fn refine_policy(policy: Handle, step: String, words: Vec<String>, numbers: Vec<f64>) -> Result<Handle> {
-    let policy: Policy = handles::cloned(policy)?;
-    let refined = match (&*step, &*words, &*numbers) {
-        ("align", zone, []) => policy.align(zone.first().map(String::as_str)),
-        ("burst", [], &[burst]) => policy.burst(bridge::burst(burst).or_throw()?),
-        ("named", [name], []) => policy.named(name),
-        ("keyBy", [key_type, header @ ..], []) => {
-            KeyBy::parse(key_type, header.first().map(String::as_str)).map(|key_by| policy.key_by(key_by))
-        }
-        ("message", [message], []) => Ok(policy.message(message)),
-        ("headers", flat, []) => policy.headers(flat.as_chunks().0.iter().map(|[name, value]| (name, value))),
-        ("cost", [], &[cost]) => policy.cost(whole("cost", 1, cost)?),
-        ("methods", methods, []) => policy.methods(methods),
-        ("exemptNetworks", networks, []) => policy.exempt_networks(networks),
-        ("maxDelay", [], &[longest]) => policy.max_delay(seconds("maxDelay", longest)?),
-        ("blockFor", [], &[span]) => policy.block_for(seconds("blockFor", span)?),
-        ("countFailures", [], statuses) => policy
-            .count_failures(statuses.iter().map(|&status| whole("success", 0, status)).collect::<Result<Vec<_>>>()?),
-        ("shadow", [], &[is_on]) => Ok(policy.shadow(is_on != 0.0)),
-        _ => Err(Error::config(format!("{step} does not take these arguments"))),
-    };
-    refined.map(handles::hold).or_throw()
+pub fn with_alignment(policy: Handle, timezone: Option<String>) -> Result<Handle> {
+    refine(policy, |policy| policy.align(timezone.as_deref()))
+}
+
+#[napi(catch_unwind)]
+pub fn with_burst(policy: Handle, burst: f64) -> Result<Handle> {
+    refine(policy, |policy| policy.burst(bridge::burst(burst)?))
+}
+
+#[napi(catch_unwind)]
+pub fn with_name(policy: Handle, name: String) -> Result<Handle> {
+    refine(policy, |policy| policy.named(&name))
+}
+
+#[napi(catch_unwind)]
+pub fn with_key_type(policy: Handle, key_type: String, header: Option<String>) -> Result<Handle> {
+    refine(policy, |policy| Ok(policy.key_by(KeyBy::parse(&key_type, header.as_deref())?)))
+}
+
+#[napi(catch_unwind)]
+pub fn with_message(policy: Handle, message: String) -> Result<Handle> {
+    refine(policy, |policy| Ok(policy.message(&message)))
+}
+
+#[napi(catch_unwind)]
+pub fn with_headers(policy: Handle, headers: Vec<(String, String)>) -> Result<Handle> {
+    refine(policy, |policy| policy.headers(headers))
+}
+
+#[napi(catch_unwind)]
+pub fn with_cost(policy: Handle, cost: f64) -> Result<Handle> {
+    refine(policy, |policy| policy.cost(bridge::whole("cost", 1, cost)?))
+}
+
+#[napi(catch_unwind)]
+pub fn with_methods(policy: Handle, methods: Vec<String>) -> Result<Handle> {
+    refine(policy, |policy| policy.methods(methods))
+}
+
+#[napi(catch_unwind)]
+pub fn with_exempt_networks(policy: Handle, networks: Vec<String>) -> Result<Handle> {
+    refine(policy, |policy| policy.exempt_networks(networks))
+}
+
+#[napi(catch_unwind)]
+pub fn with_max_delay(policy: Handle, longest: f64) -> Result<Handle> {
+    refine(policy, |policy| policy.max_delay(bridge::seconds("maxDelay", longest)?))
+}
+
+#[napi(catch_unwind)]
+pub fn with_block_for(policy: Handle, span: f64) -> Result<Handle> {
+    refine(policy, |policy| policy.block_for(bridge::seconds("blockFor", span)?))
+}
+
+#[napi(catch_unwind)]
+pub fn with_success(policy: Handle, statuses: Vec<f64>) -> Result<Handle> {
+    let statuses = statuses.into_iter().map(|status| whole("success", 0, status)).collect::<Result<Vec<_>>>()?;
+    refine(policy, |policy| policy.count_failures(statuses))
+}
+
+#[napi(catch_unwind)]
+pub fn with_shadow(policy: Handle, is_on: bool) -> Result<Handle> {
+    refine(policy, |policy| Ok(policy.shadow(is_on)))
 }
 
 #[napi(catch_unwind)]

@@ -1,19 +1,19 @@
 //! A call's result as numbers in an array that JavaScript reads at once. `results.ts` is the other end.
 
-use ratewell::bridge::VerdictCalls;
 use std::cell::RefCell;
 use std::mem::ManuallyDrop;
 
 use napi::bindgen_prelude::{Float64Array, ToNapiValue, Unknown};
 use napi::{Env, Status as NapiStatus};
 use napi_derive::napi;
-use ratewell::bridge::Call;
+use ratewell::bridge::{Call, VerdictCalls};
 use ratewell::{Decision, Reservation, Status, Verdict, bridge};
 
 use crate::convert::{OrThrow, Result};
 use crate::handles;
 
 /// Places in the array.
+#[napi]
 #[derive(Clone, Copy)]
 pub enum Field {
     /// The number of a call that is waiting or has been answered, and 0 for any other.
@@ -36,9 +36,11 @@ pub enum Field {
     Pause,
     StatusCode,
     Rank,
+    /// The array's length.
+    Count,
 }
 
-const FIELDS: usize = Field::Rank as usize + 1;
+const FIELDS: usize = Field::Count as usize;
 
 #[derive(Default)]
 pub struct Results {
@@ -119,7 +121,7 @@ pub fn write<T>(call: f64, fill: impl FnOnce(&mut Results) -> T) -> T {
 }
 
 /// The thread's array, which is `candidate` unless an earlier copy of the package brought one.
-#[napi(catch_unwind)]
+#[napi(catch_unwind, ts_return_type = "Float64Array")]
 pub fn result_array(env: &Env, candidate: Float64Array) -> napi::Result<Unknown<'_>> {
     if candidate.len() != FIELDS {
         return Err(napi::Error::new(

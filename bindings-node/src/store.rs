@@ -24,17 +24,21 @@ fn hold(store: ratewell::Result<impl Into<Store>>) -> Result<Handle> {
     store.map(|store| handles::hold(store.into())).or_throw()
 }
 
-/// A shared store if it has a name.
+fn memory_options(clock: Option<Handle>, max_keys: Option<f64>) -> Result<MemoryOptions> {
+    let mut options = MemoryOptions::default();
+    options.max_keys = max_keys.map_or(Ok(options.max_keys), |max_keys| whole("maxKeys", 1, max_keys))?;
+    options.clock = clock.map(handles::cloned).transpose()?;
+    Ok(options)
+}
+
 #[napi(catch_unwind)]
-pub fn memory_store(name: Option<String>, clock: Option<Handle>, max_keys: Option<f64>) -> Result<Handle> {
-    let options = MemoryOptions {
-        max_keys: max_keys.map_or(Ok(MemoryOptions::default().max_keys), |max_keys| whole("maxKeys", 1, max_keys))?,
-        clock: clock.map(handles::cloned).transpose()?,
-    };
-    match name {
-        Some(name) => hold(SharedStore::with_options(&name, options)),
-        None => hold(MemoryStore::with_options(options)),
-    }
+pub fn memory_store(clock: Option<Handle>, max_keys: Option<f64>) -> Result<Handle> {
+    hold(MemoryStore::with_options(memory_options(clock, max_keys)?))
+}
+
+#[napi(catch_unwind)]
+pub fn shared_store(name: String, clock: Option<Handle>, max_keys: Option<f64>) -> Result<Handle> {
+    hold(SharedStore::with_options(&name, memory_options(clock, max_keys)?))
 }
 
 #[napi(catch_unwind)]
@@ -44,12 +48,10 @@ pub fn remove_shared_store(name: String) -> Result<()> {
 
 #[napi(catch_unwind)]
 pub fn redis_store(url: String, prefix: Option<String>, timeout: Option<f64>, clock: Option<Handle>) -> Result<Handle> {
-    let defaults = RedisOptions::default();
-    let options = RedisOptions {
-        prefix: prefix.unwrap_or(defaults.prefix),
-        timeout: timeout.map_or(Ok(defaults.timeout), |timeout| seconds("timeout", timeout))?,
-        clock: clock.map(handles::cloned).transpose()?,
-    };
+    let mut options = RedisOptions::default();
+    options.prefix = prefix.unwrap_or(options.prefix);
+    options.timeout = timeout.map_or(Ok(options.timeout), |timeout| seconds("timeout", timeout))?;
+    options.clock = clock.map(handles::cloned).transpose()?;
     hold(RedisStore::with_options(&url, options))
 }
 
