@@ -165,7 +165,7 @@ block! {
 block! {
     #[serde(deny_unknown_fields)]
     Settings {
-        /// The networks whose forwarding headers are believed, or a number of hops. By default, private ones.
+        /// Whose forwarding headers are believed: private, networks, unix, or a number of hops. By default, nobody's.
         trusted_proxies: List as "Option<Either<Vec<String>, Either<u64, String>>>",
         /// The header with the client's address, in place of X-Forwarded-For and X-Real-IP.
         client_ip_header: Scalar as "Option<String>",

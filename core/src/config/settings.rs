@@ -6,8 +6,9 @@ use super::value::{Located, Words, number};
 use crate::base::error::Result;
 use crate::base::range;
 use crate::base::text::choose;
-use crate::http::client_ip::{ClientIp, TrustedProxies};
+use crate::http::client_ip::ClientIp;
 use crate::http::options::GateOptions;
+use crate::http::proxies::TrustedProxies;
 use crate::limit::outage::OnStoreError;
 use crate::store::handle::Store;
 

@@ -1,90 +1,57 @@
-//! Which address a request came from, and whose word to take for it.
+//! Which address a request came from.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::net::IpAddr;
 
-use ipnet::IpNet;
-
-use super::request::Request;
+use super::address::{is_private, parse_address};
+use super::advice;
+use super::forwarding::{self, CLOUDFLARE, CLOUDFRONT, FLY, FORWARDED, FORWARDED_FOR, Leftmost, REAL_IP};
+use super::proxies::TrustedProxies;
+use super::request::{PeerSource, Request};
 use crate::base::error::{Error, Result};
-use crate::policy::fields::{header_name, parse_network};
+use crate::policy::fields::header_name;
 
-const FORWARDED_FOR: &str = "x-forwarded-for";
-const REAL_IP: &str = "x-real-ip";
-const MOST_HOPS: u64 = 100;
+const GENERAL_HEADERS: [&str; 3] = [FORWARDED_FOR, REAL_IP, FORWARDED];
+/// Each holds the client alone, so a client that differs from it shows a setting to be wrong.
+const PLATFORM_HEADERS: [&str; 3] = [FLY, CLOUDFLARE, CLOUDFRONT];
 
-/// The peers whose forwarding headers are believed.
-#[derive(Clone, Debug, Default)]
-pub struct TrustedProxies(Trust);
-
-#[derive(Clone, Debug, Default)]
-enum Trust {
-    #[default]
-    Private,
-    Networks {
-        networks: Vec<IpNet>,
-        unix: bool,
-    },
-    Hops(u64),
-}
-
-impl TrustedProxies {
-    /// Only these networks and addresses. `unix` stands for a socket with no address.
-    pub fn networks(entries: impl IntoIterator<Item: AsRef<str>>) -> Result<Self> {
-        let (mut networks, mut unix) = (Vec::new(), false);
-        for entry in entries {
-            match entry.as_ref().trim() {
-                word if word.eq_ignore_ascii_case("unix") => unix = true,
-                network => networks.push(parse_network("trusted_proxies", network)?),
-            }
-        }
-        Ok(Self(Trust::Networks { networks, unix }))
-    }
-
-    /// The nearest `hops` proxies, whatever their addresses.
-    pub fn hops(hops: u64) -> Result<Self> {
-        if hops > MOST_HOPS {
-            return Err(Error::config(format!(
-                "trusted_proxies must be a list of networks or 0 to {MOST_HOPS} hops, not {hops}"
-            )));
-        }
-        Ok(Self(Trust::Hops(hops)))
-    }
-
-    /// Whether the proxy at `address`, `hop` steps beyond the peer, is trusted.
-    fn includes(&self, address: Option<IpAddr>, hop: u64) -> bool {
-        match (&self.0, address) {
-            (Trust::Hops(hops), _) => hop < *hops,
-            (Trust::Private, address) => address.is_none_or(is_private),
-            (Trust::Networks { unix, .. }, None) => *unix,
-            (Trust::Networks { networks, .. }, Some(address)) => {
-                networks.iter().any(|network| network.contains(&address))
-            }
-        }
-    }
-}
-
-fn is_private(address: IpAddr) -> bool {
-    match address {
-        IpAddr::V4(v4) => {
-            v4.is_loopback() || v4.is_private() || v4.is_link_local() || matches!(v4.octets(), [100, 64..128, ..])
-        }
-        IpAddr::V6(v6) => v6.is_loopback() || v6.is_unique_local() || v6.is_unicast_link_local(),
-    }
-}
-
+/// A gate's settings for finding a client's address.
 #[derive(Clone, Debug)]
 pub(crate) struct ClientIp {
     trusted: TrustedProxies,
+    /// Whether the user has said anything of proxies, if only that there are none.
+    is_configured: bool,
     /// Read in place of the two usual headers. Lower-case.
     header: Option<String>,
     pub ipv6_prefix: u8,
 }
 
-/// A client's address, and the header that it was read from if it is not the peer's.
-pub(crate) struct Client<'a> {
+/// A client's address. There is none for a Unix socket, or if a header was forged.
+#[derive(Clone, Copy)]
+pub(crate) struct Origin<'a> {
     pub address: Option<IpAddr>,
-    pub header: Option<&'a str>,
+    pub basis: Basis<'a>,
+}
+
+/// What an [`Origin`] rests on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Basis<'a> {
+    /// The peer is the client.
+    Peer,
+    /// A trusted proxy named the client in this header.
+    Header(&'a str),
+    /// A forwarding header came and was not believed, so the address may be a proxy's.
+    Unbelieved,
+    /// The request can be read as two clients', and the client could choose one of them.
+    Forged,
+}
+
+impl Origin<'_> {
+    const FORGED: Self = Self { address: None, basis: Basis::Forged };
+
+    /// This reading, if another that is as likely finds the same client.
+    fn if_agreed_by(self, other: Origin<'_>) -> Self {
+        if self.address == other.address { self } else { Self::FORGED }
+    }
 }
 
 impl ClientIp {
@@ -94,92 +61,174 @@ impl ClientIp {
             bits @ 1..=128 => bits as u8,
             bits => return Err(Error::config(format!("ipv6_prefix must be from 1 to 128, not {bits}"))),
         };
+        let trusted = trusted.or_else(|| header.is_some().then(TrustedProxies::private));
         Ok(Self {
+            is_configured: trusted.is_some(),
             trusted: trusted.unwrap_or_default(),
             header: header.map(|name| name.to_ascii_lowercase()),
             ipv6_prefix,
         })
     }
 
-    /// The headers that may name the client, in the order they are tried.
+    /// Whether a request with no peer can be told from others, by the word of a proxy on a Unix socket.
+    #[cfg(feature = "tower")]
+    pub(crate) fn trusts_unix(&self) -> bool {
+        self.trusted.includes_unix()
+    }
+
+    /// The lower-case names of the headers that it reads.
     pub(crate) fn header_names(&self) -> impl Iterator<Item = &str> {
-        let names = match &self.header {
-            Some(name) => [Some(name.as_str()), None],
-            None => [Some(FORWARDED_FOR), Some(REAL_IP)],
-        };
-        names.into_iter().flatten()
+        GENERAL_HEADERS.into_iter().chain(self.header.as_deref()).chain(self.unnamed_platform_headers())
     }
 
-    pub(crate) fn resolve(&self, request: &Request<'_>) -> Client<'_> {
+    fn unnamed_platform_headers<'a>(&self) -> impl Iterator<Item = &'a str> {
+        PLATFORM_HEADERS.into_iter().filter(|_| self.header.is_none())
+    }
+
+    pub(crate) fn origin(&self, request: &Request<'_>) -> Origin<'_> {
         let peer = request.peer.and_then(|peer| parse_address(peer.as_bytes()));
-        let forwarded = self
-            .trusted
-            .includes(peer, 0)
-            .then(|| self.header_names().find_map(|name| Some((self.read(request, name)?, name))));
-        match forwarded.flatten() {
-            Some((address, header)) => {
-                if matches!(self.trusted.0, Trust::Private) {
-                    warn_once_of_default_trust();
+        if !self.header_names().any(|name| request.has(name)) {
+            return Origin { address: peer, basis: Basis::Peer };
+        }
+        let origin = match request.peer_source {
+            PeerSource::Socket => self.behind_socket(request, peer),
+            PeerSource::Resolved => self.behind_resolved(request, peer),
+            PeerSource::Asgi { has_port } => self.behind_asgi(request, peer, has_port),
+        };
+        self.advise(request, peer, origin);
+        origin
+    }
+
+    fn behind_socket(&self, request: &Request<'_>, peer: Option<IpAddr>) -> Origin<'_> {
+        let is_trusted = |address, hop| self.trusted.includes(Some(address), hop);
+        let forwarded = match &self.header {
+            _ if !self.trusted.includes(peer, 0) => None,
+            Some(name) => walk(request, name, is_trusted),
+            None => read_usual_headers(request, is_trusted, |real| Some(real) == peer || self.trusted.lists(real)),
+        };
+        forwarded.unwrap_or_else(|| {
+            // Then either the server took the peer from these headers, or the proxy's client is on its own host.
+            let mut nearest = self.header_names().filter_map(|name| forwarding::hops(request, name).next());
+            let all_name_the_peer = peer.is_some() && nearest.all(|address| address == peer);
+            Origin { address: peer, basis: if all_name_the_peer { Basis::Peer } else { Basis::Unbelieved } }
+        })
+    }
+
+    fn behind_resolved(&self, request: &Request<'_>, peer: Option<IpAddr>) -> Origin<'_> {
+        self.read_named_header(request)
+            .or_else(|| self.trusted.includes(peer, 0).then(|| self.reread(request, peer))?)
+            .unwrap_or(Origin { address: peer, basis: Basis::Peer })
+    }
+
+    /// An ASGI server that trusts everybody makes the leftmost entry of `X-Forwarded-For` the peer, and
+    /// does not show that it does. Only a missing port gives away that the peer is from the header.
+    fn behind_asgi(&self, request: &Request<'_>, peer: Option<IpAddr>, has_port: bool) -> Origin<'_> {
+        let leftmost = forwarding::leftmost(request);
+        let is_leftmost = matches!(leftmost, Leftmost::Peer | Leftmost::PeerWithPort);
+        let as_forwarded = || {
+            self.read_named_header(request).unwrap_or_else(|| {
+                let up_to_peer = self.reread(request, peer).unwrap_or(Origin::FORGED);
+                // A client that writes a private hop's address leftmost must not be taken for that hop.
+                match is_leftmost && up_to_peer.address == peer && peer.is_some_and(is_private) {
+                    true => up_to_peer.if_agreed_by(self.reread(request, None).unwrap_or(Origin::FORGED)),
+                    false => up_to_peer,
                 }
-                Client { address: Some(address), header: Some(header) }
-            }
-            None => Client { address: peer, header: None },
+            })
+        };
+        match leftmost {
+            _ if !has_port && (is_leftmost || forwarding::mentions_peer(request)) => as_forwarded(),
+            // The server may have read the header, or a direct client may have made it look so.
+            Leftmost::PeerWithPort | Leftmost::Blank => self.behind_socket(request, peer).if_agreed_by(as_forwarded()),
+            Leftmost::Peer | Leftmost::Other => self.behind_socket(request, peer),
         }
     }
 
-    /// Reads from the right, where the proxies wrote. What lies left of the client is the client's own.
-    fn read(&self, request: &Request<'_>, header: &str) -> Option<IpAddr> {
-        let entries =
-            request.values(header).rev().flat_map(|line| line.rsplit(|&byte| byte == b',')).map(<[u8]>::trim_ascii);
-        let mut client = None;
-        for (address, hop) in entries.filter(|entry| !entry.is_empty()).map_while(parse_address).zip(1..) {
-            client = Some(address);
-            if !self.trusted.includes(client, hop) {
-                break;
-            }
+    /// `client_ip_header`, where the server has believed a proxy and hidden its address.
+    fn read_named_header(&self, request: &Request<'_>) -> Option<Origin<'_>> {
+        let name = self.header.as_ref().filter(|_| self.trusted.includes_own_proxy())?;
+        walk(request, name, |address, hop| self.trusted.includes(Some(address), hop))
+    }
+
+    /// Reads the usual headers, which the server has read before: past trusted proxies, and past private
+    /// hops up to the one that the server chose. A number of hops is exact, and so goes no further.
+    fn reread(&self, request: &Request<'_>, chosen: Option<IpAddr>) -> Option<Origin<'static>> {
+        let is_own_hop = |address| !self.trusted.counts_hops() && is_private(address);
+        let mut is_before_chosen = true;
+        let passes = |address, hop| {
+            is_before_chosen &= Some(address) != chosen;
+            self.trusted.includes(Some(address), hop) || (is_before_chosen && is_own_hop(address))
+        };
+        read_usual_headers(request, passes, |real| is_own_hop(real) || self.trusted.lists(real))
+    }
+
+    /// Says so if clients seem to be counted as their proxy.
+    fn advise(&self, request: &Request<'_>, peer: Option<IpAddr>, origin: Origin<'_>) {
+        if origin.basis == Basis::Forged {
+            return advice::report_forgery();
         }
-        client
+        let names_another =
+            |name| forwarding::hops(request, name).next().is_some_and(|address| address != origin.address);
+        let is_doubtful = (origin.basis == Basis::Unbelieved && !forwarding::mentions_peer(request))
+            || self.unnamed_platform_headers().any(names_another);
+        let has_no_proxy = self.is_configured && self.trusted == TrustedProxies::default();
+        if is_doubtful && !has_no_proxy {
+            advice::report_unbelieved(request, peer, self.is_configured);
+        }
     }
 }
 
-fn warn_once_of_default_trust() {
-    static HAS_WARNED: AtomicBool = AtomicBool::new(false);
-    if !HAS_WARNED.load(Relaxed) && !HAS_WARNED.swap(true, Relaxed) {
-        tracing::warn!(
-            "believing a forwarded client address because the peer is on a private network; if clients can connect \
-             from such addresses themselves, they can forge it, so set trusted_proxies to your proxies"
-        );
-    }
+/// The header that a client's address was read from, if it is not the peer's.
+pub(super) struct Resolved<'a> {
+    pub header: Option<&'a str>,
 }
 
-/// An address without its port, brackets or zone. IPv6 that embeds IPv4 is that IPv4.
-fn parse_address(text: &[u8]) -> Option<IpAddr> {
-    let text = str::from_utf8(text).ok()?.trim_ascii();
-    if let Ok(address) = text.parse::<Ipv4Addr>() {
-        return Some(address.into());
+impl ClientIp {
+    pub(super) fn resolve(&self, request: &Request<'_>) -> Resolved<'_> {
+        Resolved { header: if let Basis::Header(name) = self.origin(request).basis { Some(name) } else { None } }
     }
-    let host = match (text.strip_prefix('['), text.split_once(':')) {
-        (Some(bracketed), _) => {
-            bracketed.split_once(']').filter(|(_, rest)| rest.is_empty() || rest.starts_with(':'))?.0
-        }
-        (None, Some((host, port))) if !port.contains(':') => {
-            return port.parse::<u16>().ok().and(host.parse::<Ipv4Addr>().ok()).map(IpAddr::V4);
-        }
-        (None, _) => text,
-    };
-    let address: Ipv6Addr = host.split('%').next()?.parse().ok()?;
-    Some(match address.segments() {
-        [0x64, 0xff9b, 0, 0, 0, 0, ..] => Ipv4Addr::from_bits(address.to_bits() as u32).into(),
-        _ => address.to_canonical(),
-    })
 }
 
 /// The address in a key as a person types it. The only network that is a key is an IPv6 client's.
-pub(crate) fn parse_typed_address(text: &str, ipv6_prefix: u8) -> Option<IpAddr> {
+pub(super) fn parse_typed_address(text: &str, ipv6_prefix: u8) -> Option<IpAddr> {
     match text.split_once('/') {
         Some((address, bits)) => {
             parse_address(address.as_bytes()).filter(|address| address.is_ipv6() && bits.parse() == Ok(ipv6_prefix))
         }
         None => parse_address(text.as_bytes()),
+    }
+}
+
+/// Follows the header `name` from the nearest hop to the first that is not to be passed.
+fn walk<'a>(request: &Request<'_>, name: &'a str, mut passes: impl FnMut(IpAddr, u64) -> bool) -> Option<Origin<'a>> {
+    let mut last = None;
+    for (entry, hop) in forwarding::hops(request, name).zip(1..) {
+        let Some(address) = entry else {
+            return last.map(|_| Origin { address: last, basis: Basis::Unbelieved });
+        };
+        last = entry;
+        if !passes(address, hop) {
+            break;
+        }
+    }
+    last.map(|_| Origin { address: last, basis: Basis::Header(name) })
+}
+
+/// A proxy that writes only one of `X-Forwarded-For` and `X-Real-IP` lets the client's copy of the other
+/// through. So they must agree, unless `X-Real-IP` names a proxy.
+fn read_usual_headers(
+    request: &Request<'_>,
+    mut passes: impl FnMut(IpAddr, u64) -> bool,
+    is_proxy: impl Fn(IpAddr) -> bool,
+) -> Option<Origin<'static>> {
+    let real = forwarding::hops(request, REAL_IP).next();
+    let mut is_in_chain = false;
+    let forwarded = walk(request, FORWARDED_FOR, |address, hop| {
+        is_in_chain |= real == Some(Some(address));
+        passes(address, hop)
+    });
+    match (forwarded, real) {
+        (None, real) => Some(Origin { address: Some(real??), basis: Basis::Header(REAL_IP) }),
+        (Some(_), Some(real)) if !is_in_chain && !real.is_some_and(is_proxy) => Some(Origin::FORGED),
+        (forwarded, _) => forwarded,
     }
 }

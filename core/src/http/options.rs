@@ -1,6 +1,7 @@
 //! A gate's settings.
 
-use super::client_ip::{ClientIp, TrustedProxies};
+use super::client_ip::ClientIp;
+use super::proxies::TrustedProxies;
 use super::response::HeaderStyle;
 use super::rules::Rules;
 use crate::base::error::{Error, Result};
@@ -16,7 +17,7 @@ pub struct GateOptions {
     pub store: Option<Store>,
     /// What happens while the store is failing. Not [`OnStoreError::Raise`].
     pub on_store_error: Option<OnStoreError>,
-    /// Whose forwarding headers to believe.
+    /// Whose forwarding headers to believe. Unset, it is nobody, or private peers if there is a `client_ip_header`.
     pub trusted_proxies: Option<TrustedProxies>,
     /// The header with the client's address, in place of `X-Forwarded-For` and `X-Real-IP`.
     pub client_ip_header: Option<String>,

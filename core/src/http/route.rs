@@ -8,6 +8,8 @@ use std::ops::ControlFlow;
 use once_cell::race::OnceBox;
 use regex::bytes::{Regex, RegexBuilder};
 
+use super::path;
+use super::request::{PathCase, Request};
 use crate::base::error::{Error, Result};
 use crate::base::text::quote;
 
@@ -27,6 +29,18 @@ impl Pattern {
         compile(source, false)
             .map(Self::Regex)
             .map_err(|error| Error::config(format!("path {} is not a valid regex: {}", quote(source), cause(error))))
+    }
+
+    pub(crate) fn is_regex(&self) -> bool {
+        matches!(self, Self::Regex(_))
+    }
+
+    /// Why a request has matched it.
+    pub(crate) fn describe(&self) -> String {
+        match self {
+            Self::Prefix(_) => format!("the path is under the prefix {}", self.as_str()),
+            Self::Regex(regex) => format!("the path matches the regex {regex}"),
+        }
     }
 
     pub(crate) fn as_str(&self) -> &str {
@@ -96,13 +110,33 @@ impl Router {
         Self { base, exact: Index::new(&patterns, false), patterns, folded: OnceBox::new() }
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
-        self.patterns.is_empty()
+    /// For each way to read the request's path, offers the routes that match to `visit`, best first, until
+    /// it breaks. Returns whether some reading is left to the global rule.
+    pub(crate) fn visit(&self, request: &Request<'_>, mut visit: impl FnMut(usize) -> ControlFlow<()>) -> bool {
+        if self.patterns.is_empty() {
+            return true;
+        }
+        let cases: &[bool] = match request.case {
+            PathCase::Sensitive => &[false],
+            PathCase::Insensitive => &[true],
+            PathCase::Either => &[false, true],
+        };
+        // Every path and reading is visited, whatever the earlier ones gave.
+        let mut reaches_global = true;
+        for path in [&request.path].into_iter().chain(&request.path_aliases) {
+            let mut has_unrouted_reading = false;
+            for reading in path::readings(path, request.is_path_encoded) {
+                for &ignore_case in cases {
+                    has_unrouted_reading |= self.visit_reading(&reading, ignore_case, &mut visit).is_continue();
+                }
+            }
+            reaches_global &= has_unrouted_reading;
+        }
+        reaches_global
     }
 
-    /// Offers the routes that match `path` to `visit` until it breaks: prefixes from the longest,
-    /// then regexes, then `/`.
-    pub(crate) fn visit(
+    /// Prefixes from the longest, then regexes, then `/`.
+    fn visit_reading(
         &self,
         path: &str,
         ignore_case: bool,

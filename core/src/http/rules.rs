@@ -1,6 +1,5 @@
 //! A gate's rules, and the operations that they make of a request.
 
-use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -8,23 +7,21 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::client_ip::ClientIp;
-use super::identity::{APP_KEY, Place};
-use super::request::{PathCase, Request};
+pub(super) use super::identity::PREFLIGHT;
+use super::identity::{self, AppKey, Client, Identity};
+use super::request::Request;
 use super::response::HeaderStyle;
 use super::route::{Pattern, Router};
-use super::{identity, path};
 use crate::base::error::Result;
 use crate::limit::counter_id::Stack;
 use crate::limit::engine::Engine;
 use crate::policy::cost::Cost;
-use crate::policy::fields::{KeyBy, Methods};
+use crate::policy::fields::Methods;
 use crate::store::counter::Counter;
 use crate::store::operation::{Operation, Operations};
 
 /// The name of the rule for requests that match no route.
 pub(crate) const GLOBAL: &str = "global";
-/// What a preflight's key starts with: the browser sent it, not the app, so it is counted apart.
-pub(super) const PREFLIGHT: &str = "preflight:";
 
 /// Policies that stand in for a gate's global rule on one request: a customer's plan. Made by
 /// [`Gate::plan`](crate::Gate::plan).
@@ -34,7 +31,7 @@ pub struct Plan(pub(super) Stack);
 /// What the app knows of one request that the request itself does not show.
 #[derive(Clone, Default)]
 pub struct Overrides<'a> {
-    /// The client's key, such as the authenticated user. Policies that say `key_by` IP keep the IP.
+    /// The client's key, such as the authenticated user. Policies keyed by IP, a header or globally keep that.
     /// A blank key is no key.
     pub key: Option<&'a str>,
     /// Replaces the global rule. Routes keep their own.
@@ -82,9 +79,7 @@ impl Rules {
         let mut patterns: Vec<_> =
             routes.iter().enumerate().map(|(index, route)| (route.pattern.clone(), index)).collect();
         // Of the routes with one prefix, those that name their methods are the more specific.
-        patterns.sort_by_key(|(pattern, index)| {
-            matches!(pattern, Pattern::Prefix(_)) && routes[*index].is_for_all_methods()
-        });
+        patterns.sort_by_key(|(pattern, index)| !pattern.is_regex() && routes[*index].is_for_all_methods());
         Self { router: Router::new(base, patterns), routes, warnings, ..self }
     }
 
@@ -94,10 +89,14 @@ impl Rules {
 
     /// The lower-case names of the headers that these rules and `plan` read.
     pub(crate) fn header_names(&self, is_options: bool, plan: &[Arc<Counter>]) -> Vec<String> {
-        let places =
-            self.counters().chain(plan).filter_map(|counter| counter.policy.key_by.as_ref()).flat_map(Place::all_for);
+        let policies = || self.counters().chain(plan).map(|counter| &counter.policy);
+        let keys = policies().filter_map(|policy| policy.key_by.as_ref()).flat_map(identity::header_names);
         let preflight = Request::PREFLIGHT_HEADERS.into_iter().filter(|_| is_options);
-        let names = places.filter_map(Place::header_name).chain(self.client_ip.header_names()).chain(preflight);
+        let mut methods =
+            policies().map(|policy| &policy.methods).chain(self.routes.iter().map(|route| &route.methods));
+        let minds_methods = methods.any(|methods| !methods.is_all());
+        let overrides = Request::METHOD_HEADERS.into_iter().filter(|_| minds_methods);
+        let names = keys.chain(self.client_ip.header_names()).chain(preflight).chain(overrides);
         names.map(str::to_ascii_lowercase).collect::<BTreeSet<_>>().into_iter().collect()
     }
 
@@ -110,9 +109,9 @@ impl Rules {
     ) -> Matches<'a> {
         let mut matches = Matches::new();
         // A rule is the last to apply once it has a policy for the method that is more than a shadow.
-        let mut apply = |route: Option<usize>, stack: &'a Stack| {
+        let mut apply = |route: Option<usize>, stack: &'a Stack, method: &str| {
             let mut flow = ControlFlow::Continue(());
-            for counter in stack.iter().filter(|counter| counter.policy.methods.contains(request.method)) {
+            for counter in stack.iter().filter(|counter| counter.policy.methods.contains(method)) {
                 if !matches.iter().any(|(_, other)| Arc::ptr_eq(counter, other)) {
                     matches.push((route, counter));
                 }
@@ -122,28 +121,17 @@ impl Rules {
             }
             flow
         };
-        if self.router.is_empty() {
-            let _ = apply(None, global);
-            return matches;
-        }
-        let cases: &[bool] = match request.case {
-            PathCase::Sensitive => &[false],
-            PathCase::Insensitive => &[true],
-            PathCase::Either => &[false, true],
-        };
-        for reading in path::readings(request.path, request.is_path_encoded) {
-            for &ignore_case in cases {
-                let flow = self.router.visit(&reading, ignore_case, |index| match &self.routes[index] {
-                    route if !route.methods.contains(request.method) => ControlFlow::Continue(()),
-                    route if route.stack.is_empty() => {
-                        exempt(index);
-                        ControlFlow::Break(())
-                    }
-                    route => apply(Some(index), &route.stack),
-                });
-                if flow.is_continue() {
-                    let _ = apply(None, global);
+        for method in request.methods() {
+            let reaches_global = self.router.visit(request, |index| match &self.routes[index] {
+                route if !route.methods.contains(&method) => ControlFlow::Continue(()),
+                route if route.stack.is_empty() => {
+                    exempt(index);
+                    ControlFlow::Break(())
                 }
+                route => apply(Some(index), &route.stack, &method),
+            });
+            if reaches_global {
+                let _ = apply(None, global, &method);
             }
         }
         matches
@@ -154,20 +142,11 @@ impl Rules {
         overrides
             .cost
             .check("cost", 1, |name| global.iter().chain(self.counters()).any(|counter| *counter.label == *name))?;
-        let address = LazyCell::new(|| self.client_ip.resolve(request).address);
+        let client = Client::new(&self.client_ip, request);
+        let app_key = overrides.key.map_or(AppKey::None, AppKey::ForAll);
         let mut operations = Operations::new();
         for (_, counter) in self.matches(request, global, drop) {
-            let policy = &counter.policy;
-            if policy.exempt_networks.iter().any(|network| address.is_some_and(|address| network.contains(&address))) {
-                continue;
-            }
-            let own_key = overrides
-                .key
-                .filter(|key| !key.trim().is_empty() && policy.key_by != Some(KeyBy::Ip))
-                .map(|key| identity::hashed_key(APP_KEY, key.as_bytes()));
-            let mut key = own_key
-                .or_else(|| Some(identity::carried_key(request, policy.key_by.as_ref()?)?.0))
-                .unwrap_or_else(|| identity::ip_key(*address, self.client_ip.ipv6_prefix));
+            let Some(Identity { mut key, .. }) = client.identify(&counter.policy, app_key) else { continue };
             if request.is_preflight() {
                 key.insert_str(0, PREFLIGHT);
             }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::net::IpAddr;
+use std::str::FromStr;
 
 use http::{HeaderName, HeaderValue};
 use ipnet::{IpNet, Ipv4Net};
@@ -10,13 +11,22 @@ use smol_str::SmolStr;
 use crate::base::error::{Error, Result};
 use crate::base::text::{choose, quote};
 
-/// What identifies an HTTP client. Each falls back to the IP when the request lacks it.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+/// What identifies an HTTP client. A key that the request lacks falls back to the client's address.
+///
+/// ```
+/// use ratewell::KeyBy;
+///
+/// assert_eq!("API-Key".parse::<KeyBy>()?, KeyBy::ApiKey);
+/// assert_eq!("header:X-Tenant".parse::<KeyBy>()?, KeyBy::header("X-Tenant")?);
+/// # Ok::<(), ratewell::Error>(())
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum KeyBy {
     /// The client's address.
     #[default]
     Ip,
-    /// `Authorization: Bearer`, then `X-User-ID`.
+    /// `Authorization: Bearer` or `Token`, then `X-User-ID`.
     User,
     /// `X-API-Key`, then `Authorization: ApiKey`, then the query's `api_key`.
     ApiKey,
@@ -24,23 +34,56 @@ pub enum KeyBy {
     ClientId,
     /// The header of this name.
     Header(String),
+    /// Nothing: everybody is counted together.
+    Global,
 }
 
 impl KeyBy {
-    pub(crate) const WORDS: [(&str, Self); 5] = [
+    pub(crate) const WORDS: [(&str, Self); 6] = [
         ("ip", Self::Ip),
         ("user", Self::User),
         ("apikey", Self::ApiKey),
         ("clientid", Self::ClientId),
         ("header", Self::Header(String::new())),
+        ("global", Self::Global),
     ];
 
-    /// Reads a `key_type` and its `key_header`. A `header` without a name is the IP.
+    /// The header of this name.
+    ///
+    /// # Errors
+    /// [`Config`](crate::ErrorKind::Config) if no header can have the name.
+    pub fn header(name: &str) -> Result<Self> {
+        Ok(Self::Header(header_name("key_header", name.trim())?.into()))
+    }
+
+    /// Reads a config's `key_type` and its `key_header`. A `header` without a name is the IP, as in the gateway.
+    ///
+    /// ```
+    /// # use ratewell::KeyBy;
+    /// assert_eq!(KeyBy::parse("header", Some("X-Tenant"))?, KeyBy::Header("X-Tenant".into()));
+    /// # Ok::<(), ratewell::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`Config`](crate::ErrorKind::Config) if there is no such type, or no header can have the name.
     pub fn parse(key_type: &str, key_header: Option<&str>) -> Result<Self> {
         match (choose("key_type", key_type, &Self::WORDS)?, key_header.map(str::trim)) {
             (Self::Header(_), None | Some("")) => Ok(Self::Ip),
-            (Self::Header(_), Some(name)) => Ok(Self::Header(header_name("key_header", name)?.into())),
+            (Self::Header(_), Some(name)) => Self::header(name),
             (other, _) => Ok(other),
+        }
+    }
+}
+
+/// Reads what [`Display`](fmt::Display) writes.
+impl FromStr for KeyBy {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (key_type, name) = text.split_once(':').unwrap_or((text, ""));
+        match choose("key_type", key_type, &Self::WORDS)? {
+            Self::Header(_) => Self::header(name),
+            _ => choose("key_type", text, &Self::WORDS),
         }
     }
 }
@@ -53,6 +96,7 @@ impl fmt::Display for KeyBy {
             Self::ApiKey => f.write_str("apikey"),
             Self::ClientId => f.write_str("clientid"),
             Self::Header(name) => write!(f, "header:{name}"),
+            Self::Global => f.write_str("global"),
         }
     }
 }

@@ -1,8 +1,6 @@
-//! Routes, identities and responses.
+//! Counters, overrides and responses.
 
-use ratewell::{
-    Cost, Gate, GateOptions, GateSource, KeyBy, ManualClock, Overrides, PathCase, Policy, Request, Verdict, extract_key,
-};
+use ratewell::{Cost, Gate, GateOptions, GateSource, ManualClock, Overrides, Policy, Request, Verdict};
 
 use crate::support::{Redis, START, clock, config_error, memory, secs};
 
@@ -14,7 +12,7 @@ pub fn gate_on(yaml: &str, clock: &ManualClock) -> Gate {
     .unwrap()
 }
 
-fn gate(yaml: &str) -> Gate {
+pub fn gate(yaml: &str) -> Gate {
     gate_on(yaml, &clock())
 }
 
@@ -32,106 +30,6 @@ pub fn rule(gate: &Gate, request: &Request<'_>) -> String {
 
 pub fn admitted(gate: &Gate, request: &Request<'_>) -> usize {
     (0..200).filter(|_| gate.check(request).allowed()).count()
-}
-
-const ROUTES: &str = r"
-baseuri: /v1/
-rate_limit: {enable: true, limit: 100000, window: 60}
-routes:
-  - {path: /api, rate_limit: {enable: true, limit: 9000}}
-  - {path: /api/login/, name: login, rate_limit: {enable: true, limit: 1000}}
-  - {path: /api/off, rate_limit: {enable: false, limit: 1}}
-  - {path: /api/upload, name: write, methods: [post, PUT], rate_limit: {enable: true, limit: 2000}}
-  - {path: /api/feed, name: read, rate_limit: {enable: true, limit: 2000, methods: GET}}
-  - {path: '^/(api|orders)/\d+$', path_type: regex, name: order, rate_limit: {enable: true, limit: 3000}}
-  - {path: '^/orders/.*x$', path_type: regex, name: later, rate_limit: {enable: true, limit: 4000}}
-  - {path: /caf%C3%A9, name: cafe, rate_limit: {enable: true, limit: 5000}}
-  - {path: /health, rate_limit: {exempt: true}}
-";
-
-#[test]
-fn the_longest_prefix_wins_then_regexes_then_the_global_rule() {
-    let gate = gate(ROUTES);
-    let expected = [
-        ("/v1/api", "/api"),
-        ("/v1/api/login", "login"),
-        ("/v1/api/login/2fa", "login"),
-        ("/v1/api/login-help", "/api"),
-        ("/v1/api/off", "/api"),
-        ("/v1/api/7", "/api"),
-        ("/v1/apis", "global"),
-        ("/v1/orders/7", "order"),
-        ("/v1/orders/7x", "later"),
-        ("/v1/café", "cafe"),
-        ("/v1/API", "global"),
-        ("/v1x/api", "global"),
-        ("/v1", "global"),
-        ("", "global"),
-        ("/v1/health/live", "none"),
-    ];
-    for (path, name) in expected {
-        assert_eq!(rule(&gate, &get(path)), name, "{path}");
-    }
-}
-
-#[test]
-fn no_spelling_escapes_a_rule() {
-    let gate = gate(ROUTES);
-    let login = [
-        "//v1//api///login",
-        "/v1/api/%6Cogin",
-        "/v1/api%2Flogin",
-        "/v1/api/login\n",
-        "/v1/api/./login",
-        "/v1/health/../api/login",
-        "/v1/health/%2e%2e/api/login",
-        "/x/../v1/api/login",
-        "/v1/api\\login",
-        "/v1/api/login/../../health",
-    ];
-    for path in login {
-        assert_eq!(rule(&gate, &get(path)), "login", "{path:?}");
-    }
-    for (path, name) in [
-        ("/v1/orders/7/", "order"),
-        ("/v1/orders/%37", "order"),
-        ("/v1/orders/a\nx", "later"),
-        ("/v1/caf%c3%a9", "cafe"),
-        ("/v1/%68ealth", "global"),
-    ] {
-        assert_eq!(rule(&gate, &get(path)), name, "{path:?}");
-    }
-    for case in [PathCase::Insensitive, PathCase::Either] {
-        assert_eq!(rule(&gate, &get("/V1/Api/LOGIN").path_case(case)), "login");
-        assert_eq!(rule(&gate, &get("/v1/ORDERS/7").path_case(case)), "order");
-    }
-    assert_eq!(rule(&gate, &get(&format!("/v1/api/login{}", "/a/..".repeat(200_000)))), "login");
-}
-
-#[test]
-fn two_readings_of_one_rule_charge_it_once() {
-    assert_eq!(
-        admitted(&gate("routes: [{path: /a, rate_limit: {enable: true, limit: 10, window: 60}}]"), &get("/a/%62/./c")),
-        10
-    );
-}
-
-#[test]
-fn excluded_methods_get_the_next_rule_and_head_counts_as_get() {
-    let gate = gate(ROUTES);
-    for (method, path, name) in
-        [("POST", "upload", "write"), ("GET", "upload", "/api"), ("HEAD", "feed", "read"), ("DELETE", "feed", "/api")]
-    {
-        assert_eq!(rule(&gate, &Request::new(method, &format!("/v1/api/{path}"))), name, "{method} {path}");
-    }
-}
-
-#[test]
-fn a_root_route_comes_after_regexes() {
-    let gate = gate(
-        "routes: [{path: /, rate_limit: &a {enable: true, limit: 9, window: 1}}, {path: x, path_type: regex, rate_limit: *a}]",
-    );
-    assert_eq!([rule(&gate, &get("/x")), rule(&gate, &get("/y"))], ["x", "/"]);
 }
 
 #[test]
@@ -245,15 +143,6 @@ fn a_shadow_route_leaves_the_next_rule_in_force() {
 }
 
 #[test]
-fn exempt_networks_go_by_the_client_not_by_its_claims() {
-    let gate = gate(
-        "rate_limit: {enable: true, limit: 1, window: 60, key_type: apikey, exempt_networks: [198.51.100.0/24, '::ffff:192.0.2.1']}",
-    );
-    assert_eq!(["198.51.100.9", "192.0.2.1"].map(|peer| admitted(&gate, &get("/").peer(peer))), [200, 200]);
-    assert_eq!(admitted(&gate, &get("/").header("X-Forwarded-For", "198.51.100.9")), 1);
-}
-
-#[test]
 fn only_a_policy_with_max_delay_holds_requests() {
     let delays = |extra: &str| {
         let gate =
@@ -314,51 +203,6 @@ fn endpoints_keep_their_own_counters_unless_they_name_one_policy() {
 }
 
 #[test]
-fn addresses_in_every_form() {
-    let addresses = [
-        ("[2001:db8::1]:443", "ip:2001:db8::/64"),
-        ("[2001:db8::1]", "ip:2001:db8::/64"),
-        ("fe80::1%eth0", "ip:fe80::/64"),
-        ("64:ff9b::cb00:7107", "ip:203.0.113.7"),
-        ("[::ffff:203.0.113.7]:80", "ip:203.0.113.7"),
-        ("203.0.113.7, , 100.64.0.1,", "ip:203.0.113.7"),
-        ("203.0.113.7:x", "ip:127.0.0.1"),
-        ("203.0.113", "ip:127.0.0.1"),
-    ];
-    for (forwarded, key) in addresses {
-        assert_eq!(
-            extract_key(&get("/").peer("127.0.0.1").header("x-forwarded-for", forwarded), &KeyBy::Ip, None).unwrap(),
-            key,
-            "{forwarded}"
-        );
-    }
-}
-
-#[test]
-fn header_bytes_need_not_be_text() {
-    let key = |value: &[u8]| {
-        extract_key(&get("/").header("X-API-Key", value).header("X-Forwarded-For", value), &KeyBy::ApiKey, None)
-            .unwrap()
-    };
-    assert_ne!(key(b"\xff"), key(b"\xfe"));
-    assert_eq!(key(&vec![0xff; 1 << 20]).len(), "apikey:".len() + 32);
-}
-
-#[test]
-fn the_client_ip_header_and_ipv6_prefix_are_settings() {
-    let gate = gate(
-        "rate_limit: {enable: true, limit: 1, window: 60}\nratewell: {client_ip_header: CF-Connecting-IP, ipv6_prefix: 48, trusted_proxies: unix}",
-    );
-    let from = |client, forged| {
-        admitted(&gate, &Request::new("GET", "/").header("cf-connecting-ip", client).header("X-Forwarded-For", forged))
-    };
-    assert_eq!(
-        [from("2001:db8:1:1::1", "8.8.8.8"), from("2001:db8:1:2::1", "8.8.4.4"), from("2001:db8:2::1", "8.8.8.8")],
-        [1, 0, 1]
-    );
-}
-
-#[test]
 fn a_shadow_of_the_same_name_neither_lifts_nor_uses_up_the_real_limit() {
     let gate = gate(
         "rate_limit: &base {enable: true, name: api, limit: 5, window: 1h}
@@ -374,28 +218,4 @@ fn of_two_readings_that_name_one_policy_the_stricter_is_charged() {
 routes: [{path: /export, rate_limit: {<<: *base, cost: 50}}]",
     );
     assert_eq!(admitted(&gate, &get("/x/../export/file")), 2);
-}
-
-#[test]
-fn a_trailing_slash_does_not_fall_through_to_a_broader_regex() {
-    let gate = gate(
-        r"rate_limit: {limit: 9, window: 1, enable: false}
-routes:
-  - {name: login, path: '^/api/login$', path_type: regex, rate_limit: {enable: true}}
-  - {name: user, path: '^/api/u/\w{1,255}/[^/]+$', path_type: regex, rate_limit: {enable: true}}
-  - {name: letters, path: '^/api/\p{Hangul}$', path_type: regex, rate_limit: {enable: true}}
-  - {name: api, path: '^/api/', path_type: regex, rate_limit: {enable: true}}",
-    );
-    let rules = ["/api/login/", "/api/u/a_1/é", "/api/가", "/api/other/"].map(|path| rule(&gate, &get(path)));
-    assert_eq!(rules, ["login", "user", "letters", "api"]);
-}
-
-#[test]
-fn an_escape_that_a_url_cannot_do_without_is_no_other_spelling() {
-    let gate = gate(
-        "rate_limit: {enable: true, limit: 1, window: 1}\nroutes: [{path: /café au lait, rate_limit: {exempt: true}}]",
-    );
-    assert_eq!(rule(&gate, &get("/caf%C3%A9%20au%20lait").encoded_path()), "none");
-    assert_eq!(rule(&gate, &get("/%63af%C3%A9%20au%20lait").encoded_path()), "global");
-    assert_eq!(rule(&gate, &get("/caf%C3%A9%20au%20lait")), "global");
 }

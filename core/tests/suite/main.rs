@@ -1,6 +1,7 @@
 //! The crate's behaviour, through its public interface. One binary, as linking dominates the build.
 
 mod cases;
+mod clients;
 mod concurrency;
 mod config;
 mod gate;
@@ -9,5 +10,6 @@ mod lua;
 mod memory;
 mod period;
 mod redis;
+mod routes;
 mod support;
 mod tower;
