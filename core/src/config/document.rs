@@ -9,24 +9,11 @@ use serde::de::IgnoredAny;
 use serde_saphyr::{Spanned, UserMessageFormatter};
 
 #[cfg(feature = "schema")]
-use super::schema::{Either, Flag, Seconds, Whole, Word, words};
+use super::forms::{Either, Flag, Seconds, Whole, Word, choices};
+use super::mapping::{ConfigValue, ValueReader};
 use super::scope::Origin;
 use super::value::{Blocks, Scalar, Words, block_or_empty, list_or_empty};
-use crate::algorithm::Algorithm;
 use crate::base::error::{Error, Result};
-
-/// `None` is a calendar.
-pub(crate) const ALGORITHMS: [(&str, Option<Algorithm>); 5] = [
-    ("token-bucket", Some(Algorithm::TokenBucket)),
-    ("leaky-bucket", Some(Algorithm::LeakyBucket)),
-    ("fixed-window", Some(Algorithm::FixedWindow)),
-    ("sliding-window", Some(Algorithm::SlidingWindow)),
-    ("calendar", None),
-];
-/// Whether only failures count.
-pub(crate) const COUNTS: [(&str, bool); 2] = [("all", false), ("failures", true)];
-/// Whether the path is a regex.
-pub(crate) const PATH_TYPES: [(&str, bool); 2] = [("prefix", false), ("regex", true)];
 
 type List = Spanned<Words>;
 pub(super) type RateLimit = Spanned<Blocks<PolicyBlock>>;
@@ -96,7 +83,7 @@ block! {
         /// A prefix of whole segments, or a regex.
         path: Scalar as "Option<String>",
         /// How to read the path; prefix by default.
-        path_type: Scalar as "Option<Word<words::PathType>>",
+        path_type: Scalar as "Option<Word<choices::PathType>>",
         /// The HTTP methods that the route is for. Others get the next matching rule.
         methods: List as "Option<Either<Vec<String>, String>>",
         /// It belongs under rate_limit, and is read here only to say so.
@@ -124,7 +111,7 @@ block! {
         /// Names the policy's counters. Policies of one name, algorithm and window share them.
         name: Scalar as "Option<String>",
         /// token-bucket by default.
-        algorithm: Scalar as "Option<Word<words::Algorithm>>",
+        algorithm: Scalar as "Option<Word<choices::Algorithm>>",
         /// How many in a window. A route inherits the global one.
         limit: Scalar as "Option<Whole>",
         /// Seconds or a duration such as 1m; for a calendar, day, week or month. A route inherits the global one.
@@ -136,7 +123,7 @@ block! {
         /// The zone of an aligned or calendar window, such as Asia/Seoul; the system's by default.
         timezone: Scalar as "Option<String>",
         /// What tells clients apart; ip by default.
-        key_type: Scalar as "Option<Word<words::KeyType>>",
+        key_type: Scalar as "Option<Word<choices::KeyType>>",
         /// The header's name, for key_type header.
         key_header: Scalar as "Option<String>",
         /// The body of a 429.
@@ -152,7 +139,7 @@ block! {
         /// Makes a leaky bucket hold each request for its turn, and refuse one that would wait longer.
         max_delay: Scalar as "Option<Seconds>",
         /// Which requests count; all by default.
-        count: Scalar as "Option<Word<words::Count>>",
+        count: Scalar as "Option<Word<choices::Count>>",
         /// With count failures: the response statuses that are refunded.
         success: List as "Option<Either<Vec<Whole>, Whole>>",
         /// Locks a key out for this long once it goes over.
@@ -172,9 +159,9 @@ block! {
         /// How many bits of an IPv6 address make one client; 64 by default.
         ipv6_prefix: Scalar as "Option<Whole>",
         /// What happens while Redis is down; local by default.
-        on_store_error: Scalar as "Option<Word<words::OnStoreError>>",
+        on_store_error: Scalar as "Option<Word<choices::OnStoreError>>",
         /// Which headers describe the limit; x-ratelimit by default.
-        header_style: Scalar as "Option<Word<words::HeaderStyle>>",
+        header_style: Scalar as "Option<Word<choices::HeaderStyle>>",
     }
 }
 
@@ -196,6 +183,17 @@ impl Document {
             Error::config(origin.describe(line, &place_of(&track.path()), problem_of(&error)))
         })
     }
+
+    pub(super) fn of_value(value: &ConfigValue) -> Result<Self> {
+        let document = serde_path_to_error::deserialize::<_, Option<Self>>(ValueReader(value));
+        document.map(Option::unwrap_or_default).map_err(|error| {
+            Error::config(Origin::Mapping.describe(
+                0,
+                &place_of(error.path()),
+                one_short_line(&error.inner().to_string()),
+            ))
+        })
+    }
 }
 
 /// Text pasted from a web page has no-break spaces, which YAML takes for letters. In a line's
@@ -215,11 +213,13 @@ fn place_of(path: &serde_path_to_error::Path) -> String {
 
 fn problem_of(error: &serde_saphyr::Error) -> String {
     use serde_saphyr::MessageFormatter;
-    let problem = UserMessageFormatter.format_message(error.original_error());
-    let problem = problem.replace(char::is_control, " ");
-    let problem = &problem[..problem.floor_char_boundary(500)];
+    let problem = one_short_line(&UserMessageFormatter.format_message(error.original_error()));
     match error.budget_breach() {
         Some(_) => format!("the YAML is too deep, or its aliases expand too far ({problem})"),
-        None => problem.to_owned(),
+        None => problem,
     }
+}
+
+fn one_short_line(problem: &str) -> String {
+    problem[..problem.floor_char_boundary(500)].replace(char::is_control, " ")
 }

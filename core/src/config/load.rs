@@ -2,9 +2,10 @@
 
 use std::io::Read;
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::document::Document;
+use super::mapping::ConfigValue;
 use super::scope::{Origin, Scope};
 use super::settings::Stores;
 use super::{routes, settings};
@@ -26,8 +27,12 @@ impl Loader {
         Self { options, stores: Mutex::default() }
     }
 
-    pub(crate) fn load(&self, text: &str, origin: Origin<'_>) -> Result<Rules> {
-        self.build(text, origin, &mut self.stores.lock().unwrap_or_else(PoisonError::into_inner))
+    pub(crate) fn load_text(&self, text: &str, origin: Origin<'_>) -> Result<Rules> {
+        self.build(&parse(text, origin)?, origin, &mut self.stores())
+    }
+
+    pub(crate) fn load_value(&self, value: &ConfigValue) -> Result<Rules> {
+        self.build(&Document::of_value(value)?, Origin::Mapping, &mut self.stores())
     }
 
     /// JSON is YAML, once the characters that only JSON allows in a string are escaped.
@@ -41,26 +46,26 @@ impl Loader {
                 _ => yaml.push(character),
             }
         }
-        self.load(&yaml, Origin::Mapping)
+        self.load_text(&yaml, Origin::Mapping)
     }
 
     pub(crate) fn load_file(&self, path: &Path) -> Result<Rules> {
-        self.load(&read(path)?, Origin::File(path))
+        self.load_text(&read(path)?, Origin::File(path))
     }
 
     /// Holds the lock until `install` is done, so that of two reloads the later reading wins.
     pub(crate) fn reload(&self, path: &Path, install: impl FnOnce(Rules)) -> Result<()> {
-        let mut stores = self.stores.lock().unwrap_or_else(PoisonError::into_inner);
-        self.build(&read(path)?, Origin::File(path), &mut stores).map(install)
+        let (origin, mut stores) = (Origin::File(path), self.stores());
+        self.build(&parse(&read(path)?, origin)?, origin, &mut stores).map(install)
     }
 
-    fn build(&self, text: &str, origin: Origin<'_>, stores: &mut Stores) -> Result<Rules> {
+    fn stores(&self) -> MutexGuard<'_, Stores> {
+        self.stores.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn build(&self, document: &Document, origin: Origin<'_>, stores: &mut Stores) -> Result<Rules> {
         let warnings = Default::default();
         let top = Scope { origin, place: String::new(), warnings: &warnings };
-        if text.len() > LARGEST_CONFIG {
-            return Err(too_large(origin));
-        }
-        let document = Document::parse(text, origin)?;
         if document.limit.is_some() && document.rate_limit.is_none() && document.routes.is_none() {
             return Err(
                 top.error(0, "in a config, a limit goes under rate_limit; in code, give a rate such as \"100/minute\"")
@@ -68,10 +73,17 @@ impl Loader {
         }
         let options = settings::merged(&top.within("ratewell"), document.ratewell.as_ref(), &self.options)?;
         let base = document.baseuri.as_ref().map(|base| prefix(base.text())).unwrap_or_default();
-        let (global, routes) = routes::read(&top, &document, &base)?;
+        let (global, routes) = routes::read(&top, document, &base)?;
         let store = stores.store_for(&top.within("cache"), document.cache.as_ref(), &options)?;
         Ok(options.rules(global, store)?.with_routes(base, routes, warnings.take()))
     }
+}
+
+fn parse(text: &str, origin: Origin<'_>) -> Result<Document> {
+    if text.len() > LARGEST_CONFIG {
+        return Err(too_large(origin));
+    }
+    Document::parse(text, origin)
 }
 
 fn read(path: &Path) -> Result<String> {

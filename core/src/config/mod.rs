@@ -3,8 +3,12 @@
 
 #[cfg(feature = "config")]
 mod document;
+#[cfg(feature = "schema")]
+mod forms;
 #[cfg(feature = "config")]
 mod load;
+#[cfg(feature = "config")]
+mod mapping;
 #[cfg(feature = "config")]
 mod policy;
 #[cfg(feature = "config")]
@@ -20,7 +24,11 @@ mod source;
 mod value;
 #[cfg(feature = "config")]
 mod watch;
+#[cfg(feature = "config")]
+mod words;
 
+#[cfg(feature = "config")]
+pub use mapping::ConfigValue;
 #[cfg(feature = "schema")]
 pub use schema::config_schema;
 pub use source::GateSource;

@@ -1,8 +1,9 @@
 //! What the blocks under one `rate_limit` mean.
 
-use super::document::{ALGORITHMS, COUNTS, PolicyBlock, RateLimit, RouteBlock};
+use super::document::{PolicyBlock, RateLimit, RouteBlock};
 use super::scope::Scope;
 use super::value::{Located, Scalar, number};
+use super::words::{ALGORITHMS, COUNTS};
 use crate::algorithm::Algorithm;
 use crate::base::error::Result;
 use crate::base::range;

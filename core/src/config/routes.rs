@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 
-use super::document::{Document, PATH_TYPES, RouteBlock};
+use super::document::{Document, RouteBlock};
 use super::policy;
 use super::policy::{Defaults, Meaning};
 use super::scope::Scope;
 use super::value::Located;
+use super::words::PATH_TYPES;
 use crate::base::error::Result;
 use crate::base::text::{choose, quote};
 use crate::http::path::prefix;

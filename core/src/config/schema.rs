@@ -1,74 +1,15 @@
-//! The config's JSON Schema: the forms that its values may take.
-
-use std::borrow::Cow;
-use std::marker::PhantomData;
+//! The config's JSON Schema.
 
 use schemars::generate::SchemaSettings;
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 
 use super::document::Document;
 
 /// The JSON Schema of a config, as JSON text. It is of draft 7, because editors know that best.
+///
+/// ```
+/// assert!(ratewell::config_schema().contains("rate_limit"));
+/// ```
+#[must_use]
 pub fn config_schema() -> String {
     format!("{:#}", SchemaSettings::draft07().into_generator().into_root_schema_for::<Document>().to_value())
-}
-
-macro_rules! form {
-    ($name:ident $(<$($parameter:ident: $bound:path),*>)?, |$generator:ident| $schema:expr) => {
-        pub(crate) struct $name$(<$($parameter),*>)?(PhantomData<($($($parameter,)*)?)>);
-
-        impl$(<$($parameter: $bound),*>)? JsonSchema for $name$(<$($parameter),*>)? {
-            fn inline_schema() -> bool {
-                true
-            }
-
-            fn schema_name() -> Cow<'static, str> {
-                std::any::type_name::<Self>().into()
-            }
-
-            fn json_schema($generator: &mut SchemaGenerator) -> Schema {
-                $schema
-            }
-        }
-    };
-}
-
-form!(Either<A: JsonSchema, B: JsonSchema>, |generator| json_schema!({ "anyOf": [generator.subschema_for::<A>(), generator.subschema_for::<B>()] }));
-form!(
-    Whole,
-    |_generator| json_schema!({ "type": ["integer", "string"], "pattern": "^\\s*-?[0-9_]+\\s*$", "maximum": crate::base::range::MAX_UNITS })
-);
-form!(Seconds, |_generator| json_schema!({ "type": ["number", "string"], "examples": [60, "1m"] }));
-form!(
-    Flag,
-    |_generator| json_schema!({ "anyOf": [{ "type": "boolean" }, { "enum": ["true", "false", "yes", "no", "on", "off"] }] })
-);
-form!(Word<W: words::Choices>, |_generator| json_schema!({ "type": "string", "enum": W::names() }));
-
-/// The fields that take one of a few words.
-pub(crate) mod words {
-    pub(crate) trait Choices {
-        fn names() -> Vec<&'static str>;
-    }
-
-    macro_rules! choices {
-        ($($name:ident = $table:expr;)*) => {$(
-            pub(crate) enum $name {}
-
-            impl Choices for $name {
-                fn names() -> Vec<&'static str> {
-                    $table.iter().map(|(name, _)| *name).collect()
-                }
-            }
-        )*};
-    }
-
-    choices! {
-        Algorithm = crate::config::document::ALGORITHMS;
-        Count = crate::config::document::COUNTS;
-        PathType = crate::config::document::PATH_TYPES;
-        KeyType = crate::policy::fields::KeyBy::WORDS;
-        HeaderStyle = crate::http::response::HeaderStyle::WORDS;
-        OnStoreError = crate::limit::outage::OnStoreError::GATE_WORDS;
-    }
 }

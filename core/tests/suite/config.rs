@@ -2,7 +2,8 @@
 
 use std::time::{Duration, Instant, SystemTime};
 
-use ratewell::{Gate, GateOptions, GateSource};
+use ratewell::{ConfigValue, Gate, GateOptions, GateSource};
+use serde_json::json;
 
 use crate::gate::{admitted, gate_on, get, rule};
 use crate::support::{clock, config_error, secs};
@@ -152,6 +153,45 @@ fn errors_do_not_show_passwords() {
     for yaml in configs {
         let message = config_error(Gate::from_yaml(yaml));
         assert!(!message.contains("hunter2"), "{message}");
+    }
+}
+
+fn from_value(json: serde_json::Value) -> ratewell::Result<Gate> {
+    fn value(json: serde_json::Value) -> ConfigValue {
+        match json {
+            serde_json::Value::Null => ConfigValue::Null,
+            serde_json::Value::String(text) => text.into(),
+            serde_json::Value::Array(items) => ConfigValue::List(items.into_iter().map(value).collect()),
+            serde_json::Value::Object(fields) => fields.into_iter().map(|(name, json)| (name, value(json))).collect(),
+            scalar => scalar.to_string().into(),
+        }
+    }
+    Gate::with_options(GateSource::Value(value(json)), GateOptions::default())
+}
+
+#[test]
+fn a_mapping_means_what_the_file_does_and_keeps_its_text() {
+    let message = "null\u{85}\u{2028}\u{a0}: *x";
+    let policy = json!({"enable": true, "limit": 2, "window": "1m", "burst": null, "message": message, "methods": ["GET", null]});
+    let routes = json!([null, {"path": "/a", "rate_limit": [policy]}]);
+    let gate = from_value(json!({"routes": routes, "cache": {}, "ratewell": {"trusted_proxies": 1}, "other": [[{}]]}))
+        .unwrap();
+    assert_eq!(admitted(&gate, &get("/a")), 2);
+    assert_eq!(gate.check(&get("/a")).body(), message);
+    let errors = [
+        (json!({"routes": [{"rate_limit": {"limt": 1}}]}), "routes[0].rate_limit.limt: unknown field `limt`"),
+        (json!({"rate_limit": {"enable": true, "limit": [1]}}), "rate_limit.limit: invalid type"),
+        (
+            json!({"rate_limit": {"enable": true, "limit": 1.5, "window": 1}}),
+            "rate_limit: limit must be a whole number",
+        ),
+        (json!({"routes": [["name", "/path"]]}), "routes[0]: expected a block"),
+        (json!({"cache": "redis://:hunter2@db"}), "cache: expected a block"),
+        (json!("redis://:hunter2@db"), "expected a block"),
+    ];
+    for (json, expected) in errors {
+        let message = config_error(from_value(json));
+        assert!(message.starts_with(expected) && !message.contains("hunter2"), "{message}");
     }
 }
 
