@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use regex::{Captures, Regex};
 use serde::Deserialize;
@@ -9,14 +10,14 @@ use serde::de::IgnoredAny;
 use serde_saphyr::{Spanned, UserMessageFormatter};
 
 #[cfg(feature = "schema")]
-use super::forms::{Either, Flag, Seconds, Whole, Word, choices};
+use super::forms::{Either, Flag, Rate, Seconds, Variable, Whole, Word, choices};
 use super::mapping::{ConfigValue, ValueReader};
 use super::scope::Origin;
-use super::value::{Blocks, Scalar, Words, block_or_empty, list_or_empty};
+use super::value::{Blocks, FromRate, Located, Scalar, Words, block_or_empty, list_or_empty};
 use crate::base::error::{Error, Result};
 
 type List = Spanned<Words>;
-pub(super) type RateLimit = Spanned<Blocks<PolicyBlock>>;
+pub(super) type RateLimit = Blocks<PolicyBlock>;
 
 /// Declares a block whose fields are all optional, each with the type that the schema shows for it.
 macro_rules! block {
@@ -34,14 +35,14 @@ block! {
     /// Ratewell's config. It may be a go-zoox API Gateway's, whose other keys are ignored.
     #[cfg_attr(feature = "schema", schemars(title = "Ratewell config"))]
     Document {
-        /// The Redis to count in. Without it, counters stay on this host.
+        /// The Redis to count in. Without it, counters stay on this host. Its values may have ${VAR}.
         #[serde(deserialize_with = "block_or_empty")]
         cache: Cache as "Option<Cache>",
         /// Stripped from a request's path before routes are matched.
         baseuri: Scalar as "Option<String>",
         /// The policy, or stack of policies, for requests that match no route.
         #[serde(alias = "rate-limit", alias = "ratelimit", alias = "rateLimit")]
-        rate_limit: RateLimit as "Option<Either<PolicyBlock, Vec<PolicyBlock>>>",
+        rate_limit: RateLimit as "Option<Either<Either<Rate, PolicyBlock>, Vec<Either<Rate, PolicyBlock>>>>",
         /// It belongs under rate_limit, and is read here only to say so.
         #[serde(alias = "max")]
         #[cfg_attr(feature = "schema", schemars(skip))]
@@ -62,13 +63,13 @@ block! {
         /// The Redis server's name or address.
         host: Scalar as "Option<String>",
         /// 6379 by default.
-        port: Scalar as "Option<Whole>",
+        port: Scalar as "Option<Either<Whole, Variable>>",
         /// The ACL user.
         username: Scalar as "Option<String>",
         /// The password.
         password: Scalar as "Option<Either<String, u64>>",
         /// The database's number.
-        db: Scalar as "Option<Whole>",
+        db: Scalar as "Option<Either<Whole, Variable>>",
         /// What every key starts with; "ratewell:" by default.
         prefix: Scalar as "Option<String>",
         /// The longest that a request waits for Redis; 0.25 s by default.
@@ -97,7 +98,7 @@ block! {
         max_delay: Scalar as "Option<Seconds>",
         /// The route's policy, or stack of policies, in place of the global one.
         #[serde(alias = "rate-limit", alias = "ratelimit", alias = "rateLimit")]
-        rate_limit: RateLimit as "Option<Either<PolicyBlock, Vec<PolicyBlock>>>",
+        rate_limit: RateLimit as "Option<Either<Either<Rate, PolicyBlock>, Vec<Either<Rate, PolicyBlock>>>>",
     }
 }
 
@@ -165,7 +166,33 @@ block! {
     }
 }
 
+impl Located for PolicyBlock {
+    fn line(&self) -> u64 {
+        let fields = [&self.enable, &self.exempt, &self.name, &self.algorithm, &self.limit, &self.window];
+        fields.into_iter().flatten().map(Located::line).min().unwrap_or(0)
+    }
+}
+
+/// A fixed window, as the same text is in code.
+impl FromRate for PolicyBlock {
+    fn from_rate(limit: u64, window: Duration) -> Self {
+        Self {
+            enable: Some(Scalar::implied(true)),
+            algorithm: Some(Scalar::implied("fixed-window")),
+            limit: Some(Scalar::implied(limit)),
+            window: Some(Scalar::implied(window.as_secs_f64())),
+            ..Self::default()
+        }
+    }
+}
+
 impl Document {
+    /// Whether some policy says that it is on or off.
+    pub(super) fn has_enable(&self) -> bool {
+        let of_routes = self.routes.iter().flatten().flatten().filter_map(|route| route.rate_limit.as_ref());
+        self.rate_limit.iter().chain(of_routes).flat_map(|blocks| &blocks.items).any(|block| block.enable.is_some())
+    }
+
     pub(super) fn parse(text: &str, origin: Origin<'_>) -> Result<Self> {
         // The parser's other budgets stop an alias bomb. These would stop a long list of routes that share one block.
         let mut budget = serde_saphyr::Budget::default();

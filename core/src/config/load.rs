@@ -15,6 +15,8 @@ use crate::http::path::prefix;
 use crate::http::rules::Rules;
 
 const LARGEST_CONFIG: usize = 4 << 20;
+const NOTHING_ENABLED: &str = "the config limits nothing; write a rate, as in `rate_limit: 100/minute`, or give a \
+    policy `enable: true`. If it is only for settings, write `rate_limit: {enable: false}`";
 
 /// Loads one gate's config, and keeps its stores from one load to the next.
 pub(crate) struct Loader {
@@ -75,6 +77,10 @@ impl Loader {
         let base = document.baseuri.as_ref().map(|base| prefix(base.text())).unwrap_or_default();
         let (global, routes) = routes::read(&top, document, &base)?;
         let store = stores.store_for(&top.within("cache"), document.cache.as_ref(), &options)?;
+        // A truncated file, or the wrong one, must not start an app with no limits.
+        if !document.has_enable() {
+            return Err(top.error(0, NOTHING_ENABLED));
+        }
         Ok(options.rules(global, store)?.with_routes(base, routes, warnings.take()))
     }
 }

@@ -3,6 +3,8 @@
 
 #[cfg(feature = "config")]
 mod document;
+#[cfg(all(feature = "config", feature = "redis"))]
+mod environment;
 #[cfg(feature = "schema")]
 mod forms;
 #[cfg(feature = "config")]

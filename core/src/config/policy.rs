@@ -33,21 +33,13 @@ pub(super) fn read(
 ) -> Result<Meaning> {
     let mut policies = Vec::new();
     let Some(rate_limit) = rate_limit else { return Ok(Meaning::Policies(policies)) };
-    for (index, block) in rate_limit.value.items.iter().enumerate() {
-        let scope = &scope.within(if rate_limit.value.is_list {
-            format!("rate_limit[{index}]")
-        } else {
-            "rate_limit".to_owned()
-        });
-        let line = [&block.enable, &block.name, &block.limit]
-            .into_iter()
-            .flatten()
-            .map(Located::line)
-            .min()
-            .unwrap_or(rate_limit.line());
+    for (index, block) in rate_limit.items.iter().enumerate() {
+        let scope =
+            &scope.within(if rate_limit.is_list { format!("rate_limit[{index}]") } else { "rate_limit".to_owned() });
+        let line = block.line();
         let enable = scope.read(&block.enable, |enable| enable.flag("enable"))?;
         if scope.read(&block.exempt, |exempt| exempt.flag("exempt"))? == Some(true) && enable != Some(false) {
-            if defaults.is_none() || rate_limit.value.items.len() > 1 {
+            if defaults.is_none() || rate_limit.items.len() > 1 {
                 return Err(scope.error(line, "exempt is for a route, and must be its only policy"));
             }
             return Ok(Meaning::Exempt);

@@ -24,7 +24,7 @@ pub(super) fn read(top: &Scope<'_>, document: &Document, base: &str) -> Result<(
     let global = document
         .rate_limit
         .as_ref()
-        .map(|blocks| &*blocks.value.items)
+        .map(|blocks| &*blocks.items)
         .and_then(|blocks| blocks.first().filter(|_| blocks.len() == 1));
 
     let (mut routes, mut stacks) = (Vec::new(), Vec::new());
@@ -90,7 +90,7 @@ fn warn_of_idle_fields(scope: &Scope<'_>, block: &RouteBlock) {
 
 /// The route, as yet without its stack.
 fn route(scope: &Scope<'_>, block: &RouteBlock, name: Option<&str>, policies: &[Policy]) -> Result<Route> {
-    let line = block.rate_limit.as_ref().map_or(0, Located::line);
+    let line = block.rate_limit.as_ref().and_then(|blocks| blocks.items.first()).map_or(0, Located::line);
     let path =
         block.path.as_ref().filter(|path| !path.is_blank()).ok_or_else(|| scope.error(line, "path is missing"))?;
     let is_regex = scope.read(&block.path_type, |word| match word.is_blank() {
@@ -112,7 +112,7 @@ fn route(scope: &Scope<'_>, block: &RouteBlock, name: Option<&str>, policies: &[
     }
     // An exempt block has no policy to carry its methods.
     let exempt_block =
-        block.rate_limit.as_ref().and_then(|blocks| blocks.value.items.first()).filter(|_| policies.is_empty());
+        block.rate_limit.as_ref().and_then(|blocks| blocks.items.first()).filter(|_| policies.is_empty());
     let methods =
         exempt_block.map(|block| &block.methods).filter(|methods| methods.is_some()).unwrap_or(&block.methods);
     let methods = scope.read(methods, |methods| Methods::parse(&methods.value.items))?.unwrap_or_default();

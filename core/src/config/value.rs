@@ -8,12 +8,13 @@ use std::time::Duration;
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{self, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
-use serde_saphyr::Spanned;
+use serde_saphyr::{Location, Spanned};
 
 use crate::base::error::{Error, Result};
 use crate::base::range;
 use crate::base::text::{choose, quote};
 use crate::policy::duration::parse_duration;
+use crate::policy::rate::parse_rates;
 
 pub(super) trait Located {
     fn line(&self) -> u64;
@@ -36,6 +37,17 @@ impl Located for Scalar {
 }
 
 impl Scalar {
+    /// A value that the config implies, and so has on no line.
+    pub(super) fn implied(value: impl ToString) -> Self {
+        Self(Spanned::new(value.to_string(), Location::UNKNOWN, Location::UNKNOWN))
+    }
+
+    /// Other text on the same line.
+    #[cfg(feature = "redis")]
+    pub(super) fn with_text(&self, text: String) -> Self {
+        Self(Spanned::new(text, self.0.referenced, self.0.defined))
+    }
+
     pub(super) fn text(&self) -> &str {
         &self.0.value
     }
@@ -117,21 +129,31 @@ impl<'de> Deserialize<'de> for Words {
     }
 }
 
-/// One block, or a list of them.
+/// A block that a rate is short for.
+pub(crate) trait FromRate {
+    fn from_rate(limit: u64, window: Duration) -> Self;
+}
+
+/// One block, a rate string, or a list of those.
 pub(crate) struct Blocks<T> {
     pub items: Vec<T>,
     pub is_list: bool,
 }
 
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for Blocks<T> {
+impl<'de, T: Deserialize<'de> + FromRate> Deserialize<'de> for Blocks<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         struct BlocksVisitor<T>(PhantomData<T>);
 
-        impl<'de, T: Deserialize<'de>> Visitor<'de> for BlocksVisitor<T> {
+        impl<'de, T: Deserialize<'de> + FromRate> Visitor<'de> for BlocksVisitor<T> {
             type Value = Blocks<T>;
 
             fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("a block of fields such as enable, limit and window, or a list of such blocks")
+                f.write_str("a rate such as 100/minute, a block of fields such as enable, limit and window, or a list")
+            }
+
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<Self::Value, E> {
+                let rates = parse_rates(text).map_err(E::custom)?.into_iter();
+                Ok(Blocks { items: rates.map(|(limit, window)| T::from_rate(limit, window)).collect(), is_list: false })
             }
 
             fn visit_map<A: MapAccess<'de>>(self, fields: A) -> Result<Self::Value, A::Error> {
@@ -139,7 +161,8 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Blocks<T> {
             }
 
             fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Self::Value, A::Error> {
-                Ok(Blocks { items: present_items(items)?, is_list: true })
+                let entries: Vec<Blocks<T>> = present_items(items)?;
+                Ok(Blocks { items: entries.into_iter().flat_map(|entry| entry.items).collect(), is_list: true })
             }
         }
 

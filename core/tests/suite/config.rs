@@ -55,7 +55,7 @@ fn the_gateways_leniencies_each_warn() {
     let leniencies = [
         (CLEAN.replace("100", "0"), "line 5: rate_limit: this policy is skipped, as its limit", 200),
         (CLEAN.replace("60", "-1"), "line 6: rate_limit: this policy is skipped, as its window", 200),
-        (CLEAN.replace("  enable: true\n", ""), "no `enable: true`", 200),
+        (CLEAN.replace("  enable: true\n", "") + "routes: [{path: /a, rate_limit: 1/s}]", "no `enable: true`", 200),
         (CLEAN.replace("fixed-window", "magic") + "  burst: 7", "using token-bucket", 7),
         (CLEAN.replace("apikey", "cookie"), "using ip", 100),
         (CLEAN.replace("apikey", "header"), "no key_header", 100),
@@ -74,7 +74,8 @@ fn the_gateways_leniencies_each_warn() {
             100,
         ),
         (CLEAN.to_owned() + "baseuri: /api\nroutes: [{path: /api/a, rate_limit: {enable: y}}]", "baseuri", 100),
-        (String::new(), "nothing is limited", 200),
+        ("rate_limit: {enable: false}".to_owned(), "nothing is limited", 200),
+        ("rate_limit: 0/minute".to_owned(), "this policy is skipped", 200),
     ];
     for (yaml, warning, expected) in leniencies {
         let gate = gate_on(&yaml, &clock());
@@ -114,7 +115,12 @@ fn errors_name_the_line_the_place_and_the_field() {
         (CLEAN.to_owned() + "  timezone: UTC", "align: true"),
         (CLEAN.to_owned() + "  exempt: true", "exempt is for a route"),
         (CLEAN.replace("fixed-window", "calendar"), "day, week, month"),
-        ("rate_limit: 100/minute".to_owned(), "line 1: rate_limit: "),
+        ("\nrate_limit: 100/moment".to_owned(), "line 2: rate_limit: rate \"100/moment\""),
+        ("rate_limit: 100".to_owned(), "a rate such as 100/minute"),
+        (
+            format!("{CLEAN}cache:\n  url: ${{RATEWELL_UNSET}}"),
+            "line 8: cache: the environment variable RATEWELL_UNSET is not",
+        ),
         (
             "rate_limit: [{enable: y, limit: 1, window: 1}, {enable: y, limit: 2, window: 1}]".to_owned(),
             "give each a name",
@@ -261,6 +267,50 @@ fn a_watched_file_is_followed() {
 
 #[test]
 fn a_blank_port_or_database_is_the_default() {
-    let gate = Gate::from_yaml("cache: {host: 127.0.0.1, port: '', db: ''}").unwrap();
+    let gate = Gate::from_yaml("rate_limit: 1/s\ncache: {host: 127.0.0.1, port: '', db: ''}").unwrap();
     assert_eq!(format!("{:?}", gate.store()), "RedisStore(redis://127.0.0.1:6379)");
+}
+
+#[test]
+fn variables_are_read_under_cache() {
+    let store =
+        |cache: &str| format!("{:?}", Gate::from_yaml(&format!("rate_limit: 1/s\ncache:\n  {cache}")).unwrap().store());
+    assert_eq!(
+        store("host: ${RATEWELL_UNSET:-127.0.0.1}\n  port: ${RATEWELL_UNSET:-7}"),
+        "RedisStore(redis://127.0.0.1:7)"
+    );
+    assert!(!store("url: ${RATEWELL_UNSET:-}").contains("Redis"));
+}
+
+#[test]
+fn a_rate_is_an_enabled_fixed_window() {
+    let gate = gate_on(
+        "rate_limit: 3/minute
+routes:
+  - {path: /two, rate_limit: '100/second; 4/day'}
+  - {path: /list, rate_limit: [100r/s, {enable: true, limit: 5, window: 1h}]}
+  - {path: /inherits, rate_limit: {enable: true, limit: 6}}",
+        &clock(),
+    );
+    assert_eq!(["/", "/two", "/list", "/inherits"].map(|path| admitted(&gate, &get(path))), [3, 4, 5, 6]);
+    assert_eq!(gate.check(&get("/")).decision().unwrap().retry_after(), Some(secs(60)));
+    assert_eq!(gate.warnings(), [""; 0]);
+}
+
+#[test]
+fn a_config_with_neither_a_rate_nor_an_enable_is_refused() {
+    let configs = [
+        "",
+        "# to do\n",
+        "---\n",
+        "{}",
+        "rate_limit:",
+        "rate_limit: ''",
+        "rate_limit: {limit: 5, window: 60}",
+        "rate_limits: 5/s",
+    ];
+    for yaml in configs {
+        assert!(config_error(from_bytes(yaml.as_bytes())).contains("limits nothing"), "{yaml}");
+    }
+    assert!(config_error(from_value(json!({}))).contains("limits nothing"));
 }
