@@ -139,7 +139,7 @@ mod redis {
     }
 
     pub(super) fn open((endpoint, prefix, timeout): Identity) -> Result<Store> {
-        RedisStore::at(endpoint, RedisOptions { prefix, timeout, clock: None }).map(Store::from)
+        RedisStore::at(endpoint, RedisOptions { prefix, timeout, ..RedisOptions::default() }).map(Store::from)
     }
 
     fn small<T: TryFrom<u64>>(field: &Scalar, name: &str) -> Result<Option<T>> {

@@ -79,7 +79,7 @@ impl<'a, 'r> Client<'a, 'r> {
         })
     }
 
-    fn by(&self, key_by: &KeyBy) -> Identity {
+    pub(super) fn by(&self, key_by: &KeyBy) -> Identity {
         match (key_by, carried_key(self.request, key_by)) {
             (KeyBy::Global, _) => Identity { key: GLOBAL_KEY.to_owned(), ceiling_key: None },
             (_, None) => Identity { key: self.address_key(), ceiling_key: None },

@@ -67,7 +67,8 @@ impl Redis {
 
     /// With a prefix of its own, and time to spare on a busy machine.
     pub fn store(&self, clock: Option<&ManualClock>) -> Store {
-        let options = RedisOptions { prefix: unique("test"), timeout: secs(10), clock: clock.cloned() };
+        let mut options = RedisOptions::default();
+        (options.prefix, options.timeout, options.clock) = (unique("test"), secs(10), clock.cloned());
         RedisStore::with_options(&self.url, options).unwrap().into()
     }
 
