@@ -125,12 +125,10 @@ impl RedisStore {
         timeout: Option<&Object<'_>>,
         clock: Option<&ManualClock>,
     ) -> PyResult<PyClassInitializer<Self>> {
-        let defaults = RedisOptions::default();
-        let options = RedisOptions {
-            prefix: prefix.unwrap_or(defaults.prefix),
-            timeout: timeout.map_or(Ok(defaults.timeout), |timeout| convert::duration("timeout", timeout))?,
-            clock: clock.map(|clock| clock.0.clone()),
-        };
+        let mut options = RedisOptions::default();
+        options.prefix = prefix.unwrap_or(options.prefix);
+        options.timeout = timeout.map_or(Ok(options.timeout), |timeout| convert::duration("timeout", timeout))?;
+        options.clock = clock.map(|clock| clock.0.clone());
         Ok(Store::as_base(ratewell::RedisStore::with_options(&convert::text("url", url)?, options))?.add_subclass(Self))
     }
 }
