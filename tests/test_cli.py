@@ -1,8 +1,6 @@
 """The command, as cargo, pip and npm each start it, and the config's JSON Schema."""
 
 import json
-import sys
-from pathlib import Path
 
 import jsonschema
 import pytest
@@ -10,13 +8,9 @@ import yaml
 
 from ratewell import Gate, Request, extract_key
 
+from harness.command import PROGRAMS
 from harness.processes import ROOT, free_port, run
 
-PROGRAMS = {
-    "cargo": [ROOT / "target" / "debug" / "ratewell"],
-    "pip": [Path(sys.executable).with_name("ratewell")],
-    "npm": ["node", ROOT / "bindings-node" / "dist" / "cli.js"],
-}
 RULES = {
     "rate_limit": {"enable": True, "algorithm": "fixed-window", "limit": 100, "window": "1h"},
     "routes": [

@@ -1,0 +1,9 @@
+//! What an operator asks of limits: what they are, why a request meets them, and what they would have done.
+
+mod describe;
+mod explain;
+mod keys;
+
+pub use describe::{PolicySummary, RouteSummary, RulesSummary};
+pub use explain::Explanation;
+pub use keys::Errand;
