@@ -8,6 +8,7 @@ use crate::check::Check;
 use crate::explain::Explain;
 use crate::keys::{Block, Lookup};
 use crate::output::{Format, Result, write};
+use crate::replay::Replay;
 
 /// Choose rate limits, check them, and see whom they refuse.
 #[derive(Parser)]
@@ -22,6 +23,8 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Action {
+    /// Run access logs through a limit and show whom it would have refused, or suggest one
+    Replay(Replay),
     /// Validate a config, and print each rule's policies and every warning
     Check(Check),
     /// Show which rule and which key a request gets, and why. Charges nothing
@@ -51,6 +54,7 @@ pub fn run(arguments: impl IntoIterator<Item: Into<OsString> + Clone>) -> u8 {
 
 fn execute(action: Action, format: Format) -> Result<()> {
     match action {
+        Action::Replay(replay) => format.print(&replay.run()?),
         Action::Check(check) => format.print(&check.run()?),
         Action::Explain(explain) => format.print(&explain.run()?),
         Action::Usage(lookup) => format.print(&lookup.usage()?),

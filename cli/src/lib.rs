@@ -5,5 +5,6 @@ mod command;
 mod explain;
 mod keys;
 mod output;
+mod replay;
 
 pub use command::run;

@@ -76,6 +76,16 @@ pub(crate) fn printable(text: &str) -> String {
     text.replace(is_obeyed, "\u{fffd}")
 }
 
+/// `1,234,567`.
+pub(crate) fn grouped(number: u64) -> String {
+    indicatif::HumanCount(number).to_string()
+}
+
+/// `1 client`, or `2,000 clients`.
+pub(crate) fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
+}
+
 /// Rounded up, so that a wait is never shown as over.
 pub(crate) fn whole_seconds(span: Duration) -> String {
     format!("{}s", span.as_secs_f64().ceil())

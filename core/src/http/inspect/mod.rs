@@ -3,7 +3,9 @@
 mod describe;
 mod explain;
 mod keys;
+mod rehearsal;
 
 pub use describe::{PolicySummary, RouteSummary, RulesSummary};
 pub use explain::Explanation;
 pub use keys::Errand;
+pub use rehearsal::{Played, Rehearsal, Ruling};

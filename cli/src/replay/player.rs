@@ -1,0 +1,123 @@
+//! Hands each request to the gate at its time, and notes what the gate says.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use ratewell::{Gate, KeyBy, PolicySummary, Rehearsal, Request};
+
+use super::demand::KeyId;
+use super::log::FORWARDED_FOR;
+use super::record::Record;
+use super::routes::{Routes, client_key_type};
+use super::suggest::{Journal, Visit};
+use super::tally::{PolicyTally, Tally};
+use super::timeline::Counts;
+use crate::output::Result;
+
+/// This many forwarded requests show whether the gate believes such headers.
+const FORWARDED_SAMPLE: u64 = 1000;
+
+pub(super) struct Player {
+    pub rehearsal: Rehearsal,
+    pub routes: Routes,
+    pub tally: Tally,
+    /// Kept only if limits are to be suggested.
+    pub journal: Option<Journal>,
+    /// What tells clients apart in the log as a whole.
+    pub key_by: KeyBy,
+    forwarded: u64,
+    has_believed_proxy: bool,
+}
+
+impl Player {
+    pub(super) fn new(gate: &Gate, journal: Option<Journal>) -> Result<Self> {
+        let (rules, rehearsal) = (gate.describe(), Rehearsal::new(gate)?);
+        Ok(Self {
+            key_by: client_key_type(&rules.global),
+            routes: Routes::new(rules.routes),
+            tally: Tally::new(rehearsal.policies()),
+            rehearsal,
+            journal,
+            forwarded: 0,
+            has_believed_proxy: false,
+        })
+    }
+
+    pub(super) fn play(&mut self, record: &Record<'_>) -> Result<()> {
+        let mut fields = record.fields();
+        let [peer, method, target] = std::array::from_fn(|_| fields.next().unwrap_or_default());
+        let (path, query) = target.split_at(memchr::memchr(b'?', target).unwrap_or(target.len()));
+        let (peer, method, path) = (text(peer), text(method), text(path));
+        let peer = Some(&*peer).filter(|peer| !peer.is_empty());
+        let mut request = Request::new(&method, &path).encoded_path().query(query).peer(peer);
+        let mut is_forwarded = false;
+        while let (Some(name), Some(value)) = (fields.next(), fields.next()) {
+            is_forwarded |= name == FORWARDED_FOR.as_bytes();
+            request = request.header(name, value);
+        }
+        if is_forwarded && !self.has_believed_proxy && self.forwarded < FORWARDED_SAMPLE {
+            let address = |request: &Request<'_>| self.rehearsal.key_for(request, &KeyBy::Ip);
+            self.has_believed_proxy = address(&request) != address(&Request::new(&method, &path).peer(peer));
+        }
+        self.forwarded += u64::from(is_forwarded);
+
+        let Tally { keys, policies, .. } = &mut self.tally;
+        let (mut carried, mut address, mut is_shadowed) = (None, None, false);
+        let played = self.rehearsal.play(Duration::from_micros(record.time), &request, record.status, |ruling| {
+            if ruling.place == policies.len() {
+                policies.push(PolicyTally::new(ruling.policy));
+            }
+            let (tally, key) = (&mut policies[ruling.place], keys.id(ruling.key));
+            tally.demand.add(key, record.time).refused += u64::from(ruling.refused);
+            is_shadowed |= ruling.refused && tally.policy.shadow;
+            match tally.policy.key_by {
+                KeyBy::Global => {}
+                _ if ruling.key.starts_with("ip:") => address = address.or(Some(key)),
+                _ => (carried, tally.has_found_key) = (carried.or(Some(key)), true),
+            }
+        })?;
+
+        let mut key_for = |key_by: &KeyBy| -> KeyId { keys.id(&self.rehearsal.key_for(&request, key_by)) };
+        let client = carried.or(address).unwrap_or_else(|| key_for(&self.key_by));
+        let route = self.routes.identify(played.route, &path);
+        if let Some(journal) = &mut self.journal {
+            let key = key_for(&self.key_by);
+            let own_type = self.routes.configured(route).map(|route| client_key_type(&route.policies));
+            let route_key = own_type.filter(|key_by| *key_by != self.key_by).map_or(key, |key_by| key_for(&key_by));
+            journal.add(&Visit { time: record.time, route, key, route_key })?;
+        }
+        let (refused, shadow_refused) = (u64::from(!played.allowed), u64::from(played.allowed && is_shadowed));
+        self.tally.add(record.time, client, route, Counts { requests: 1, refused, shadow_refused });
+        Ok(())
+    }
+
+    /// Where the log cannot show what the policies would have done.
+    pub(super) fn warnings(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        for tally in self.tally.policies.iter().filter(|tally| tally.demand.clients().len() > 0) {
+            let PolicySummary { name, key_by, algorithm, .. } = &tally.policy;
+            if !tally.has_found_key && !matches!(key_by, KeyBy::Ip | KeyBy::Global) {
+                warnings.push(format!(
+                    "the log lacks the key of policy {name:?}: no line has its key_type, {key_by}, so clients were \
+                     counted by address. Log that header as JSON, or read these figures as those of an ip limit"
+                ));
+            }
+            if *algorithm == "concurrent" {
+                warnings.push(format!("policy {name:?} caps requests in flight, which replay cannot see in a log"));
+            }
+        }
+        if !self.has_believed_proxy && self.forwarded * 2 > self.tally.total.requests {
+            warnings.push(
+                "most lines have an X-Forwarded-For that was not believed, so each proxy counts as one client. If the \
+                 proxies are yours, add --trusted-proxies private, or give their networks"
+                    .to_owned(),
+            );
+        }
+        warnings
+    }
+}
+
+/// `from_utf8_lossy` alone is several times slower on valid text.
+fn text(bytes: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
+}

@@ -1,0 +1,82 @@
+//! What the gate did, counted by client, by policy, by route and over time.
+
+use foldhash::HashSet;
+use foldhash::fast::RandomState;
+use indexmap::IndexSet;
+use ratewell::PolicySummary;
+
+use super::demand::{Demand, KeyId};
+use super::log::Micros;
+use super::routes::RouteId;
+use super::timeline::{Counts, Timeline};
+
+/// Each key once, so that all else holds a number in its place.
+#[derive(Default)]
+pub(super) struct Keys(IndexSet<Box<str>, RandomState>);
+
+impl Keys {
+    pub(super) fn id(&mut self, key: &str) -> KeyId {
+        self.0.get_index_of(key).unwrap_or_else(|| self.0.insert_full(key.into()).0) as KeyId
+    }
+
+    pub(super) fn name(&self, id: KeyId) -> &str {
+        &self.0[id as usize]
+    }
+}
+
+pub(super) struct PolicyTally {
+    pub policy: PolicySummary,
+    pub demand: Demand,
+    /// Whether any request had the key that the policy asks for.
+    pub has_found_key: bool,
+}
+
+impl PolicyTally {
+    pub(super) fn new(policy: &PolicySummary) -> Self {
+        Self { policy: policy.clone(), demand: Demand::new(policy.window.as_micros() as Micros), has_found_key: false }
+    }
+}
+
+pub(super) struct Tally {
+    pub keys: Keys,
+    pub policies: Vec<PolicyTally>,
+    pub total: Counts,
+    /// By key. A key that stood for no request's client has no requests.
+    pub clients: Vec<Counts>,
+    pub routes: Vec<Counts>,
+    pub refused_on_routes: HashSet<(RouteId, KeyId)>,
+    pub timeline: Timeline,
+    pub earliest: Micros,
+    pub latest: Micros,
+}
+
+impl Tally {
+    pub(super) fn new(policies: &[PolicySummary]) -> Self {
+        Self {
+            keys: Keys::default(),
+            policies: policies.iter().map(PolicyTally::new).collect(),
+            total: Counts::default(),
+            clients: Vec::new(),
+            routes: Vec::new(),
+            refused_on_routes: HashSet::default(),
+            timeline: Timeline::new(),
+            earliest: Micros::MAX,
+            latest: 0,
+        }
+    }
+
+    pub(super) fn add(&mut self, time: Micros, client: KeyId, route: RouteId, counts: Counts) {
+        self.total.add(counts);
+        for (all, id) in [(&mut self.clients, client as usize), (&mut self.routes, route as usize)] {
+            if all.len() <= id {
+                all.resize(id + 1, Counts::default());
+            }
+            all[id].add(counts);
+        }
+        if counts.refused + counts.shadow_refused > 0 {
+            self.refused_on_routes.insert((route, client));
+        }
+        self.timeline.add(time, counts);
+        (self.earliest, self.latest) = (self.earliest.min(time), self.latest.max(time));
+    }
+}
