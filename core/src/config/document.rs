@@ -81,7 +81,7 @@ block! {
     RouteBlock {
         /// Names the route's counters and metrics. The path does if there is no name.
         name: Scalar as "Option<String>",
-        /// A prefix of whole segments, or a regex.
+        /// A prefix of whole segments, which may have parameters such as {id} and wildcards; or a regex.
         path: Scalar as "Option<String>",
         /// How to read the path; prefix by default.
         path_type: Scalar as "Option<Word<choices::PathType>>",

@@ -10,7 +10,6 @@ use super::value::Located;
 use super::words::PATH_TYPES;
 use crate::base::error::Result;
 use crate::base::text::{choose, quote};
-use crate::http::path::prefix;
 use crate::http::route::Pattern;
 use crate::http::rules::{GLOBAL, Route};
 use crate::limit::counter_id::{Draft, Owner, Stack};
@@ -55,8 +54,7 @@ pub(super) fn read(top: &Scope<'_>, document: &Document, base: &str) -> Result<(
         {
             scope.warn(line, "the path starts with baseuri, which is stripped before routes are matched");
         }
-        let earlier =
-            decided.entry((matches!(route.pattern, Pattern::Regex(_)), route.pattern.as_str().to_owned())).or_default();
+        let earlier = decided.entry(route.pattern.meaning()).or_default();
         if let Some(methods) = decides_for(&route, &policies) {
             if earlier.contains(&methods) {
                 scope.warn(line, "this route never applies, as an earlier one has the same path and methods");
@@ -97,14 +95,8 @@ fn route(scope: &Scope<'_>, block: &RouteBlock, name: Option<&str>, policies: &[
         true => Ok(false),
         false => choose("path_type", word.text(), &PATH_TYPES),
     })?;
-    let pattern = if is_regex == Some(true) {
-        Pattern::regex(path.text().trim()).map_err(|error| scope.error(path.line(), error))?
-    } else {
-        if path.text().contains(['*', '^', '{', '<', '?']) || path.text().contains("/:") {
-            scope.warn(path.line(), "the path is a plain prefix, in which wildcards match only themselves; for a pattern, set `path_type: regex`");
-        }
-        Pattern::Prefix(prefix(path.text()))
-    };
+    let read = if is_regex == Some(true) { Pattern::regex } else { Pattern::path };
+    let pattern = read(path.text().trim()).map_err(|error| scope.error(path.line(), error))?;
     if let Some(max_delay) = &block.max_delay
         && policies.iter().all(|policy| policy.max_delay.is_none())
     {

@@ -14,6 +14,7 @@ pub(crate) mod request;
 pub(crate) mod response;
 pub(crate) mod route;
 pub(crate) mod rules;
+mod template;
 #[cfg(feature = "tower")]
 mod tower;
 mod typed_key;

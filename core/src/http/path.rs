@@ -27,12 +27,11 @@ pub(crate) fn readings(path: &str, is_encoded: bool) -> SmallVec<[Cow<'_, str>; 
 }
 
 /// A prefix from a config, as it is compared: `/a/b`, or empty for the root.
-#[cfg(feature = "config")]
 pub(crate) fn prefix(path: &str) -> String {
     with_single_slashes(&decode(path.trim())).trim_end_matches('/').to_owned()
 }
 
-fn decode(path: &str) -> Cow<'_, str> {
+pub(super) fn decode(path: &str) -> Cow<'_, str> {
     percent_decode_str(path).decode_utf8_lossy()
 }
 

@@ -1,54 +1,89 @@
-//! Which routes a path matches, best first.
+//! Which routes a request matches, best first.
 #![cfg_attr(not(feature = "config"), allow(dead_code))]
 
 use std::borrow::Cow;
+use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::ops::ControlFlow;
 
 use once_cell::race::OnceBox;
 use regex::bytes::{Regex, RegexBuilder};
+use smallvec::SmallVec;
 
 use super::path;
 use super::request::{PathCase, Request};
+use super::template::{Exactness, Template};
 use crate::base::error::{Error, Result};
 use crate::base::text::quote;
 
 /// How a route names its paths.
 #[derive(Clone)]
-pub(crate) enum Pattern {
-    /// As `path::prefix` gives it.
-    Prefix(String),
-    Regex(Regex),
+pub(crate) struct Pattern {
+    text: String,
+    /// The literal segments that its paths start with, as `path::prefix` gives them.
+    head: String,
+    /// What its paths must match besides.
+    regex: Option<Regex>,
+    /// `None` for a regex that the user wrote.
+    segments: Option<Vec<Exactness>>,
 }
 
 impl Pattern {
+    /// A path and all beneath it. It may have parameters and wildcards.
+    pub(crate) fn path(text: &str) -> Result<Self> {
+        let text = text.trim();
+        match Template::parse(text)? {
+            None => Ok(Self::literal(path::prefix(text))),
+            Some(_) if text.trim_matches(['/', '*']).is_empty() && !text.trim_matches('/').contains('/') => {
+                Ok(Self::literal(String::new()))
+            }
+            Some(Template { head, regex, segments }) => {
+                Ok(Self { text: text.to_owned(), head, segments: Some(segments), ..Self::regex(&regex)? })
+            }
+        }
+    }
+
+    fn literal(head: String) -> Self {
+        let segments = Some(vec![Exactness::Literal; head.matches('/').count()]);
+        Self { text: if head.is_empty() { "/".to_owned() } else { head.clone() }, head, regex: None, segments }
+    }
+
     pub(crate) fn regex(source: &str) -> Result<Self> {
-        let cause = |error: regex::Error| {
-            error.to_string().lines().last().unwrap_or_default().trim_start_matches("error: ").to_owned()
-        };
-        compile(source, false)
-            .map(Self::Regex)
-            .map_err(|error| Error::config(format!("path {} is not a valid regex: {}", quote(source), cause(error))))
+        let regex = compile(source, false).map_err(|error| {
+            let cause = error.to_string();
+            let cause = cause.lines().last().unwrap_or_default().trim_start_matches("error: ");
+            Error::config(format!("path {} is not a valid regex: {cause}", quote(source)))
+        })?;
+        Ok(Self { text: source.to_owned(), head: String::new(), regex: Some(regex), segments: None })
+    }
+
+    /// It names the counters of a route that has no name, so it is part of the stored format.
+    pub(crate) fn as_str(&self) -> &str {
+        &self.text
     }
 
     pub(crate) fn is_regex(&self) -> bool {
-        matches!(self, Self::Regex(_))
+        self.segments.is_none()
+    }
+
+    /// Equal for patterns that differ only in how they spell their parameters.
+    pub(crate) fn meaning(&self) -> (String, Option<String>) {
+        (self.head.clone(), self.regex.as_ref().map(Regex::to_string))
     }
 
     /// Why a request has matched it.
     pub(crate) fn describe(&self) -> String {
-        match self {
-            Self::Prefix(_) => format!("the path is under the prefix {}", self.as_str()),
-            Self::Regex(regex) => format!("the path matches the regex {regex}"),
+        match (&self.segments, &self.regex) {
+            (None, _) => format!("the path matches the regex {}", self.text),
+            (_, None) => format!("the path is under the prefix {}", self.text),
+            _ => format!("the path is under the pattern {}", self.text),
         }
     }
 
-    pub(crate) fn as_str(&self) -> &str {
-        match self {
-            Self::Prefix(prefix) if prefix.is_empty() => "/",
-            Self::Prefix(prefix) => prefix,
-            Self::Regex(regex) => regex.as_str(),
-        }
+    /// The least goes first: paths from the longest and most exact, then regexes, then `/`.
+    fn precedence(&self) -> impl Ord {
+        let segments = self.segments.as_deref();
+        (segments == Some(&[]), Reverse(segments.map(|segments| (segments.len(), segments))))
     }
 }
 
@@ -63,36 +98,61 @@ fn compile(source: &str, ignore_case: bool) -> Result<Regex, regex::Error> {
 #[derive(Default)]
 pub(crate) struct Router {
     base: String,
-    exact: Index,
+    /// In the order of precedence.
     patterns: Vec<(Pattern, usize)>,
+    exact: Index,
     /// Made when a router that ignores case first asks.
     folded: OnceBox<Index>,
 }
 
 #[derive(Default)]
 struct Index {
-    prefixes: HashMap<String, Vec<usize>>,
-    longest_prefix: usize,
-    regexes: Vec<(Regex, usize)>,
+    by_head: HashMap<String, Vec<Candidate>>,
+    longest_head: usize,
+}
+
+struct Candidate {
+    /// Where in `Router::patterns`.
+    position: usize,
+    regex: Option<Regex>,
+    /// Some routers serve `/a/` as `/a`, and the other way round. Only a regex can tell them apart.
+    minds_final_slash: bool,
 }
 
 impl Index {
     fn new(patterns: &[(Pattern, usize)], ignore_case: bool) -> Self {
         let mut index = Self::default();
-        for (pattern, route) in patterns {
-            match pattern {
-                Pattern::Prefix(prefix) => {
-                    let prefix = fold(prefix, ignore_case).into_owned();
-                    index.longest_prefix = index.longest_prefix.max(prefix.len());
-                    index.prefixes.entry(prefix).or_default().push(*route);
-                }
-                Pattern::Regex(regex) => {
-                    let folded = ignore_case.then(|| compile(regex.as_str(), true).ok()).flatten();
-                    index.regexes.push((folded.unwrap_or_else(|| regex.clone()), *route));
-                }
-            }
+        for (position, (pattern, _)) in patterns.iter().enumerate() {
+            let head = fold(&pattern.head, ignore_case).into_owned();
+            let folded = pattern.regex.as_ref().filter(|_| ignore_case).and_then(|it| compile(it.as_str(), true).ok());
+            index.longest_head = index.longest_head.max(head.len());
+            index.by_head.entry(head).or_default().push(Candidate {
+                position,
+                regex: folded.or_else(|| pattern.regex.clone()),
+                minds_final_slash: pattern.is_regex() && pattern.text.contains('$'),
+            });
         }
         index
+    }
+
+    /// Those whose heads `path` starts with, best first.
+    fn candidates(&self, path: &str) -> SmallVec<[&Candidate; 8]> {
+        // However long the path is, only the part that a head could cover is looked at.
+        let boundaries = (0..=path.len().min(self.longest_head))
+            .filter(|&end| path.as_bytes().get(end).is_none_or(|&byte| byte == b'/'));
+        let mut found: SmallVec<[_; 8]> =
+            boundaries.filter_map(|end| self.by_head.get(&path[..end])).flatten().collect();
+        found.sort_by_key(|candidate| candidate.position);
+        found
+    }
+}
+
+impl Candidate {
+    fn matches(&self, path: &str) -> bool {
+        let twin = || path.strip_suffix('/').map_or_else(|| Cow::Owned(format!("{path}/")), Cow::Borrowed);
+        self.regex.as_ref().is_none_or(|regex| {
+            regex.is_match(path.as_bytes()) || (self.minds_final_slash && regex.is_match(twin().as_bytes()))
+        })
     }
 }
 
@@ -105,8 +165,9 @@ fn fold(text: &str, ignore_case: bool) -> Cow<'_, str> {
 }
 
 impl Router {
-    /// Routes of one prefix are offered in the order of `patterns`, and so are regexes.
-    pub(crate) fn new(base: String, patterns: Vec<(Pattern, usize)>) -> Self {
+    /// Routes of equal precedence are offered in the order of `patterns`.
+    pub(crate) fn new(base: String, mut patterns: Vec<(Pattern, usize)>) -> Self {
+        patterns.sort_by(|(a, _), (b, _)| a.precedence().cmp(&b.precedence()));
         Self { base, exact: Index::new(&patterns, false), patterns, folded: OnceBox::new() }
     }
 
@@ -135,7 +196,6 @@ impl Router {
         reaches_global
     }
 
-    /// Prefixes from the longest, then regexes, then `/`.
     fn visit_reading(
         &self,
         path: &str,
@@ -153,21 +213,7 @@ impl Router {
             Some(rest) if rest.starts_with('/') => rest,
             _ => &path,
         };
-        let routes_at = |prefix: &str| index.prefixes.get(prefix).into_iter().flatten().copied();
-
-        // However long the path is, only the part that a prefix could cover is looked at.
-        let boundaries = (1..=path.len().min(index.longest_prefix))
-            .rev()
-            .filter(|&end| path.as_bytes().get(end).is_none_or(|&byte| byte == b'/'));
-        boundaries.flat_map(|end| routes_at(&path[..end])).try_for_each(&mut visit)?;
-        if !index.regexes.is_empty() {
-            // Some routers serve `/a/` as `/a`, and the other way round.
-            let twin = path.strip_suffix('/').map_or_else(|| Cow::Owned(format!("{path}/")), Cow::Borrowed);
-            let matches = |regex: &Regex| {
-                regex.is_match(path.as_bytes()) || (regex.as_str().contains('$') && regex.is_match(twin.as_bytes()))
-            };
-            index.regexes.iter().filter(|(regex, _)| matches(regex)).try_for_each(|(_, route)| visit(*route))?;
-        }
-        routes_at("").try_for_each(visit)
+        let mut matching = index.candidates(path).into_iter().filter(|candidate| candidate.matches(path));
+        matching.try_for_each(|candidate| visit(self.patterns[candidate.position].1))
     }
 }

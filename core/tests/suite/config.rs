@@ -59,7 +59,11 @@ fn the_gateways_leniencies_each_warn() {
         (CLEAN.replace("fixed-window", "magic") + "  burst: 7", "using token-bucket", 7),
         (CLEAN.replace("apikey", "cookie"), "using ip", 100),
         (CLEAN.replace("apikey", "header"), "no key_header", 100),
-        (CLEAN.to_owned() + "routes: [{path: /a/*, rate_limit: {enable: true}}]", "wildcards", 100),
+        (
+            CLEAN.to_owned() + "routes: [{path: '/{a}', rate_limit: 1/s}, {path: /:b, rate_limit: 2/s}]",
+            "never applies",
+            100,
+        ),
         (
             CLEAN.to_owned()
                 + "routes: [{path: /, rate_limit: {enable: true, limit: 3}}, {path: /, rate_limit: {enable: true}}]",

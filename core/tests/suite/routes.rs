@@ -1,8 +1,9 @@
 //! Which rule a request gets, however it is spelled.
 
-use ratewell::{PathCase, Request};
+use ratewell::{Gate, PathCase, Request};
 
 use crate::gate::{admitted, gate, get, rule};
+use crate::support::config_error;
 
 const ROUTES: &str = r"
 baseuri: /v1/
@@ -174,4 +175,103 @@ fn a_preflight_gets_the_rule_of_the_method_that_it_announces() {
     let announcing = |method| admitted(&gate, &options().header("Access-Control-Request-Method", method));
     assert_eq!(["DELETE", "GET", "PUT"].map(announcing), [5, 200, 100]);
     assert_eq!(admitted(&gate, &Request::new("DELETE", "/items").peer("203.0.113.7")), 5);
+}
+
+fn only_route(path: &str) -> ratewell::Result<Gate> {
+    Gate::from_yaml(&format!("routes: [{{path: '{path}', rate_limit: 1000/s}}]"))
+}
+
+#[test]
+fn patterns_match_as_they_read() {
+    // Spellings of one pattern, the paths that it covers, and some that it does not.
+    let patterns: [(&[&str], &[&str], &[&str]); 12] = [
+        (
+            &["/users/{id}", "/users/:id", "/users/<id>", "/users/<string:id>", "/users/[id]", "users/{user-id}/"],
+            &["/users/7", "/users/me/", "/users/7/posts", "//users//é", "/%75sers/7"],
+            &["/users", "/users/", "/users7", "/x/users/7"],
+        ),
+        (
+            &["/users/<int:id>", "/users/{id:int}"],
+            &["/users/7", "/users/%37/", "/users/٣"],
+            &["/users/me", "/users/7x"],
+        ),
+        (&["/k/<uuid:id>"], &["/k/0b9f2c1e-7a44-4c1d-9d0e-5f6a7b8c9d0e"], &["/k/7"]),
+        (&["/{tenant}/login", "/*/login"], &["/acme/login", "/acme/login/2fa"], &["/login", "/a/b/login", "/a/logins"]),
+        (
+            &[
+                "/files/*",
+                "/files/*rest",
+                "/files/{*rest}",
+                "/files/<path:p>",
+                "/files/{p:path}",
+                "/files/{p...}",
+                "/files/[...p]",
+            ],
+            &["/files/", "/files/a", "/files/a/b.txt", "/files/a\nb"],
+            &["/files", "/filesystem/a"],
+        ),
+        (&["/files/**", "/files/:path*"], &["/files", "/files/a/b"], &["/filesystem"]),
+        (&["/a/**/raw"], &["/a/raw", "/a/b/c/raw"], &["/a/b/draw"]),
+        (&["/img/*.png", "/img/{name}.png", "/img/:name.png"], &["/img/a.b.png"], &["/img/axpng", "/img/a.pngx"]),
+        (&["/v{n}/café"], &["/v2/caf%C3%A9"], &["/v/café"]),
+        (&["/v1/things:batch"], &["/v1/things:batch"], &["/v1/things", "/v1/thingsx"]),
+        (&["/v1/{name}:cancel"], &["/v1/a:cancel"], &["/v1/a:start"]),
+        (&["/a/%2A"], &["/a/*"], &["/a/b"]),
+    ];
+    for (spellings, covered, others) in patterns {
+        for spelling in spellings {
+            let gate = only_route(spelling).unwrap();
+            let is_covered = |path: &&str| rule(&gate, &get(path).encoded_path()) != "none";
+            assert_eq!(covered.iter().find(|path| !is_covered(path)), None, "{spelling}");
+            assert_eq!(others.iter().find(|path| is_covered(path)), None, "{spelling}");
+            assert_eq!(gate.warnings(), [""; 0]);
+        }
+    }
+    let shouted = get("/USERS/7/Posts").path_case(PathCase::Insensitive);
+    assert_eq!(rule(&only_route("/Users/:id/posts").unwrap(), &shouted), "/Users/:id/posts");
+}
+
+#[test]
+fn the_longest_pattern_wins_then_the_most_exact_in_any_order() {
+    let mut paths = ["/*", "/users", "/users/*", "/users/{name}", "/users/<int:id>", "/users/me", "/{any}/{id}/posts"];
+    for _ in 0..2 {
+        let routes: String = paths.iter().map(|path| format!("\n  - {{path: '{path}', rate_limit: 9/s}}")).collect();
+        let gate = gate(&format!("routes:{routes}\n  - {{path: x$, path_type: regex, rate_limit: 9/s}}"));
+        assert_eq!(
+            ["/y", "/x", "/users", "/users/", "/users/x", "/users/7", "/users/me", "/users/me/posts"]
+                .map(|path| rule(&gate, &get(path))),
+            ["/", "x$", "/users", "/users/*", "/users/{name}", "/users/<int:id>", "/users/me", "/{any}/{id}/posts"]
+        );
+        paths.reverse();
+    }
+}
+
+#[test]
+fn a_pattern_is_one_limit_whatever_its_parameters() {
+    let gate = gate("routes: [{path: '/users/{id}', rate_limit: 3/minute}]");
+    assert_eq!(["/users/1", "/users/2"].map(|path| admitted(&gate, &get(path))), [3, 0]);
+}
+
+#[test]
+fn a_path_that_would_not_match_as_it_reads_is_refused() {
+    let paths = [
+        "^/api",
+        "/api$",
+        "/api/.*",
+        "/a/(b|c)",
+        r"/u/:id(\d+)",
+        "/u/:id([0-9]+)",
+        "/u/[0-9]+",
+        "/u/{id:[0-9]+}",
+        "/u/:id?",
+        "/search?q=1",
+        "/u/{id",
+        "/u/{}",
+        "/<any(a,b):x>",
+        "/<even:x>",
+        "/${PREFIX}/a",
+    ];
+    for path in paths {
+        assert!(config_error(only_route(path)).contains("path_type: regex"), "{path}");
+    }
 }
