@@ -177,27 +177,6 @@ impl ClientIp {
     }
 }
 
-/// The header that a client's address was read from, if it is not the peer's.
-pub(super) struct Resolved<'a> {
-    pub header: Option<&'a str>,
-}
-
-impl ClientIp {
-    pub(super) fn resolve(&self, request: &Request<'_>) -> Resolved<'_> {
-        Resolved { header: if let Basis::Header(name) = self.origin(request).basis { Some(name) } else { None } }
-    }
-}
-
-/// The address in a key as a person types it. The only network that is a key is an IPv6 client's.
-pub(super) fn parse_typed_address(text: &str, ipv6_prefix: u8) -> Option<IpAddr> {
-    match text.split_once('/') {
-        Some((address, bits)) => {
-            parse_address(address.as_bytes()).filter(|address| address.is_ipv6() && bits.parse() == Ok(ipv6_prefix))
-        }
-        None => parse_address(text.as_bytes()),
-    }
-}
-
 /// Follows the header `name` from the nearest hop to the first that is not to be passed.
 fn walk<'a>(request: &Request<'_>, name: &'a str, mut passes: impl FnMut(IpAddr, u64) -> bool) -> Option<Origin<'a>> {
     let mut last = None;

@@ -108,9 +108,9 @@ impl<'a, 'r> Client<'a, 'r> {
         };
         match (key_by, carried_key(self.request, key_by)) {
             _ if self.is_exempt(policy) => "the client is in an exempt network".to_owned(),
-            (_, Some((_, Place::Header(name)))) => format!("the {name} header"),
-            (_, Some((_, Place::Scheme(scheme)))) => format!("the Authorization header's {scheme} credentials"),
-            (_, Some((_, Place::Query(name)))) => format!("{name} in the query"),
+            (_, Some((_, KeySource::Header(name)))) => format!("the {name} header"),
+            (_, Some((_, KeySource::Scheme(scheme)))) => format!("the Authorization header's {scheme} credentials"),
+            (_, Some((_, KeySource::Query(name)))) => format!("{name} in the query"),
             (KeyBy::Global, None) => "one key for everybody".to_owned(),
             (KeyBy::Ip, None) => address(),
             (_, None) => format!("the request has no {key_by}, so {}", address()),
@@ -139,14 +139,14 @@ pub(crate) fn needs_address(policy: &Policy, app_key: AppKey<'_>) -> bool {
 
 /// A part of a request that may identify its client.
 #[derive(Clone, Copy)]
-pub(crate) enum Place<'a> {
+enum KeySource<'a> {
     Header(&'a str),
     /// `Authorization`, with this scheme.
     Scheme(&'static str),
     Query(&'static str),
 }
 
-impl<'a> Place<'a> {
+impl<'a> KeySource<'a> {
     /// Where `key_by` looks, in order.
     fn all_for(key_by: &'a KeyBy) -> impl Iterator<Item = Self> {
         let (fixed, named): (&[Self], _) = match key_by {
@@ -177,16 +177,16 @@ impl<'a> Place<'a> {
 
 /// The headers that may carry a key of this type.
 pub(crate) fn header_names(key_by: &KeyBy) -> impl Iterator<Item = &str> {
-    Place::all_for(key_by).filter_map(|source| match source {
-        Place::Header(name) => Some(name),
-        Place::Scheme(_) => Some("Authorization"),
-        Place::Query(_) => None,
+    KeySource::all_for(key_by).filter_map(|source| match source {
+        KeySource::Header(name) => Some(name),
+        KeySource::Scheme(_) => Some("Authorization"),
+        KeySource::Query(_) => None,
     })
 }
 
 /// The key that `request` carries for `key_by`, and where it was found.
-pub(crate) fn carried_key<'a>(request: &Request<'_>, key_by: &'a KeyBy) -> Option<(String, Place<'a>)> {
-    Place::all_for(key_by).find_map(|source| Some((hashed_key(key_by, &source.read(request)?), source)))
+fn carried_key<'a>(request: &Request<'_>, key_by: &'a KeyBy) -> Option<(String, KeySource<'a>)> {
+    KeySource::all_for(key_by).find_map(|source| Some((hashed_key(key_by, &source.read(request)?), source)))
 }
 
 /// Credentials are hashed, so that a key is safe to store and to log.
