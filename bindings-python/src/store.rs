@@ -67,10 +67,10 @@ impl Store {
 
 fn memory_options(clock: Option<&ManualClock>, max_keys: Option<&Object<'_>>) -> PyResult<MemoryOptions> {
     let max_keys = max_keys.map(|max_keys| convert::whole("max_keys", 1, max_keys)).transpose()?;
-    Ok(MemoryOptions {
-        max_keys: max_keys.unwrap_or(MemoryOptions::default().max_keys),
-        clock: clock.map(|clock| clock.0.clone()),
-    })
+    let mut options = MemoryOptions::default();
+    options.max_keys = max_keys.unwrap_or(options.max_keys);
+    options.clock = clock.map(|clock| clock.0.clone());
+    Ok(options)
 }
 
 /// Counters in this process's memory, for a million keys unless `max_keys` says otherwise.
