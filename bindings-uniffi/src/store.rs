@@ -40,10 +40,10 @@ impl Store {
 }
 
 fn memory_options(clock: Option<Arc<ManualClock>>, max_keys: Option<i64>) -> Result<MemoryOptions> {
-    Ok(MemoryOptions {
-        max_keys: max_keys.map_or(Ok(MemoryOptions::default().max_keys), |max_keys| whole("maxKeys", 1, max_keys))?,
-        clock: clock.map(|clock| clock.0.clone()),
-    })
+    let mut options = MemoryOptions::default();
+    options.max_keys = max_keys.map_or(Ok(options.max_keys), |max_keys| whole("maxKeys", 1, max_keys))?;
+    options.clock = clock.map(|clock| clock.0.clone());
+    Ok(options)
 }
 
 #[uniffi::export]
@@ -65,12 +65,10 @@ impl Store {
         timeout: Option<Duration>,
         clock: Option<Arc<ManualClock>>,
     ) -> Result<Self> {
-        let defaults = RedisOptions::default();
-        let options = RedisOptions {
-            prefix: prefix.unwrap_or(defaults.prefix),
-            timeout: timeout.unwrap_or(defaults.timeout),
-            clock: clock.map(|clock| clock.0.clone()),
-        };
+        let mut options = RedisOptions::default();
+        options.prefix = prefix.unwrap_or(options.prefix);
+        options.timeout = timeout.unwrap_or(options.timeout);
+        options.clock = clock.map(|clock| clock.0.clone());
         Ok(Self::of(RedisStore::with_options(url, options)?))
     }
 
