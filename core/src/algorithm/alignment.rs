@@ -10,7 +10,8 @@ use crate::base::error::{Error, Result};
 use crate::base::text::{choose, quote};
 
 /// A span of the calendar. Weeks start on Monday.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum CalendarUnit {
     /// From midnight to midnight.
     Day,
@@ -21,7 +22,8 @@ pub enum CalendarUnit {
 }
 
 impl CalendarUnit {
-    pub(crate) fn name(self) -> &'static str {
+    /// `day`, `week` or `month`, as [`str::parse`] reads it.
+    pub fn name(self) -> &'static str {
         match self {
             Self::Day => "day",
             Self::Week => "week",
@@ -46,7 +48,7 @@ impl FromStr for CalendarUnit {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Alignment {
     zone: TimeZone,
     /// The zone as it was asked for. `None` is the system's.

@@ -1,43 +1,97 @@
 //! Token and leaky buckets. Both hold a level that drains at `limit / window`.
 //!
-//! The level is counted in parts of 1/window of a unit. A microsecond then drains exactly `limit`
-//! parts, so nothing is ever rounded and nothing drifts.
+//! `used` is the whole units in the bucket, and `extra` a fraction of one, in parts of 1/window. A
+//! microsecond then drains exactly `limit` parts, so nothing is ever rounded and nothing drifts.
 
+use super::meter::Meter;
 use super::quota::Quota;
-use super::{State, div_ceil, product};
+use super::registry::Algorithm;
+use super::state::State;
+use super::wide::{div_ceil, product};
 use crate::base::clock::Micros;
+
+pub(super) struct Bucket;
 
 #[inline(always)]
 fn parts(state: &State, quota: &Quota) -> u128 {
     product(state.used, quota.window) + u128::from(state.extra)
 }
 
-#[inline(always)]
-pub(super) fn drain(state: &mut State, quota: &Quota, elapsed: Micros) {
-    let drained = product(elapsed, quota.limit);
-    if drained <= u128::from(state.extra) {
-        state.extra -= drained as u64;
-    } else if drained >= parts(state, quota) {
-        (state.used, state.extra) = (0, 0);
-    } else {
-        let beyond_fraction = drained - u128::from(state.extra);
-        let units = div_ceil(beyond_fraction, quota.window);
-        state.used -= units;
-        state.extra = (product(units, quota.window) - beyond_fraction) as u64;
+impl Meter for Bucket {
+    #[inline(always)]
+    fn pass(state: &mut State, quota: &Quota, elapsed: Micros) {
+        let drained = product(elapsed, quota.rate());
+        if drained <= u128::from(state.extra) {
+            state.extra -= drained as u64;
+        } else if drained >= parts(state, quota) {
+            (state.used, state.extra) = (0, 0);
+        } else {
+            let beyond_fraction = drained - u128::from(state.extra);
+            let units = div_ceil(beyond_fraction, quota.window);
+            state.used -= units;
+            state.extra = (product(units, quota.window) - beyond_fraction) as u64;
+        }
+    }
+
+    #[inline(always)]
+    fn load(state: &State, _: &Quota) -> u64 {
+        state.used + u64::from(state.extra > 0)
+    }
+
+    #[inline(always)]
+    fn time_to_fall_to(state: &State, quota: &Quota, units: u64) -> Micros {
+        div_ceil(parts(state, quota).saturating_sub(product(units, quota.window)), quota.rate())
+    }
+
+    #[inline(always)]
+    fn lifetime(state: &State, quota: &Quota) -> Micros {
+        Self::time_to_fall_to(state, quota, 0)
+    }
+
+    fn charged_until(state: &State, quota: &Quota) -> Micros {
+        state.at.saturating_add(Self::lifetime(state, quota).max(quota.window))
+    }
+
+    #[inline(always)]
+    fn refund(state: &mut State, _: &Quota, units: u64, charged_until: Option<Micros>) {
+        if charged_until.is_some_and(|end| state.at >= end) {
+            return;
+        }
+        match state.used.checked_sub(units) {
+            Some(left) => state.used = left,
+            None => (state.used, state.extra) = (0, 0),
+        }
+    }
+
+    /// The time until what was in a leaky bucket before the take has drained.
+    #[inline(always)]
+    fn delay(state: &State, quota: &Quota, cost: u64) -> Micros {
+        let is_queued = quota.algorithm == Algorithm::LeakyBucket && cost > 0;
+        if is_queued { Self::time_to_fall_to(state, quota, cost) } else { 0 }
     }
 }
 
-#[inline(always)]
-pub(super) fn time_to_fall_to(state: &State, quota: &Quota, units: u64) -> Micros {
-    div_ceil(parts(state, quota).saturating_sub(product(units, quota.window)), quota.limit)
-}
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
 
-pub(super) fn refund(state: &mut State, units: u64, charged_until: Option<Micros>) {
-    if charged_until.is_some_and(|end| state.at >= end) {
-        return;
-    }
-    match state.used.checked_sub(units) {
-        Some(left) => state.used = left,
-        None => (state.used, state.extra) = (0, 0),
+    use super::super::testing::{Key, check, quotas, steps};
+    use super::*;
+
+    #[test]
+    fn the_level_is_exact_however_often_it_is_read() {
+        check((quotas(Algorithm::TokenBucket), steps()), |(quota, steps)| {
+            let (mut key, mut level) = (Key::new(&quota), 0_u128);
+            for step in steps {
+                let (elapsed, cost) = step.scaled_to(&quota);
+                key.now += elapsed;
+                level = level.saturating_sub(product(elapsed, quota.limit));
+                let fits = level + product(cost, quota.window) <= product(quota.capacity, quota.window);
+                level += if fits { product(cost, quota.window) } else { 0 };
+                let outcome = key.take(cost);
+                prop_assert_eq!((outcome.fits, parts(&outcome.state, &quota)), (fits, level));
+            }
+            Ok(())
+        });
     }
 }

@@ -1,38 +1,96 @@
-//! Fixed windows. A window opens with a key's first charge; `extra` is the time left in it.
+//! Fixed windows. A window opens with a key's first charge; `used` is what it holds, and `extra` the time left in it.
 
-use super::State;
+use super::meter::Meter;
 use super::quota::Quota;
+use super::state::State;
 use crate::base::clock::Micros;
 
-#[inline(always)]
-pub(super) fn pass(state: &mut State, elapsed: Micros) {
-    state.extra = state.extra.saturating_sub(elapsed);
-    if state.extra == 0 {
-        state.used = 0;
+/// With `COUNTS_REFUSALS`, a take that does not fit is charged all the same.
+pub(super) struct FixedWindow<const COUNTS_REFUSALS: bool = false>;
+
+impl<const COUNTS_REFUSALS: bool> Meter for FixedWindow<COUNTS_REFUSALS> {
+    const COUNTS_REFUSALS: bool = COUNTS_REFUSALS;
+
+    #[inline(always)]
+    fn pass(state: &mut State, _: &Quota, elapsed: Micros) {
+        state.extra = state.extra.saturating_sub(elapsed);
+        if state.extra == 0 {
+            state.used = 0;
+        }
+    }
+
+    #[inline(always)]
+    fn load(state: &State, _: &Quota) -> u64 {
+        state.used
+    }
+
+    #[inline(always)]
+    fn time_to_fall_to(state: &State, _: &Quota, units: u64) -> Micros {
+        if state.used > units { state.extra } else { 0 }
+    }
+
+    #[inline(always)]
+    fn lifetime(state: &State, _: &Quota) -> Micros {
+        state.extra
+    }
+
+    /// Debt belongs to the aligned window in which it is run up, even if a block outlasts that window.
+    #[inline(always)]
+    fn open(state: &mut State, quota: &Quota, now: Micros) -> bool {
+        if state.extra == 0 {
+            state.extra = match &quota.alignment {
+                Some(alignment) => alignment.end_after(now).saturating_sub(state.at),
+                None => quota.window,
+            };
+        }
+        state.extra > 0
+    }
+
+    fn charged_until(state: &State, _: &Quota) -> Micros {
+        state.at + state.extra
+    }
+
+    #[inline(always)]
+    fn refund(state: &mut State, _: &Quota, units: u64, charged_until: Option<Micros>) {
+        if charged_until.is_some_and(|end| end != state.at + state.extra) {
+            return;
+        }
+        state.used = state.used.saturating_sub(units);
+        if state.used == 0 {
+            state.extra = 0;
+        }
     }
 }
 
-#[inline(always)]
-pub(super) fn open(state: &mut State, quota: &Quota) {
-    if state.extra == 0 {
-        state.extra = match &quota.alignment {
-            Some(alignment) => alignment.end_after(state.at) - state.at,
-            None => quota.window,
-        };
-    }
-}
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
 
-#[inline(always)]
-pub(super) fn time_to_fall_to(state: &State, units: u64) -> Micros {
-    if state.used > units { state.extra } else { 0 }
-}
+    use super::super::registry::Algorithm;
+    use super::super::testing::{Key, check, quotas, steps};
 
-pub(super) fn refund(state: &mut State, units: u64, charged_until: Option<Micros>) {
-    if charged_until.is_some_and(|end| end != state.at + state.extra) {
-        return;
-    }
-    state.used = state.used.saturating_sub(units);
-    if state.used == 0 {
-        state.extra = 0;
+    #[test]
+    fn a_window_admits_its_limit_from_its_first_charge() {
+        check((quotas(Algorithm::FixedWindow), steps()), |(quota, steps)| {
+            let (mut key, mut used, mut end) = (Key::new(&quota), 0, 0);
+            for step in steps {
+                let (elapsed, cost) = step.scaled_to(&quota);
+                key.now += elapsed;
+                if key.now >= end {
+                    used = 0;
+                }
+                let fits = used + cost <= quota.limit;
+                if fits && cost > 0 {
+                    end = if used == 0 { key.now + quota.window } else { end };
+                    used += cost;
+                }
+                let outcome = key.take(cost);
+                prop_assert_eq!(
+                    (outcome.fits, outcome.remaining(&quota), outcome.reset_after(&quota)),
+                    (fits, quota.limit - used, end.saturating_sub(key.now))
+                );
+            }
+            Ok(())
+        });
     }
 }

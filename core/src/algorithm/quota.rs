@@ -3,38 +3,55 @@
 use std::sync::Arc;
 
 use super::alignment::Alignment;
+use super::registry::Algorithm;
 use crate::base::clock::Micros;
 
-/// The numbers are part of the script's protocol.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Algorithm {
-    TokenBucket = 1,
-    LeakyBucket = 2,
-    FixedWindow = 3,
-    SlidingWindow = 4,
-    /// go-zero's counter: a fixed window that counts refused takes too.
-    Period = 5,
-}
+/// Debt stops growing here, so that Lua's floats hold it exactly.
+pub(crate) const MAX_USED: u64 = 1 << 52;
+/// The largest limit of a sliding log, and so the most entries that it has.
+pub(crate) const LONGEST_LOG: u64 = 10_000;
+/// The most slots that one take can hold. Each is an entry, and Redis does nothing else while it writes them.
+pub(crate) const MOST_SLOTS_AT_ONCE: u64 = 1000;
 
-impl Algorithm {
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::TokenBucket => "token-bucket",
-            Self::LeakyBucket => "leaky-bucket",
-            Self::FixedWindow => "fixed-window",
-            Self::SlidingWindow => "sliding-window",
-            Self::Period => "period",
-        }
-    }
-}
-
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Quota {
     pub algorithm: Algorithm,
     pub limit: u64,
     /// The most that can be in use at once: a token bucket's burst, else the limit.
     pub capacity: u64,
-    /// For a calendar unit, its usual length.
+    /// For a calendar unit, its usual length. For slots, the lease.
     pub window: Micros,
     pub alignment: Option<Arc<Alignment>>,
+    /// The cost that a key is asked about when no take states one.
+    pub usual_cost: u64,
+    /// Where only failures count, how long going over blocks a key; else zero. Such a block is
+    /// provisional, since the attempts that filled the key may yet succeed.
+    pub lockout: Micros,
+}
+
+impl Quota {
+    pub(crate) fn new(algorithm: Algorithm, limit: u64, window: Micros) -> Self {
+        Self { algorithm, limit, capacity: limit, window, alignment: None, usual_cost: 1, lockout: 0 }
+    }
+
+    #[inline(always)]
+    pub(crate) fn holds_slots(&self) -> bool {
+        self.algorithm == Algorithm::Concurrent
+    }
+
+    /// The units that drain in one window. What was used before the limit became 0 must still drain.
+    #[inline(always)]
+    pub(crate) fn rate(&self) -> u64 {
+        self.limit.max(1)
+    }
+
+    /// The most that may be in use for a take of `cost` to fit, or `None` if it never does.
+    #[inline(always)]
+    pub(super) fn room_for(&self, cost: u64) -> Option<u64> {
+        match cost {
+            0 => (self.capacity > 0).then_some(u64::MAX),
+            _ if cost > MOST_SLOTS_AT_ONCE && self.holds_slots() => None,
+            _ => self.capacity.checked_sub(cost),
+        }
+    }
 }

@@ -13,8 +13,10 @@ pub use log::*;
 pub use values::*;
 
 pub use crate::base::range::{burst, seconds, timeout, whole};
+pub use crate::http::advice::{Language, set_language};
 pub use crate::limit::pacing::{Pacer, Turn};
 pub use crate::os::family::*;
 pub use crate::policy::duration::parse_seconds;
+pub use crate::policy::settings::{policy_from_json, policy_to_json};
 pub use crate::store::backend::Ticket;
 pub use crate::store::call::{Answered, Call, Pending};

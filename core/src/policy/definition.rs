@@ -1,4 +1,4 @@
-//! One limit, and the builders that refine it.
+//! One limit, and the builders that say how it counts. Those that concern HTTP are in `requests`.
 
 use std::fmt;
 use std::sync::Arc;
@@ -7,16 +7,20 @@ use std::time::Duration;
 use ipnet::IpNet;
 
 use super::duration::{format_duration, per};
-use super::fields::{KeyBy, Methods, Refusal, parse_network};
-use crate::algorithm::{Algorithm, Alignment, CalendarUnit, Quota};
-use crate::base::clock::Micros;
+use super::fields::{KeyBy, Methods, Refusal};
+use crate::algorithm::action::Holder;
+use crate::algorithm::quota::LONGEST_LOG;
+use crate::algorithm::{Algorithm, Alignment, CalendarUnit, Quota, Take};
+use crate::base::clock::{self, Micros};
 use crate::base::error::{Error, Result};
 use crate::base::range;
 use crate::base::text::quote;
 
 const LONGEST_NAME: usize = 256;
+const USUAL_LEASE: Duration = Duration::from_secs(30);
+const USUAL_ADDRESS_CEILING: u64 = 10;
 
-/// One limit. Start from an algorithm and refine; each step checks what it is given.
+/// One limit. Start from an algorithm and refine it.
 ///
 /// ```
 /// # use std::time::Duration;
@@ -24,6 +28,11 @@ const LONGEST_NAME: usize = 256;
 /// let policy = Policy::token_bucket(100, Duration::from_secs(60))?.burst(20)?.named("api")?.key_by(KeyBy::ApiKey);
 /// # Ok::<(), ratewell::Error>(())
 /// ```
+///
+/// # Errors
+/// Each step checks what it is given, and fails with a [`Config`](crate::ErrorKind::Config) error that names the
+/// cause. A limit or a cost is from 0 to 10^12, and a span of time from 1 ms to 5 years. A limit of 0 refuses
+/// everything.
 #[derive(Clone, Debug)]
 pub struct Policy {
     pub(crate) quota: Quota,
@@ -33,25 +42,33 @@ pub struct Policy {
     pub(crate) cost: u64,
     pub(crate) methods: Methods,
     pub(crate) exempt_networks: Vec<IpNet>,
+    /// How many allowances one address gets across all the keys that it can invent.
+    pub(crate) address_ceiling: Option<u64>,
     pub(crate) max_delay: Option<Micros>,
     pub(crate) block_for: Micros,
-    /// Set if only failures count: the response statuses that are refunded.
+    /// Set if only failures count: the response statuses that are refunded, in order.
     pub(crate) success: Option<Vec<u16>>,
     pub(crate) shadow: bool,
 }
 
 impl Policy {
     pub(crate) fn new(algorithm: Algorithm, limit: u64, window: Duration) -> Result<Self> {
-        let limit = range::units("limit", 1, limit)?;
-        let window = range::span("window", window)?;
+        let span_name = if algorithm == Algorithm::Concurrent { "lease" } else { "window" };
+        let quota = Quota::new(algorithm, range::units("limit", 1, limit)?, range::span(span_name, window)?);
+        if quota.keeps_entries() && limit > LONGEST_LOG {
+            let cure = if quota.holds_slots() { "" } else { "; a sliding-window can have any" };
+            let name = algorithm.name();
+            return Err(Error::config(format!("the limit of a {name} policy is at most 10,000, not {limit}{cure}")));
+        }
         Ok(Self {
-            quota: Quota { algorithm, limit, capacity: limit, window, alignment: None },
+            quota,
             name: None,
             key_by: None,
             refusal: Refusal::default(),
             cost: 1,
             methods: Methods::default(),
             exempt_networks: Vec::new(),
+            address_ceiling: Some(USUAL_ADDRESS_CEILING),
             max_delay: None,
             block_for: 0,
             success: None,
@@ -80,14 +97,34 @@ impl Policy {
         Self::new(Algorithm::SlidingWindow, limit, window)
     }
 
+    /// Exactly `limit` in any span of one `window`. It remembers each take, so the limit is at most 10,000.
+    pub fn sliding_log(limit: u64, window: Duration) -> Result<Self> {
+        Self::new(Algorithm::SlidingLog, limit, window)
+    }
+
     /// `limit` in each day, week or month of `timezone`, or of the system's zone.
     pub fn calendar(limit: u64, unit: CalendarUnit, timezone: Option<&str>) -> Result<Self> {
         Self::fixed_window(limit, Duration::from_micros(unit.usual_length()))?.aligned(Some(unit), timezone)
     }
 
+    /// `limit` at once, up to 10,000. Each holds a slot until it is done: see `Limiter::hold`.
+    pub fn concurrent(limit: u64) -> Result<Self> {
+        Self::new(Algorithm::Concurrent, limit, USUAL_LEASE)
+    }
+
+    /// How long a slot outlasts a holder that has died or cannot reach the store: 30 s unless set. A holder
+    /// that runs keeps its slot for as long as it likes.
+    pub fn lease(mut self, lease: Duration) -> Result<Self> {
+        if !self.quota.holds_slots() {
+            return Err(self.needs("lease", Algorithm::Concurrent));
+        }
+        self.quota.window = range::span("lease", lease)?;
+        Ok(self)
+    }
+
     /// Ends a fixed window on multiples of its length in `timezone`, or in the system's zone.
     pub fn align(self, timezone: Option<&str>) -> Result<Self> {
-        let unit = self.quota.alignment.as_ref().and_then(|alignment| alignment.unit);
+        let unit = self.calendar_unit();
         self.aligned(unit, timezone)
     }
 
@@ -99,11 +136,11 @@ impl Policy {
         Ok(self)
     }
 
-    /// A token bucket's capacity; 0 means the limit. Other algorithms ignore it.
+    /// A token bucket's capacity; 0 means the limit. Other algorithms ignore it, and so does a limit of 0.
     pub fn burst(mut self, burst: u64) -> Result<Self> {
         let Quota { algorithm, limit, window, .. } = self.quota;
         let capacity = if burst == 0 { limit } else { range::units("burst", 1, burst)? };
-        if algorithm == Algorithm::TokenBucket {
+        if algorithm == Algorithm::TokenBucket && limit > 0 {
             if u128::from(capacity) * u128::from(window) > u128::from(range::CENTURY) * u128::from(limit) {
                 return Err(Error::config(format!(
                     "burst {burst} would take over 100 years to refill at {}",
@@ -128,43 +165,10 @@ impl Policy {
         Ok(self)
     }
 
-    /// What tells one HTTP client from another. Unset, it is the app's own key or else the IP.
-    pub fn key_by(mut self, key_by: KeyBy) -> Self {
-        self.key_by = Some(key_by);
-        self
-    }
-
-    /// The body of a 429. A JSON object or array is sent as JSON.
-    pub fn message(mut self, message: &str) -> Self {
-        self.refusal.set_message(message);
-        self
-    }
-
-    /// Adds headers to a 429.
-    pub fn headers<N: AsRef<str>, V: AsRef<str>>(mut self, headers: impl IntoIterator<Item = (N, V)>) -> Result<Self> {
-        for (name, value) in headers {
-            self.refusal.add_header(name.as_ref(), value.as_ref())?;
-        }
-        Ok(self)
-    }
-
     /// What a take costs when the caller states no cost.
     pub fn cost(mut self, cost: u64) -> Result<Self> {
-        self.cost = range::units("cost", 1, cost)?;
-        Ok(self)
-    }
-
-    /// Applies the policy only to these HTTP methods. HEAD counts as GET.
-    pub fn methods(mut self, methods: impl IntoIterator<Item: AsRef<str>>) -> Result<Self> {
-        self.methods = Methods::parse(methods)?;
-        Ok(self)
-    }
-
-    /// Lifts the policy for HTTP clients in these networks, such as `10.0.0.0/8`.
-    pub fn exempt_networks(mut self, networks: impl IntoIterator<Item: AsRef<str>>) -> Result<Self> {
-        self.exempt_networks =
-            networks.into_iter().map(|it| parse_network("exempt_networks", it.as_ref())).collect::<Result<_>>()?;
-        Ok(self)
+        self.cost = range::units("cost", 0, cost)?;
+        Ok(self.with_quota_in_step())
     }
 
     /// Makes a leaky bucket refuse a take whose delay would be longer, and makes middleware hold
@@ -180,18 +184,7 @@ impl Policy {
     /// Locks a key out for this long once it goes over.
     pub fn block_for(mut self, span: Duration) -> Result<Self> {
         self.block_for = if span.is_zero() { 0 } else { range::span("block_for", span)? };
-        Ok(self)
-    }
-
-    /// Counts only failed HTTP requests: each is charged first, and refunded if its status is in
-    /// `success` or the handler says that it succeeded.
-    pub fn count_failures(mut self, success: impl IntoIterator<Item = u64>) -> Result<Self> {
-        let status = |code: u64| match code {
-            100..=599 => Ok(code as u16),
-            _ => Err(Error::config(format!("success must list HTTP statuses from 100 to 599, not {code}"))),
-        };
-        self.success = Some(success.into_iter().map(status).collect::<Result<_>>()?);
-        Ok(self)
+        Ok(self.with_quota_in_step())
     }
 
     /// Counts and reports what the policy would refuse, and refuses nothing.
@@ -200,16 +193,46 @@ impl Policy {
         self
     }
 
-    /// `100/minute`, `10/5s` or `1000/month`.
+    /// Passes on to the arithmetic what it needs to know of the other fields.
+    pub(super) fn with_quota_in_step(mut self) -> Self {
+        self.quota.usual_cost = self.cost;
+        self.quota.lockout = if self.success.is_some() { self.block_for } else { 0 };
+        self
+    }
+
+    #[inline(always)]
+    pub(crate) fn take(&self, cost: u64) -> Take {
+        let holder = if self.quota.holds_slots() { new_holder() } else { 0 };
+        Take { cost, max_delay: self.max_delay, block_for: self.block_for, shadow: self.shadow, holder }
+    }
+
+    pub(super) fn calendar_unit(&self) -> Option<CalendarUnit> {
+        self.quota.alignment.as_ref().and_then(|alignment| alignment.unit)
+    }
+
+    /// `100/minute`, `10/5s`, `1000/month` or `4 at once`.
     pub(crate) fn rate(&self) -> String {
-        let unit = self.quota.alignment.as_ref().and_then(|alignment| alignment.unit);
-        let span = unit.map_or_else(|| per(self.quota.window), |unit| unit.name().to_owned());
-        format!("{}/{span}", self.quota.limit)
+        let limit = self.quota.limit;
+        match self.calendar_unit() {
+            Some(unit) => format!("{limit}/{}", unit.name()),
+            None if self.quota.holds_slots() => format!("{limit} at once"),
+            None => format!("{limit}/{}", per(self.quota.window)),
+        }
     }
 
     fn needs(&self, field: &str, algorithm: Algorithm) -> Error {
-        Error::config(format!("{field} needs a {}, not a {}", algorithm.name(), self.quota.algorithm.name()))
+        let [wanted, given] = [algorithm, self.quota.algorithm].map(|algorithm| match algorithm {
+            Algorithm::Concurrent => "concurrent policy",
+            other => other.name(),
+        });
+        Error::config(format!("{field} needs a {wanted}, not a {given}"))
     }
+}
+
+/// Drawn from the system each time, as a generator's state would be copied by a fork or a snapshot.
+#[inline(never)]
+fn new_holder() -> Holder {
+    getrandom::u64().map_or_else(|_| clock::system_now(), |random| random >> 11)
 }
 
 impl fmt::Display for Policy {
@@ -217,6 +240,9 @@ impl fmt::Display for Policy {
         write!(f, "{} {}", self.quota.algorithm.name(), self.rate())?;
         if self.quota.capacity != self.quota.limit {
             write!(f, ", burst {}", self.quota.capacity)?;
+        }
+        if self.quota.holds_slots() {
+            write!(f, ", lease {}", format_duration(self.quota.window))?;
         }
         if let Some(alignment) = &self.quota.alignment {
             write!(f, ", aligned to {}", alignment.zone_name.as_deref().unwrap_or("local time"))?;

@@ -5,9 +5,12 @@ pub(crate) mod definition;
 pub(crate) mod duration;
 pub(crate) mod fields;
 pub(crate) mod rate;
+mod requests;
+pub(crate) mod settings;
 
 pub use cost::Cost;
 pub use definition::Policy;
 pub use duration::parse_duration;
 pub use fields::KeyBy;
 pub use rate::IntoPolicies;
+pub use settings::PolicySettings;

@@ -42,10 +42,9 @@ impl Counter {
         cost.stated_for(&self.label).unwrap_or(self.policy.cost)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn take(&self, cost: u64) -> Take {
-        let Policy { max_delay, block_for, shadow, .. } = self.policy;
-        Take { cost, max_delay, block_for, shadow }
+        self.policy.take(cost)
     }
 
     #[inline]

@@ -1,0 +1,89 @@
+//! What can be done to a key.
+
+use crate::base::clock::Micros;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Action {
+    Take(Take),
+    Peek,
+    /// Gives units back, if they were charged in the span that ends at `charged_until`.
+    Refund {
+        units: u64,
+        charged_until: Option<Micros>,
+    },
+    /// Gives back units of one earlier take, unless they have stopped counting. Made by a [`Charge`].
+    Undo(Undo),
+    /// Charges units whether or not they fit.
+    Debit(u64),
+    Reset,
+    Block(Micros),
+    /// Starts a holder's lease afresh. A store that does not know the holder adds it, room or no room.
+    Renew {
+        holder: Holder,
+        slots: u64,
+    },
+    /// Frees a holder's slots, if it still has them.
+    Release {
+        holder: Holder,
+        slots: u64,
+    },
+}
+
+/// Tells one take of slots from every other. Below 2^53, so that Lua holds it exactly.
+pub(crate) type Holder = u64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Take {
+    pub cost: u64,
+    /// A leaky bucket refuses a take whose delay would be longer.
+    pub max_delay: Option<Micros>,
+    /// How long a refusal blocks the key, if not zero.
+    pub block_for: Micros,
+    /// A refusal does not stop the takes that come with this one.
+    pub shadow: bool,
+    /// Only slots have one.
+    pub holder: Holder,
+}
+
+impl Take {
+    #[inline(always)]
+    pub(crate) fn of(cost: u64) -> Self {
+        Self { cost, max_delay: None, block_for: 0, shadow: false, holder: 0 }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Undo {
+    pub units: u64,
+    /// The end of the span that the units were charged in.
+    pub charged_until: Micros,
+    /// When the last trace of them leaves the key. They had no part in a lockout that began later.
+    pub felt_until: Micros,
+}
+
+/// What an admitted take did to its key, and so how to take that back or correct it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Charge {
+    Units(Undo),
+    Slots { holder: Holder, slots: u64 },
+}
+
+impl Charge {
+    /// The action that gives it all back, unless it was free.
+    pub(crate) fn undo(self) -> Option<Action> {
+        match self {
+            Self::Units(_) => self.correct_to(0),
+            Self::Slots { holder, slots } => (slots > 0).then_some(Action::Release { holder, slots }),
+        }
+    }
+
+    /// The action that makes it a charge of `actual`, if that is a change. Slots are released, never settled.
+    pub(crate) fn correct_to(self, actual: u64) -> Option<Action> {
+        let Self::Units(undo) = self else { return None };
+        match actual.checked_sub(undo.units) {
+            Some(0) => None,
+            Some(more) => Some(Action::Debit(more)),
+            None => Some(Action::Undo(Undo { units: undo.units - actual, ..undo })),
+        }
+    }
+}

@@ -1,0 +1,202 @@
+//! Algorithms whose whole state is three numbers, and the blocks and lockouts that they have in common.
+
+use std::marker::PhantomData;
+
+use super::action::{Action, Charge, Take, Undo};
+use super::entries::{Entries, NoEntries};
+use super::outcome::{Outcome, Outlook};
+use super::quota::{MAX_USED, Quota};
+use super::rules::{Rules, load_for_more, starts_block};
+use super::state::State;
+use crate::base::clock::Micros;
+
+/// An algorithm that lives in a [`State`]'s `used` and `extra`. Both are 0 for a new key, and a charge adds to `used`.
+pub(super) trait Meter {
+    /// Whether a take is charged even if it is refused.
+    const COUNTS_REFUSALS: bool = false;
+
+    /// Changes `used` and `extra` to what they are `elapsed` after `at`.
+    fn pass(state: &mut State, quota: &Quota, elapsed: Micros);
+
+    /// The whole units in use.
+    fn load(state: &State, quota: &Quota) -> u64;
+
+    /// The time from `at` until the load is `units` or less.
+    fn time_to_fall_to(state: &State, quota: &Quota, units: u64) -> Micros;
+
+    /// The time from `at` until `used` and `extra` are 0.
+    fn lifetime(state: &State, quota: &Quota) -> Micros;
+
+    /// Readies the state for a charge. False if a charge made `now` would be over by `at`.
+    #[inline(always)]
+    fn open(_state: &mut State, _quota: &Quota, _now: Micros) -> bool {
+        true
+    }
+
+    /// The end of the span that the latest charge went into.
+    fn charged_until(state: &State, quota: &Quota) -> Micros;
+
+    /// Gives `units` back: to the span that ends at `charged_until`, or else to any.
+    fn refund(state: &mut State, quota: &Quota, units: u64, charged_until: Option<Micros>);
+
+    /// How long an admitted take of `cost` should wait before it goes ahead.
+    #[inline(always)]
+    fn delay(_state: &State, _quota: &Quota, _cost: u64) -> Micros {
+        0
+    }
+}
+
+pub(super) struct Metered<M>(PhantomData<M>);
+
+impl<M: Meter> Metered<M> {
+    /// The state at `now`. It never moves back, so a clock that does mints nothing.
+    #[inline(always)]
+    fn advanced(mut state: State, quota: &Quota, now: Micros) -> State {
+        if state.is_new() {
+            state.at = now;
+        } else if let Some(elapsed) = now.checked_sub(state.at) {
+            M::pass(&mut state, quota, elapsed);
+            (state.at, state.blocked) = (now, false);
+        }
+        state
+    }
+
+    /// Nothing is admitted during a block, so the state at its end is known already.
+    #[cold]
+    fn blocked(state: State, quota: &Quota, until: Micros) -> State {
+        if state.blocked && until <= state.at {
+            return state;
+        }
+        State { blocked: true, ..Self::advanced(state, quota, until) }
+    }
+
+    #[inline(always)]
+    fn add(state: &mut State, quota: &Quota, units: u64, now: Micros) {
+        if M::open(state, quota, now) {
+            state.used = (state.used + units).min(MAX_USED);
+        }
+    }
+
+    /// Returns the key as it is seen, and as it is stored.
+    #[cold]
+    fn undone(mut seen: State, stored: State, quota: &Quota, undo: Undo, now: Micros) -> (State, State) {
+        let Some(mut before) = stored.before_lockout(quota).filter(|before| (before.at..stored.at).contains(&now))
+        else {
+            M::refund(&mut seen, quota, undo.units, Some(undo.charged_until));
+            return (seen, seen);
+        };
+        if undo.felt_until > before.at {
+            M::refund(&mut before, quota, undo.units, Some(undo.charged_until));
+            // Without this charge the key would not have gone over, so the lockout never was.
+            if M::load(&before, quota) + quota.usual_cost <= quota.capacity {
+                let lifted = Self::advanced(before, quota, now);
+                return (lifted, lifted);
+            }
+        }
+        (Self::blocked(before, quota, stored.at), before.provisionally_blocked(stored.at))
+    }
+}
+
+impl<M: Meter> Rules for Metered<M> {
+    const KEEPS_ENTRIES: bool = false;
+
+    #[inline(always)]
+    fn entries_needed(_: &Quota, _: &Action) -> usize {
+        0
+    }
+
+    #[inline(always)]
+    fn judge<E: Entries>(stored: State, _: &E, quota: &Quota, action: &Action, now: Micros) -> Outcome {
+        let stored = stored.before_lockout(quota).map_or(stored, |before| Self::blocked(before, quota, stored.at));
+        let state = Self::advanced(stored, quota, now);
+        let fits = match action {
+            Action::Take(take) => {
+                !state.blocked
+                    && quota.room_for(take.cost).is_some_and(|room| M::load(&state, quota) <= room)
+                    && take.max_delay.is_none_or(|longest| take.cost == 0 || M::lifetime(&state, quota) <= longest)
+            }
+            _ => true,
+        };
+        Outcome { state, outlook: Outlook::default(), now, fits }
+    }
+
+    #[inline(always)]
+    fn commit<E: Entries>(
+        outcome: &mut Outcome,
+        stored: State,
+        _: &mut E,
+        quota: &Quota,
+        action: &Action,
+        admitted: bool,
+    ) -> Option<State> {
+        let now = outcome.now;
+        match *action {
+            Action::Take(take) if take.cost > 0 && ((outcome.fits && admitted) || M::COUNTS_REFUSALS) => {
+                Self::add(&mut outcome.state, quota, take.cost, now);
+            }
+            Action::Take(take) if starts_block(outcome, quota, &take) => {
+                let before = outcome.state;
+                outcome.state = Self::blocked(before, quota, now + take.block_for);
+                if take.block_for == quota.lockout && before.at == now {
+                    return Some(before.provisionally_blocked(outcome.state.at));
+                }
+            }
+            Action::Take(_) | Action::Peek | Action::Renew { .. } | Action::Release { .. } => return None,
+            Action::Refund { units, charged_until } => M::refund(&mut outcome.state, quota, units, charged_until),
+            Action::Undo(undo) => {
+                let (seen, stored) = Self::undone(outcome.state, stored, quota, undo, now);
+                outcome.state = seen;
+                return Some(stored);
+            }
+            Action::Debit(units) => Self::add(&mut outcome.state, quota, units, now),
+            Action::Reset => outcome.state = State { at: now, ..State::default() },
+            Action::Block(span) => outcome.state = Self::blocked(outcome.state, quota, now + span),
+        }
+        Some(outcome.state)
+    }
+
+    #[inline(always)]
+    fn learn<E: Entries>(_: &mut E, _: &Quota, _: &Action, known: Outcome, _: bool) -> (State, Outcome) {
+        (known.state, known)
+    }
+
+    fn project(outcome: &Outcome, quota: &Quota, take: &Take, now: Micros) -> Option<Outcome> {
+        (!M::COUNTS_REFUSALS).then(|| Self::judge(outcome.state, &NoEntries, quota, &Action::Take(*take), now))
+    }
+
+    #[inline(always)]
+    fn load(outcome: &Outcome, quota: &Quota) -> u64 {
+        M::load(&outcome.state, quota)
+    }
+
+    #[inline(always)]
+    fn lifetime(outcome: &Outcome, quota: &Quota) -> Micros {
+        M::lifetime(&outcome.state, quota)
+    }
+
+    #[inline(always)]
+    fn time_to_room(outcome: &Outcome, quota: &Quota, room: u64) -> Micros {
+        M::time_to_fall_to(&outcome.state, quota, room)
+    }
+
+    #[inline(always)]
+    fn time_to_more(outcome: &Outcome, quota: &Quota) -> Micros {
+        let state = &outcome.state;
+        load_for_more(quota, M::load(state, quota), state.blocked)
+            .map_or(0, |load| M::time_to_fall_to(state, quota, load))
+    }
+
+    #[inline(always)]
+    fn delay(outcome: &Outcome, quota: &Quota, take: &Take) -> Micros {
+        M::delay(&outcome.state, quota, take.cost)
+    }
+
+    fn charge(outcome: &Outcome, quota: &Quota, take: &Take) -> Charge {
+        let state = &outcome.state;
+        Charge::Units(Undo {
+            units: take.cost,
+            charged_until: M::charged_until(state, quota),
+            felt_until: state.at.saturating_add(M::lifetime(state, quota)),
+        })
+    }
+}

@@ -1,0 +1,66 @@
+//! How a key stands after an action. `reading` works out what that means to a caller.
+
+use super::action::Action;
+use super::state::State;
+use crate::base::clock::Micros;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Outcome {
+    /// The key as of `now`, or as of the end of its block. A ledger's is a summary: `used` is its load,
+    /// and `extra` the time until that is gone.
+    pub state: State,
+    pub outlook: Outlook,
+    pub now: Micros,
+    /// Whether a take fitted under this quota. It was charged if all takes that came with it did.
+    pub fits: bool,
+}
+
+/// The two waits that cannot be worked out from a ledger's summary. Both start at the state's `at`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Outlook {
+    /// Until one more unit is available.
+    pub more: Micros,
+    /// Until a refused take fits or, after another action, one of the usual cost.
+    pub room: Micros,
+}
+
+impl Outcome {
+    /// Stands in for the outcome of a key that no store was asked about.
+    pub(crate) fn fresh(now: Micros) -> Self {
+        Self { state: State { at: now, ..State::default() }, outlook: Outlook::default(), now, fits: true }
+    }
+
+    /// Whether this outcome stops every take that came with it.
+    #[inline(always)]
+    pub(crate) fn vetoes(&self, action: &Action) -> bool {
+        !self.fits && matches!(action, Action::Take(take) if !take.shadow)
+    }
+
+    /// Whether the key is as if it had never been used.
+    #[inline(always)]
+    pub(crate) fn is_new(&self) -> bool {
+        self.state.is_new()
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_blocked(&self) -> bool {
+        self.state.blocked
+    }
+
+    /// How much longer the key is blocked, if it is.
+    pub(crate) fn blocked_for(&self) -> Option<Micros> {
+        self.state.blocked.then(|| self.head_start())
+    }
+
+    /// How far the state is ahead of the clock: it is blocked, or the clock has stepped back.
+    #[inline(always)]
+    pub(super) fn head_start(&self) -> Micros {
+        self.state.at - self.now
+    }
+
+    /// The same outcome on a clock that shows `now` at its moment.
+    #[inline]
+    pub(super) fn moved_to(&self, now: Micros) -> Self {
+        Self { state: State { at: now + self.head_start(), ..self.state }, now, ..*self }
+    }
+}

@@ -1,0 +1,58 @@
+//! The list of algorithms.
+
+/// Hands the list to the macro `$then`, after `$given`. Each line has a Rust file and the rules in it, the
+/// Lua file, and the algorithms that follow those rules. Their names are part of Redis's keys.
+macro_rules! algorithms {
+    ($($then:ident)::+ $(, $given:tt)*) => {
+        $($then)::+! {
+            [$($given)*]
+            meter::Metered<bucket::Bucket>, "bucket.lua": TokenBucket "token-bucket", LeakyBucket "leaky-bucket";
+            meter::Metered<fixed::FixedWindow>, "fixed.lua": FixedWindow "fixed-window";
+            meter::Metered<sliding::SlidingWindow>, "sliding.lua": SlidingWindow "sliding-window";
+            meter::Metered<period::Period>, "period.lua": Period "period";
+            ledger::Listed<log::SlidingLog>, "log.lua": SlidingLog "sliding-log";
+            ledger::Listed<slots::Concurrent>, "slots.lua": Concurrent "concurrent";
+        }
+    };
+}
+
+macro_rules! declare {
+    ([] $($_a:ident::$_b:ident<$_c:ident::$_d:ident>, $_lua:literal: $($variant:ident $name:literal),+;)+) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub(crate) enum Algorithm {
+            $($($variant,)+)+
+        }
+
+        impl Algorithm {
+            pub(crate) const ALL: &[Self] = &[$($(Self::$variant,)+)+];
+
+            pub(crate) fn name(self) -> &'static str {
+                match self {
+                    $($(Self::$variant => $name,)+)+
+                }
+            }
+        }
+    };
+}
+
+algorithms!(declare);
+
+/// `by_algorithm!(quota, R => body)` is `body`, with `R` as the rules of the quota's algorithm. It is a
+/// `match`, not a trait object, so that a take is inlined whole.
+macro_rules! by_algorithm {
+    ($quota:ident, $alias:ident => $body:expr) => {
+        super::registry::algorithms!(super::registry::by_algorithm, $quota, $alias, { $body })
+    };
+    ([$quota:ident $alias:ident { $body:expr }]
+     $($family:ident::$wrapper:ident<$file:ident::$rules:ident>, $_lua:literal: $($variant:ident $_name:literal),+;)+) => {
+        match $quota.algorithm {
+            $($(super::registry::Algorithm::$variant)|+ => {
+                type $alias = super::$family::$wrapper<super::$file::$rules>;
+                $body
+            })+
+        }
+    };
+}
+
+pub(crate) use algorithms;
+pub(super) use by_algorithm;

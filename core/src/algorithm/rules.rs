@@ -1,0 +1,65 @@
+//! All that is asked of an algorithm. `meter` and `ledger` each answer it for their family.
+
+use super::action::{Action, Charge, Take};
+use super::entries::Entries;
+use super::outcome::Outcome;
+use super::quota::Quota;
+use super::state::State;
+use crate::base::clock::Micros;
+
+/// `transition` and `reading` document these, under the same names.
+pub(super) trait Rules {
+    const KEEPS_ENTRIES: bool;
+
+    fn entries_needed(quota: &Quota, action: &Action) -> usize;
+
+    fn judge<E: Entries>(stored: State, entries: &E, quota: &Quota, action: &Action, now: Micros) -> Outcome;
+
+    fn commit<E: Entries>(
+        outcome: &mut Outcome,
+        stored: State,
+        entries: &mut E,
+        quota: &Quota,
+        action: &Action,
+        admitted: bool,
+    ) -> Option<State>;
+
+    /// `known` is on this store's clock already.
+    fn learn<E: Entries>(
+        entries: &mut E,
+        quota: &Quota,
+        action: &Action,
+        known: Outcome,
+        admitted: bool,
+    ) -> (State, Outcome);
+
+    /// What `take` would meet at `now`, if that can be told from an earlier outcome.
+    fn project(outcome: &Outcome, quota: &Quota, take: &Take, now: Micros) -> Option<Outcome>;
+
+    fn load(outcome: &Outcome, quota: &Quota) -> u64;
+
+    /// The time from the state's `at` until the key is as new.
+    fn lifetime(outcome: &Outcome, quota: &Quota) -> Micros;
+
+    /// The time from the state's `at` until the load is down to `room`, which is that of the take in question.
+    fn time_to_room(outcome: &Outcome, quota: &Quota, room: u64) -> Micros;
+
+    /// The time from the state's `at` until one more unit is available.
+    fn time_to_more(outcome: &Outcome, quota: &Quota) -> Micros;
+
+    fn delay(outcome: &Outcome, quota: &Quota, take: &Take) -> Micros;
+
+    fn charge(outcome: &Outcome, quota: &Quota, take: &Take) -> Charge;
+}
+
+/// The load at which one more unit is available than now, unless all of them are.
+#[inline(always)]
+pub(super) fn load_for_more(quota: &Quota, load: u64, is_blocked: bool) -> Option<u64> {
+    if is_blocked { quota.capacity } else { load.min(quota.capacity) }.checked_sub(1)
+}
+
+/// Whether a refused take blocks its key. One that could never fit says nothing about the client's pace.
+#[inline(always)]
+pub(super) fn starts_block(outcome: &Outcome, quota: &Quota, take: &Take) -> bool {
+    !outcome.fits && take.block_for > 0 && !outcome.state.blocked && quota.room_for(take.cost).is_some()
+}

@@ -1,0 +1,18 @@
+-- Token and leaky buckets: the twin of algorithm/bucket.rs.
+
+function after(elapsed, limit, window, at, used, extra)
+  -- A quotient too large to be exact empties any bucket.
+  local units, parts = multiply_divide(elapsed, limit, window)
+  used, extra = used - units, extra - parts
+  if extra < 0 then used, extra = used - 1, extra + window end
+  if used < 0 then return 0, 0, 0 end
+  return used, extra, extra > 0 and used + 1 or used
+end
+
+function lifetime(limit, window, at, used, extra)
+  return (used * window + extra) / limit
+end
+
+function refunded(units, charged_until, window, at, used, extra)
+  if charged_until < 0 or at < charged_until then return math.max(used - units, 0), used >= units and extra or 0 end
+end

@@ -1,0 +1,20 @@
+//! The numbers that the script and its client agree on.
+
+macro_rules! codes {
+    ($($(#[$doc:meta])* $list:ident { $($name:ident = $value:literal),+ })+) => {
+        $(
+            $(pub(super) const $name: u8 = $value;)+
+            $(#[$doc])*
+            pub(super) const $list: &[(&str, u8)] = &[$((stringify!($name), $name)),+];
+        )+
+    };
+}
+
+codes! {
+    CLOCKS { SERVER_CLOCK = 0, CLIENT_CLOCK = 1, MANUAL_CLOCK = 2 }
+    ACTIONS { TAKE = 1, PEEK = 2, REFUND = 3, UNDO = 4, DEBIT = 5, RESET = 6, BLOCK = 7, RENEW = 8, RELEASE = 9 }
+    /// Lua has no bit operators, so the script peels these off from the largest down.
+    FLAGS { LAST = 1, SHADOW = 2, ALIGNED = 4, DETAILED = 8 }
+    /// A key that holds something else is `FOREIGN`, and the others of its list are then `SKIPPED`.
+    VERDICTS { OVER = 0, FITS = 1, FOREIGN = 2, SKIPPED = 3 }
+}

@@ -1,0 +1,22 @@
+-- Fixed windows: the twin of algorithm/fixed.rs.
+
+function after(elapsed, limit, window, at, used, extra)
+  if elapsed < extra then return used, extra - elapsed, used end
+  return 0, 0, 0
+end
+
+function lifetime(limit, window, at, used, extra)
+  return extra, true
+end
+
+-- Runs in place, before `amount` is added to a state whose `extra` is 0.
+function open(window, aligned_window, now, at, amount, extra)
+  extra = aligned_window and now + aligned_window - at or window
+  if extra <= 0 then extra, amount = 0, 0 end
+end
+
+function refunded(units, charged_until, window, at, used, extra)
+  if charged_until < 0 or charged_until == at + extra then
+    return math.max(used - units, 0), used > units and extra or 0
+  end
+end

@@ -1,0 +1,159 @@
+//! What the script is sent, and what it answers. Numbers are little-endian doubles, and codes are bytes.
+//!
+//! `KEYS` has a key for each operation. `ARGV[1]` has the clock's code and the client's time, and then for each:
+//! - the codes of its algorithm, action and flags;
+//! - limit, capacity and window, and the action's amount, bound and `block_for`;
+//! - if `DETAILED`, the lockout and the usual cost; if `ALIGNED`, three times that tell where windows end.
+//!
+//! The reply has the time and whether `TIME` was refused, and then a verdict for each operation. Unless the list
+//! failed, the state follows: blocked (a byte), `at`, `used`, `extra` and, for a ledger, its outlook.
+
+use redis::{Cmd, Value};
+
+use super::codes::{
+    ALIGNED, BLOCK, CLIENT_CLOCK, DEBIT, DETAILED, FITS, FOREIGN, LAST, MANUAL_CLOCK, OVER, PEEK, REFUND, RELEASE,
+    RENEW, RESET, SERVER_CLOCK, SHADOW, SKIPPED, TAKE, UNDO,
+};
+use super::source::script;
+use crate::algorithm::outcome::Outlook;
+use crate::algorithm::{Action, Outcome, State};
+use crate::base::clock::{self, DAY, Micros};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::text::quote;
+use crate::store::operation::{Operation, Outcomes};
+
+/// Whose time the script judges by.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Time {
+    Server,
+    /// For servers that refuse TIME in scripts.
+    Client,
+    Manual(Micros),
+}
+
+/// One call of the script for all `lists`, whose keys are Redis's. Sending the source also caches it.
+pub(crate) fn command<'a>(
+    lists: impl Iterator<Item = &'a [Operation<'static>]> + Clone,
+    time: Time,
+    with_source: bool,
+) -> Cmd {
+    let (clock, now) = match time {
+        Time::Server => (SERVER_CLOCK, clock::system_now()),
+        Time::Client => (CLIENT_CLOCK, clock::system_now()),
+        Time::Manual(now) => (MANUAL_CLOCK, now),
+    };
+    let keys = lists.clone().flatten().map(|operation| &*operation.key);
+    let count = keys.clone().count();
+    let mut command = Cmd::with_capacity(count + 4, 64 + count * 128);
+    match with_source {
+        true => command.arg("EVAL").arg(script().source.as_str()),
+        false => command.arg("EVALSHA").arg(script().sha1.as_str()),
+    };
+    command.arg(count);
+    for key in keys {
+        command.arg(key);
+    }
+    let mut input = Vec::with_capacity(16 + count * 67);
+    input.push(clock);
+    write(&mut input, [now]);
+    for list in lists {
+        for (index, operation) in list.iter().enumerate() {
+            encode(&mut input, operation, index + 1 == list.len(), now);
+        }
+    }
+    command.arg(input.as_slice());
+    command
+}
+
+fn encode(input: &mut Vec<u8>, Operation { counter, action, .. }: &Operation<'_>, is_last: bool, now: Micros) {
+    let quota = counter.quota();
+    let (code, amount, bound, block_for) = match *action {
+        Action::Take(take) if quota.holds_slots() => (TAKE, take.cost, Some(take.holder), take.block_for),
+        Action::Take(take) => (TAKE, take.cost, take.max_delay, take.block_for),
+        Action::Peek => (PEEK, 0, None, 0),
+        Action::Refund { units, charged_until } => (REFUND, units, charged_until, 0),
+        Action::Undo(undo) => (UNDO, undo.units, Some(undo.charged_until), undo.felt_until),
+        Action::Debit(units) => (DEBIT, units, None, 0),
+        Action::Reset => (RESET, 0, None, 0),
+        Action::Block(span) => (BLOCK, span, None, 0),
+        Action::Renew { holder, slots } => (RENEW, slots, Some(holder), 0),
+        Action::Release { holder, slots } => (RELEASE, slots, Some(holder), 0),
+    };
+    let is_detailed = quota.lockout > 0 || (quota.usual_cost != 1 && quota.keeps_entries());
+    let is_shadow = matches!(action, Action::Take(take) if take.shadow);
+    let flags = [(is_detailed, DETAILED), (quota.alignment.is_some(), ALIGNED), (is_shadow, SHADOW), (is_last, LAST)];
+    input.extend([quota.algorithm as u8, code, flags.iter().map(|&(is_set, flag)| u8::from(is_set) * flag).sum()]);
+    write(input, [quota.rate(), quota.capacity, quota.window, amount]);
+    input.extend(bound.map_or(-1.0, |bound| bound as f64).to_le_bytes());
+    write(input, [block_for]);
+    if is_detailed {
+        write(input, [quota.lockout, quota.usual_cost]);
+    }
+    if let Some(alignment) = &quota.alignment {
+        // Starts a little back, in case the server's clock is behind this one.
+        let from = now.saturating_sub((quota.window / 4).min(DAY));
+        let first = alignment.end_after(from);
+        write(input, [from, first, alignment.end_after(first)]);
+    }
+}
+
+fn write<const N: usize>(input: &mut Vec<u8>, numbers: [u64; N]) {
+    input.extend(numbers.map(|number| (number as f64).to_le_bytes()).as_flattened());
+}
+
+/// A reply of the script, read one list at a time.
+pub(crate) struct Reply<'a> {
+    now: Micros,
+    pub time_was_refused: bool,
+    rest: &'a [u8],
+}
+
+impl<'a> Reply<'a> {
+    pub(crate) fn parse(value: &'a Value) -> Result<Self> {
+        let Value::BulkString(bytes) = value else { return Err(unknown_code()) };
+        let mut reply = Self { now: 0, time_was_refused: false, rest: bytes };
+        (reply.now, reply.time_was_refused) = (reply.number()?, reply.byte()? == 1);
+        Ok(reply)
+    }
+
+    pub(crate) fn next_for(&mut self, list: &[Operation<'_>]) -> Result<Outcomes> {
+        let (mut outcomes, mut foreign_key) = (Outcomes::new(), None);
+        for operation in list {
+            match self.byte()? {
+                verdict @ (OVER | FITS) => outcomes.push(self.outcome(operation, verdict == FITS)?),
+                FOREIGN => foreign_key = Some(&operation.key),
+                SKIPPED => {}
+                _ => return Err(unknown_code()),
+            }
+        }
+        match foreign_key {
+            Some(key) => Err(Error::store(format!("the Redis key {} holds a value that is not a counter", quote(key)))),
+            None if outcomes.len() == list.len() => Ok(outcomes),
+            None => Err(unknown_code()),
+        }
+    }
+
+    fn outcome(&mut self, operation: &Operation<'_>, fits: bool) -> Result<Outcome> {
+        let state =
+            State { blocked: self.byte()? == 1, at: self.number()?, used: self.number()?, extra: self.number()? };
+        let outlook = match operation.counter.quota().keeps_entries() {
+            true => Outlook { more: self.number()?, room: self.number()? },
+            false => Outlook::default(),
+        };
+        (state.at >= self.now).then_some(Outcome { state, outlook, now: self.now, fits }).ok_or_else(unknown_code)
+    }
+
+    fn byte(&mut self) -> Result<u8> {
+        self.rest.split_off_first().copied().ok_or_else(unknown_code)
+    }
+
+    fn number(&mut self) -> Result<u64> {
+        let (bytes, rest) = self.rest.split_first_chunk().ok_or_else(unknown_code)?;
+        self.rest = rest;
+        Ok((f64::from_le_bytes(*bytes) as u64).min(1 << 53))
+    }
+}
+
+fn unknown_code() -> Error {
+    Error::new(ErrorKind::UnknownCode, "unknown status code: Redis's reply is not the script's")
+}

@@ -1,0 +1,45 @@
+-- Slots: the twin of algorithm/slots.rs and ledger.rs. `window` is the lease, and `bound` the holder.
+--
+-- The key is a sorted set, with a member for each slot held: its holder (double) and its number (2 bytes),
+-- scored by the end of its lease. A block is the member 'blocked', scored by minus its end.
+
+function apply(key, action, capacity, window, amount, bound, block_for, usual_cost, is_final, admitted)
+  if action == RESET and is_final then call('DEL', key) end
+  local block = action ~= RESET and redis.pcall('ZSCORE', key, 'blocked')
+  if is_foreign(block) then return FOREIGN end
+  local at = math.max(-(block or 0), now)
+  local largest = math.min(capacity, MOST_SLOTS_AT_ONCE)
+  local is_over = action == TAKE and (at > now or capacity == 0 or amount > largest
+    or amount > 0 and call('ZCOUNT', key, now + 1, '+inf') + amount > capacity)
+  if not is_final then return is_over and OVER or FITS end
+
+  local changed = true
+  if action == BLOCK or (is_over and block_for > 0 and at == now and amount <= largest and capacity > 0) then
+    at = math.max(at, now + (action == BLOCK and amount or block_for))
+    call('ZADD', key, -at, 'blocked')
+  elseif amount > 0 and (action == RENEW or action == RELEASE or (action == TAKE and not is_over and admitted)) then
+    if at == now then call('ZREMRANGEBYSCORE', key, '-inf', now) end
+    for number = 1, amount do
+      local slot = pack('<dH', bound, number)
+      if action == RELEASE then
+        call('ZREM', key, slot)
+      elseif action == TAKE or tonumber(call('ZSCORE', key, slot) or 0) < now + window then
+        call('ZADD', key, now + window, slot)
+      end
+    end
+  else
+    changed = false
+  end
+
+  local load = call('ZCOUNT', key, at + 1, '+inf')
+  local function time_to_fall_to(units)
+    if units < 0 or load <= units then return 0 end
+    return call('ZRANGE', key, -1 - units, -1 - units, 'WITHSCORES')[2] - at
+  end
+  local left = time_to_fall_to(0)
+  if changed then call('PEXPIRE', key, ttl_of(at - now + left, margin)) end
+  local cost = action ~= TAKE and usual_cost or is_over and amount or 0
+  return is_over and OVER or FITS, pack('<Bddddd', at > now and 1 or 0, at, load, left,
+    math.min(time_to_fall_to((at > now and capacity or math.min(load, capacity)) - 1), 1e6),
+    cost > 0 and cost <= largest and math.min(time_to_fall_to(capacity - cost), 1e6) or 0)
+end
