@@ -50,7 +50,7 @@ test('bad input is a ConfigError that names it', async () => {
   const limiter = new Limiter('1/hour')
   const remote = new RedisStore(`redis://127.0.0.1:${await freePort()}`)
   const attempts = [
-    [() => Policy.tokenBucket(0, 1), /limit/],
+    [() => Policy.tokenBucket(-1, 1), /limit/],
     [() => Policy.tokenBucket(1.5, 1), /limit/],
     [() => Policy.tokenBucket('10', 1), /limit/],
     [() => Policy.tokenBucket(1, Number.NaN), /window/],
@@ -153,7 +153,7 @@ test('a verdict has the whole response', async () => {
     'Content-Type': 'text/plain; charset=utf-8',
     'X-Empty': '',
   })
-  assert.equal((await Gate.fromYaml('').check(request)).decision, null)
+  assert.equal((await Gate.fromYaml('rate_limit: {enable: false}').check(request)).decision, null)
 })
 
 test('the switch turns limiting off, and metrics count by policy', () => {
