@@ -1,95 +1,287 @@
-"""One limit across the workers of a server, with no store given."""
+"""One limit across the workers of a server, with no store given; and none across servers or test runs."""
 
+import json
 import os
+import re
 import signal
+import sys
+import textwrap
 from collections import Counter
 from pathlib import Path
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from ratewell import SharedStore
+from harness.processes import ROOT, accepts, eventually, free_port, run
+from harness.servers import Server, at_once, gunicorn, uvicorn
+from harness.snippets import snippet
 
-from harness.processes import eventually, run, script
-from harness.servers import at_once, gunicorn, uvicorn
+BIN = Path(sys.executable).parent
+NODE_BIN = ROOT / "node_modules" / ".bin"
+THREE = ["--workers", "3"]
 
-FOUR = ["--workers", "4"]
-SERVERS = {
-    "gunicorn": gunicorn("flask_app:app", *FOUR),
-    "gunicorn-preload": gunicorn("flask_app:app", *FOUR, "--preload"),
-    "gunicorn-threads": gunicorn("flask_app:app", *FOUR, "--threads", "4"),
-    "gunicorn-threads-preload": gunicorn("flask_app:app", *FOUR, "--threads", "4", "--preload"),
-    "gunicorn-gevent": gunicorn("flask_app:app", *FOUR, "-k", "gevent"),
-    "gunicorn-uvicorn": gunicorn("fastapi_app:app", *FOUR, "-k", "uvicorn_worker.UvicornWorker"),
-    "gunicorn-uvicorn-preload": gunicorn("fastapi_app:app", *FOUR, "-k", "uvicorn_worker.UvicornWorker", "--preload"),
-    "gunicorn-django": gunicorn("django_app:app", *FOUR),
-    "uvicorn": uvicorn("fastapi_app:app", *FOUR),
-    "express": ["env", "WORKERS=4", "node", "express_app.js"],
-    "fastify": ["env", "WORKERS=4", "node", "fastify_app.js"],
+
+def readme_app(containing):
+    """With a window that no test outlasts."""
+    return snippet("README.md", containing).replace("3/minute", "3/hour")
+
+
+# Each wrapper names the worker in every answer, and keeps it busy so that the next request finds another.
+FILES = {
+    "wsgi.py": readme_app("ratewell.flask")
+    + """
+import os, time
+
+def application(environ, start):
+    time.sleep(0.005)
+    return app(environ, lambda status, headers: start(status, [*headers, ("Worker", str(os.getpid()))]))
+""",
+    "asgi.py": readme_app("ratewell.asgi")
+    + """
+import os, time
+
+async def application(scope, receive, send):
+    async def sign(message):
+        if message["type"] == "http.response.start":
+            message = {**message, "headers": [*message["headers"], (b"worker", b"%d" % os.getpid())]}
+        await send(message)
+
+    time.sleep(0.005)
+    await app(scope, receive, sign)
+""",
+    "sanic_app.py": """
+import os, time
+from sanic import Sanic, text
+from ratewell import Limiter
+
+app, limiter = Sanic("app"), Limiter("3/hour")
+
+@app.get("/")
+async def hello(request):
+    time.sleep(0.005)
+    return text("", 200 if limiter.take(request.ip) else 429, {"Worker": os.getpid()})
+""",
+    "app.mjs": readme_app("ratewell/express")
+    .replace("3000", "Number(process.env.PORT), '127.0.0.1'")
+    .replace("express()", "express().use((req, res, next) => { res.set('Worker', process.pid); next() })"),
+    "cluster.mjs": """
+import cluster from 'node:cluster'
+if (cluster.isWorker) await import('./app.mjs')
+else for (let count = 0; count < 3; count++) cluster.fork().on('exit', () => cluster.fork())
+""",
 }
 
 
-def await_workers(app, count, besides=()):
-    """The pids of workers that have answered. Each request is from a new client."""
-    pids, addresses = set(), (f"2001:db8:{n // 65536:x}:{n % 65536:x}::1" for n in range(10**9))
+def uwsgi(*flags):
+    return [BIN / "uwsgi", "--http-socket", "127.0.0.1:{port}", "--module", "wsgi", "-H", sys.prefix, *THREE, *flags]
 
-    def ask():
-        batch = [next(addresses) for _ in range(16)]
-        responses = at_once(16, lambda n: app.request(client=batch[n]))
-        pids.update(response.json["pid"] for response in responses)
-        return len(pids - set(besides)) >= count
 
-    eventually(ask, f"{count} workers", 60)
-    return pids
+SERVERS = {
+    "gunicorn": gunicorn("wsgi", *THREE),
+    "gunicorn-preload-threads": gunicorn("wsgi", *THREE, "--preload", "--threads", "2"),
+    "gunicorn-gevent": gunicorn("wsgi", *THREE, "-k", "gevent"),
+    "gunicorn-uvicorn": gunicorn("asgi:application", *THREE, "-k", "uvicorn_worker.UvicornWorker"),
+    "uvicorn": uvicorn("asgi:application", *THREE),
+    "uwsgi": uwsgi("--master"),
+    "uwsgi-lazy-without-master": uwsgi("--lazy-apps"),
+    "granian": [BIN / "granian", "--interface", "wsgi", "--port", "{port}", *THREE, "wsgi:application"],
+    "hypercorn": [BIN / "hypercorn", "--bind", "127.0.0.1:{port}", *THREE, "asgi:application"],
+    "sanic": [BIN / "sanic", "--port", "{port}", *THREE, "sanic_app:app"],
+    "cluster": ["node", "cluster.mjs"],
+}
+
+
+@pytest.fixture
+def project(tmp_path):
+    """A folder with those apps, in which Node finds this package."""
+    write(tmp_path, FILES)
+    (tmp_path / "node_modules").mkdir()
+    (tmp_path / "node_modules" / "ratewell").symlink_to(ROOT)
+    (tmp_path / "node_modules" / "express").symlink_to(ROOT / "node_modules" / "express")
+    return tmp_path
+
+
+def write(folder, files):
+    for name, text in files.items():
+        (folder / name).write_text(textwrap.dedent(text))
+
+
+def ask_workers(app, count=3, besides=()):
+    """Sends requests until `count` workers have answered. Gives how many were admitted, and the workers' pids."""
+    responses = []
+
+    def request(_):
+        try:
+            responses.append(app.request())
+        except ConnectionError:
+            assert besides, "only a server that is replacing workers may drop a request"
+
+    def workers():
+        return {int(response.headers["Worker"]) for response in responses} - set(besides)
+
+    eventually(lambda: at_once(12, request) and len(workers()) >= count, f"{count} workers", 60)
+    statuses = Counter(response.status for response in responses)
+    assert set(statuses) <= {200, 429}
+    return statuses[200], workers()
+
+
+@pytest.mark.parametrize("server", SERVERS)
+def test_the_readmes_apps_admit_exactly_their_limit(server, project, start_server):
+    assert ask_workers(start_server(SERVERS[server], cwd=project))[0] == 3
 
 
 def segments_of(app):
     return list(Path("/dev/shm").glob(f"ratewell-{os.getuid()}-server-*-{app.process.popen.pid}-*"))
 
 
-@pytest.mark.parametrize("server", SERVERS)
-def test_four_workers_admit_exactly_the_limit(server, start_server, client):
-    app = start_server(SERVERS[server], RATE="100/hour")
-    await_workers(app, 4)
-    responses = at_once(400, lambda _: app.request(client=client))
-    assert Counter(response.status for response in responses) == {200: 100, 429: 300}
-    assert len({response.json["pid"] for response in responses if response.status == 200}) > 1
-
-
-@pytest.mark.parametrize("server", ["gunicorn", "uvicorn", "express"])
-def test_new_workers_find_the_counts_and_other_servers_do_not(server, start_server, client):
-    app = start_server(SERVERS[server], RATE="2/hour")
-    pids = await_workers(app, 4)
-    assert app.statuses(3, client=client) == [200, 200, 429]
+@pytest.mark.parametrize("server", ["gunicorn", "cluster"])
+def test_new_workers_find_the_counts_and_other_servers_do_not(server, project, start_server):
+    app = start_server(SERVERS[server], cwd=project)
+    _, pids = ask_workers(app)
     for pid in pids:
         os.kill(pid, signal.SIGKILL)
     eventually(lambda: not any(Path(f"/proc/{pid}").exists() for pid in pids), "the workers to go")
-    eventually(lambda: answers(app), "new workers")
-    await_workers(app, 2, besides=pids)
-    assert set(app.statuses(10, client=client)) == {429}
-
-    assert start_server(SERVERS[server], RATE="2/hour").request(client=client).status == 200
+    assert ask_workers(app, 1, besides=pids)[0] == 0
     assert [segment.stat().st_mode & 0o777 for segment in segments_of(app)] == [0o600, 0o600]
+
+    assert start_server(SERVERS[server], cwd=project).request().status == 200
     app.kill()
-    start_server(SERVERS[server], RATE="2/hour").request()
+    start_server(SERVERS[server], cwd=project).request()
     assert segments_of(app) == []
 
 
-def answers(app):
+def test_a_master_that_takes_before_it_forks_shares_with_its_workers(project, start_server):
+    write(project, {"wsgi.py": FILES["wsgi.py"] + "app.test_client().get('/')"})
+    app = start_server(gunicorn("wsgi", *THREE, "--preload"), cwd=project)
+    assert (ask_workers(app)[0], segments_of(app)) == (2, [])
+
+
+def test_the_family_can_be_switched_off(project, start_server):
+    app = start_server(SERVERS["gunicorn"], cwd=project, RATEWELL_FAMILY="off")
+    assert ask_workers(app)[0] > 3
+    assert segments_of(app) == []
+
+
+class Running(Server):
+    """A server that something else has started."""
+
+    def __init__(self, port):
+        self.port = port
+        eventually(lambda: accepts(port), f"port {port}")
+
+
+def test_two_daemons_stay_apart(project):
+    ports = [free_port(), free_port()]
     try:
-        return app.request()
-    except OSError:
-        return None
+        for port in ports:
+            command = gunicorn("wsgi", "--workers", "2", "--daemon", "--preload", "--pid", f"{port}.pid")
+            run([word.format(port=port) for word in command], cwd=project)
+        assert [ask_workers(Running(port), 2)[0] for port in ports] == [3, 3]
+    finally:
+        for pid_file in project.glob("*.pid"):
+            os.kill(int(pid_file.read_text()), signal.SIGQUIT)
 
 
-@pytest.mark.parametrize("server", ["gunicorn", "gunicorn-preload", "express"])
+def test_the_instances_of_a_pm2_app_share_and_two_apps_do_not(project):
+    first, second, clustered = (free_port() for _ in range(3))
+    apps = [
+        {"name": "forked", "instances": 2, "exec_mode": "fork", "increment_var": "INDEX", "env": {"INDEX": 0}},
+        {"name": "clustered", "instances": 2, "exec_mode": "cluster", "env": {"PORT": clustered}},
+    ]
+    start = f"""
+        const {{ metrics }} = require('ratewell')
+        process.env.PORT ??= [{first}, {second}][process.env.INDEX]
+        process.on('SIGUSR2', () => require('node:fs').writeFileSync(process.env.name, JSON.stringify(metrics())))
+        import('./app.mjs')
+    """
+    write(project, {"start.js": start, "pm2.json": json.dumps({"apps": [{**a, "script": "start.js"} for a in apps]})})
+    # Without these two, pm2 asks its makers for its latest version.
+    env = {**os.environ, "PM2_HOME": str(project / "pm2"), "PM2_DISCRETE_MODE": "1", "PM2_DISABLE_VERSION_CHECK": "1"}
+    try:
+        run([NODE_BIN / "pm2", "start", "pm2.json"], cwd=project, env=env)
+        assert [Running(port).statuses(2) for port in (first, second)] == [[200, 200], [200, 429]]
+        admitted, pids = ask_workers(Running(clustered), 2)
+        os.kill(pids.pop(), signal.SIGUSR2)
+        report = eventually(lambda: (project / "clustered").exists() and (project / "clustered").read_text(), "metrics")
+        assert (admitted, [counts["allowed"] for counts in json.loads(report)["policies"].values()]) == (3, [3])
+    finally:
+        run([NODE_BIN / "pm2", "kill"], cwd=project, env=env)
+
+
+def test_celerys_workers_share(project, start_process, redis):
+    tasks = f"""
+        import os, pathlib, time
+        from celery import Celery
+        from celery.signals import worker_ready
+        from ratewell import Limiter
+
+        app, limiter = Celery(broker="{redis.url}"), Limiter("3/hour")
+        app.conf.task_default_queue = "{project.name}"
+
+        @app.task
+        def work():
+            pathlib.Path(f"{{os.getpid()}}.busy").touch()
+            while len(list(pathlib.Path().glob("*.busy"))) < 3:
+                time.sleep(0.01)
+            print("admitted=%d" % sum(limiter.take("key").allowed for _ in range(3)))
+
+        worker_ready.connect(lambda **_: [work.delay() for _ in range(3)], weak=False)
+    """
+    write(project, {"tasks.py": tasks})
+    quiet = ["--without-mingle", "--without-gossip"]
+    worker = start_process([BIN / "celery", "-A", "tasks", "worker", "-c", "3", *quiet], cwd=project)
+    eventually(lambda: worker.log.count("admitted=") == 3, "three tasks", 60)
+    assert sum(map(int, re.findall(r"admitted=(\d)", worker.log))) == 3
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+@pytest.mark.parametrize("first", ["parent", "children"])
+def test_a_multiprocessing_parent_its_children_and_theirs_share(method, first, project):
+    source = """
+        import multiprocessing, sys, threading
+        import ratewell
+
+        limiter = ratewell.Limiter("100/hour")
+
+        def take():
+            # The first decision may come on any thread.
+            thread = threading.Thread(target=limiter.take, args=["key"])
+            thread.start(), thread.join()
+
+        def work(depth):
+            children = [multiprocessing.Process(target=work, args=[depth - 1]) for _ in range(depth)]
+            [child.start() for child in children], [child.join() for child in children]
+            take()
+
+        if __name__ == "__main__":
+            multiprocessing.set_start_method(sys.argv[1])
+            if sys.argv[2] == "parent":
+                take()
+            work(2)
+            metrics = ratewell.metrics()
+            print(100 - limiter.peek("key").remaining, metrics["policies"]["100/hour"]["allowed"], metrics["shared"])
+    """
+    write(project, {"main.py": source})
+    takes = 6 if first == "parent" else 5
+    done = run([sys.executable, "main.py", method, first], cwd=project)
+    assert (done.stdout, done.stderr) == (f"{takes} {takes} True\n", "")
+
+
+METRICS_SERVERS = {
+    "gunicorn": gunicorn("flask_app:app", *THREE),
+    "express": ["env", "WORKERS=3", "node", "express_app.js"],
+}
+
+
+@pytest.mark.parametrize("server", METRICS_SERVERS)
 def test_any_worker_reports_the_metrics_of_all(server, start_server, write_config, client):
     routes = [
         {"name": 'say "hi"\n', "path": "/a", "rate_limit": {"enable": True, "limit": 30, "window": "1d"}},
         {"name": "trial", "path": "/b", "rate_limit": {"enable": True, "limit": 5, "window": "1d", "shadow": True}},
     ]
-    app = start_server(SERVERS[server], CONFIG=write_config(routes=routes))
-    await_workers(app, 4)
+    app = start_server(METRICS_SERVERS[server], CONFIG=write_config(routes=routes))
+    pids = set()
+    eventually(lambda: pids.update(at_once(12, lambda _: app.request().json["pid"])) or len(pids) == 3, "workers", 60)
     at_once(200, lambda n: app.request("/a" if n % 2 else "/b", client=client))
     for response in at_once(8, lambda _: app.request("/metrics")):
         text = response.body.decode()
@@ -103,76 +295,3 @@ def test_any_worker_reports_the_metrics_of_all(server, start_server, write_confi
         }
         assert families["ratewell_store_latency_seconds"].type == "histogram"
         assert client not in text
-
-
-TAKERS = {
-    "python": """
-        import os, sys
-        from ratewell import Limiter, SharedStore
-        limiter = Limiter(sys.argv[2], SharedStore(sys.argv[1]), on_store_error="raise")
-        while limiter.take("key"):
-            os.write(1, b".")
-            for number in range(int(sys.argv[3])):
-                limiter.take(number)
-    """,
-    "node": """
-        const { Limiter, SharedStore } = require('ratewell')
-        const limiter = new Limiter(process.argv[2], new SharedStore(process.argv[1]), { onStoreError: 'raise' })
-        while (limiter.takeSync('key').allowed) {
-          require('node:fs').writeSync(1, '.')
-          for (let number = 0; number < process.argv[3]; number++) limiter.takeSync(number)
-        }
-    """,
-}
-
-
-@pytest.fixture
-def shared_name(unique):
-    yield unique
-    SharedStore.remove(unique)
-
-
-def finish(takers):
-    assert [taker.popen.wait(60) for taker in takers] == [0] * len(takers), [taker.log[-500:] for taker in takers]
-
-
-def test_python_and_node_admit_exactly_the_limit_between_them(start_process, shared_name):
-    takers = [start_process(script(name, TAKERS[name], shared_name, "100000/hour", 0)) for name in [*TAKERS] * 2]
-    finish(takers)
-    assert sum(len(taker.log) for taker in takers) == 100_000
-    assert sum(bool(taker.log) for taker in takers) >= 3
-
-
-def test_workers_killed_in_mid_update_neither_block_nor_corrupt_the_others(start_process, shared_name):
-    def start(name):
-        return start_process(script(name, TAKERS[name], shared_name, "20000/hour", 20))
-
-    survivors, victims = [start("python")], []
-    while survivors[0].popen.poll() is None and len(victims) < 30:
-        victims.append(victim := start(["python", "node"][len(victims) % 2]))
-        eventually(lambda victim=victim: victim.log or victim.popen.poll() is not None, "a take")
-        victim.kill()
-    survivors.append(start("node"))
-    finish(survivors)
-    assert len(victims) > 3
-    assert 20_000 - len(victims) <= sum(len(taker.log) for taker in survivors + victims) <= 20_000
-
-
-def test_a_full_dev_shm_is_no_crash(unique):
-    source = """
-        import logging, sys
-        from ratewell import Limiter, SharedStore, StoreError
-        try:
-            limiter = Limiter("1/hour", SharedStore(sys.argv[1]))
-            print(all(limiter.take(number) for number in range(100_000)), bool(limiter.take(99_999)))
-        except StoreError as error:
-            print(error)
-    """
-    with_tiny_shm = 'mount -t tmpfs -o size=$0 tmpfs /dev/shm && exec "$@"'
-    unshare = ["unshare", "--user", "--map-root-user", "--mount", "sh", "-c", with_tiny_shm]
-    if os.system("unshare --user --map-root-user --mount mount -t tmpfs tmpfs /dev/shm 2>/dev/null") != 0:
-        pytest.skip("this user cannot have a mount namespace")
-    assert "No space left" in run([*unshare, "4k", *script("python", source, unique)]).stdout
-    done = run([*unshare, "1m", *script("python", source, unique)])
-    assert done.stdout == "True False\n"
-    assert done.stderr.count("/dev/shm is full") == 1

@@ -23,32 +23,61 @@ pub(crate) fn system_now() -> Micros {
     since_epoch.as_secs() * SECOND + Micros::from(since_epoch.subsec_micros())
 }
 
-/// The system's time, to the microsecond. Asking the system stalls the processor for longer than a
-/// take lasts, so a thread does not ask again while its cycle counter shows that about 1 µs at most has passed.
+/// The time since the host started, asleep or not. Setting the system's clock does not move it.
+#[cfg(target_os = "linux")]
+fn uptime() -> Micros {
+    let time = rustix::time::clock_gettime(rustix::time::ClockId::Boottime);
+    time.tv_sec as Micros * SECOND + time.tv_nsec as Micros / 1000
+}
+
+/// Nothing is shared between processes here, so any start will do.
+#[cfg(not(target_os = "linux"))]
+fn uptime() -> Micros {
+    static START: once_cell::race::OnceBox<std::time::Instant> = once_cell::race::OnceBox::new();
+    micros(START.get_or_init(|| Box::new(std::time::Instant::now())).elapsed())
+}
+
+/// Asking the system stalls the processor for longer than a take lasts, so a thread does not ask
+/// again while its cycle counter shows that about 1 µs at most has passed.
 #[cfg(target_arch = "x86_64")]
 #[allow(unsafe_code)]
 #[inline(always)]
-fn recent_now() -> Micros {
+fn recent_uptime() -> Micros {
     const FRESH_CYCLES: u64 = 2000;
     thread_local!(static LAST: std::cell::Cell<(u64, Micros)> = const { std::cell::Cell::new((0, 0)) });
     // SAFETY: every x86-64 processor has the instruction, and it touches no memory.
     let cycles = unsafe { std::arch::x86_64::_rdtsc() };
     if cycles.wrapping_sub(LAST.get().0) > FRESH_CYCLES {
-        LAST.set((cycles, system_now()));
+        LAST.set((cycles, uptime()));
     }
     LAST.get().1
 }
 
 #[cfg(not(target_arch = "x86_64"))]
-use system_now as recent_now;
+use uptime as recent_uptime;
+
+/// A clock that agreed with the system's when it was started, and never steps.
+#[derive(Clone, Copy)]
+pub(crate) struct SteadyClock {
+    /// What it would have shown when the host started. Processes that share this agree on the time.
+    pub origin: Micros,
+}
+
+impl SteadyClock {
+    pub(crate) fn start() -> Self {
+        Self { origin: system_now().saturating_sub(uptime()) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn now(self) -> Micros {
+        self.origin + recent_uptime()
+    }
+}
 
 /// The time by `clock`, or by the system if there is none.
 #[inline(always)]
 pub(crate) fn now(clock: Option<&ManualClock>) -> Micros {
-    match clock {
-        Some(clock) => clock.micros(),
-        None => recent_now(),
-    }
+    clock.map_or_else(system_now, ManualClock::micros)
 }
 
 /// A clock that moves only when told to, for tests. Clones show the same time.

@@ -8,9 +8,15 @@ use once_cell::race::OnceBox;
 /// How many forks lie between the first process and this one. Cheaper to read than the pid.
 static GENERATION: AtomicU32 = AtomicU32::new(0);
 
+/// Changes in the child at each fork, once [`count_forks`] has been called.
+#[inline(always)]
+pub(crate) fn generation() -> u32 {
+    GENERATION.load(Relaxed)
+}
+
 #[cfg(unix)]
 #[allow(unsafe_code)]
-fn count_forks() {
+pub(crate) fn count_forks() {
     extern "C" fn in_child() {
         GENERATION.fetch_add(1, Relaxed);
     }
@@ -22,7 +28,7 @@ fn count_forks() {
 }
 
 #[cfg(not(unix))]
-fn count_forks() {}
+pub(crate) fn count_forks() {}
 
 /// A value that each process makes for itself, on first use.
 ///
@@ -57,6 +63,12 @@ impl<T> PerProcess<T> {
             Some(value) => value,
             None => self.find_or_make(make),
         }
+    }
+
+    /// The value of the nearest ancestor that had made one when it forked.
+    pub(crate) fn inherited(&self) -> Option<&T> {
+        let line = std::iter::successors(self.0.get(), |made| made.descendants.0.get());
+        line.filter(|made| made.generation != generation()).last()?.value.as_ref()
     }
 
     #[inline(never)]

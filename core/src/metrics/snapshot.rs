@@ -1,17 +1,19 @@
 //! The counters as plain values, and as Prometheus names them.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::Ordering::Relaxed;
 
 use serde::Serialize;
 
-use super::{
-    EVICTIONS, Event, LATENCY_BOUNDS, LATENCY_COUNTS, LATENCY_SUM, OVERFLOW_LABEL, Row, STORE_ERRORS, registry,
+use super::registry::{
+    EVICTIONS, Event, HAS_WORKERS, LATENCY_BOUNDS, LATENCY_COUNTS, LATENCY_SUM, STORE_ERRORS, registry,
 };
 use crate::base::clock::SECOND;
 
+const OVERFLOW_LABEL: &str = "(other)";
+
 /// What has been counted since the process, or its server, started.
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Metrics {
     /// Whether these are the totals of all workers of a server, or this process's alone.
     pub shared: bool,
@@ -27,6 +29,7 @@ pub struct Metrics {
 
 /// One policy's takes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub struct PolicyCounts {
     /// Admitted.
     pub allowed: u64,
@@ -42,6 +45,7 @@ pub struct PolicyCounts {
 
 /// A distribution of times.
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct LatencyHistogram {
     /// How many were timed.
     pub count: u64,
@@ -53,6 +57,7 @@ pub struct LatencyHistogram {
 
 /// A metric in Prometheus's model.
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct MetricFamily {
     /// The name, without the samples' suffixes.
     pub name: &'static str,
@@ -66,6 +71,7 @@ pub struct MetricFamily {
 
 /// One series of a [`MetricFamily`].
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct MetricSample {
     /// `_total`, `_bucket`, `_sum` or `_count`.
     pub suffix: &'static str,
@@ -76,11 +82,18 @@ pub struct MetricSample {
 }
 
 /// Reads the counters.
+///
+/// ```
+/// let limiter = ratewell::Limiter::new("5/minute")?;
+/// limiter.take("+15550100", 1)?;
+/// assert_eq!(ratewell::metrics().policies["5/minute"].allowed, 1);
+/// # Ok::<(), ratewell::Error>(())
+/// ```
 pub fn metrics() -> Metrics {
     let registry = registry();
-    let total = |word: usize| registry.words[word].load(Relaxed);
+    let total = |word: usize| registry.total(word);
     let mut policies = BTreeMap::new();
-    for (index, row) in registry.rows().iter().map(Row).enumerate() {
+    for (index, row) in registry.rows().enumerate() {
         let counts = PolicyCounts {
             allowed: row.total(Event::Allowed),
             refused: row.total(Event::Refused),
@@ -99,7 +112,7 @@ pub fn metrics() -> Metrics {
     }
     count += total(LATENCY_COUNTS + LATENCY_BOUNDS.len());
     Metrics {
-        shared: registry.is_shared,
+        shared: total(HAS_WORKERS) != 0,
         policies,
         evictions: total(EVICTIONS),
         store_errors: total(STORE_ERRORS),

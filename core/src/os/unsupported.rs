@@ -1,52 +1,72 @@
 //! Segments where there can be none: only Linux has the locks that survive their holder's death.
-#![allow(unsafe_code)]
+#![allow(unsafe_code, dead_code)]
 
+use std::fs::File;
 use std::sync::atomic::AtomicU64;
 
+use super::lineage::Head;
+use crate::base::clock::Micros;
 use crate::base::error::{Error, Result};
 
-pub(crate) const LOCK_BYTES: usize = 64;
-
 pub(crate) enum Segment {}
-pub(crate) struct Backing<'a>(&'a Segment);
-pub(crate) type Held<'a> = &'a Segment;
+pub(crate) type RobustGuard<'a> = &'a Segment;
+
+pub(crate) struct Plan<'a> {
+    pub len: usize,
+    pub max_keys: u64,
+    pub secret: u128,
+    pub clock_origin: Micros,
+    pub fill: &'a dyn Fn(&Segment) -> Result<()>,
+}
+
+pub(crate) struct Found {
+    pub name: String,
+    pub head: Option<(u32, String)>,
+    pub segment: Segment,
+}
 
 fn unsupported<T>() -> Result<T> {
     Err(Error::store("shared memory stores need Linux; use Redis to share counters here"))
 }
 
-pub(crate) fn name_for_server(_pid: u32, _purpose: &str) -> Result<String> {
+pub(crate) fn open_named(_name: &str, _plan: &Plan<'_>) -> Result<Segment> {
     unsupported()
 }
 
-pub(crate) fn remove_those_of_dead_servers() {}
+pub(crate) fn read_named(_name: &str) -> Option<File> {
+    None
+}
 
-pub(crate) fn remove(_name: &str) -> Result<()> {
+pub(crate) fn remove_named(_name: &str) -> Result<()> {
     unsupported()
 }
 
-impl Backing<'_> {
-    pub(crate) fn reserve(&self, _offset: usize, _len: usize) -> Result<()> {
-        match *self.0 {}
-    }
+pub(crate) fn open_for_family(_head: &Head, _purpose: &str, _plan: &Plan<'_>) -> Result<Segment> {
+    unsupported()
+}
+
+pub(crate) fn is_for(_name: &str, _purpose: &str) -> bool {
+    false
+}
+
+pub(crate) fn find_running(_wanted: impl Fn(&str) -> bool) -> Vec<Found> {
+    Vec::new()
 }
 
 impl Segment {
-    pub(crate) fn open(
-        _name: &str,
-        _len: usize,
-        _max_keys: u64,
-        _secret: u128,
-        _init: impl Fn(&Self) -> Result<()>,
-    ) -> Result<Self> {
-        unsupported()
+    pub(crate) fn expect_len(&self, _len: usize) -> Result<()> {
+        match *self {}
     }
 
-    pub(crate) fn open_words(_name: &str, _len: usize) -> Result<&'static [AtomicU64]> {
-        unsupported()
+    pub(crate) fn max_keys(&self) -> u64 {
+        match *self {}
     }
 
     pub(crate) fn secret(&self) -> u128 {
+        match *self {}
+    }
+
+    pub(crate) fn clock_origin(&self) -> Micros {
         match *self {}
     }
 
@@ -54,15 +74,19 @@ impl Segment {
         match *self {}
     }
 
-    pub(crate) fn backing(&self, _start: usize) -> Backing<'_> {
-        Backing(self)
+    pub(crate) fn reserve(&self, _offset: usize, _len: usize) -> Result<()> {
+        match *self {}
+    }
+
+    pub(crate) unsafe fn words(&self, _offset: usize, _len: usize) -> &[AtomicU64] {
+        match *self {}
     }
 
     pub(crate) unsafe fn init_lock(&self, _offset: usize) -> Result<()> {
         match *self {}
     }
 
-    pub(crate) unsafe fn lock(&self, _offset: usize) -> Result<(Held<'_>, bool)> {
+    pub(crate) unsafe fn lock(&self, _offset: usize) -> Result<(RobustGuard<'_>, bool)> {
         match *self {}
     }
 }

@@ -1,6 +1,7 @@
 //! The one interface that stores meet.
 #![cfg_attr(not(feature = "redis"), allow(dead_code))]
 
+use std::any::Any;
 use std::fmt::Debug;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -10,7 +11,7 @@ use super::operation::{Operation, Outcomes};
 use crate::base::context::Context;
 use crate::base::error::Result;
 
-pub(crate) trait Backend: Debug + Send + Sync {
+pub(crate) trait Backend: Any + Debug + Send + Sync {
     /// Applies `operations` as one: no take is charged unless all of them fit.
     fn apply(&self, operations: &[Operation<'_>]) -> Applied;
 

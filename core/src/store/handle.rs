@@ -1,7 +1,7 @@
 //! The type that stands for any store.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use super::backend::Backend;
 use super::call::Call;
@@ -54,6 +54,15 @@ impl Store {
     #[inline]
     pub fn is_remote(&self) -> bool {
         self.remote.is_some()
+    }
+
+    pub(crate) fn is_default(&self) -> bool {
+        self.as_local().is_some_and(LocalStore::is_default)
+    }
+
+    /// Clones of a store have one address, which no other store can get while this is kept.
+    pub(crate) fn identity(&self) -> Weak<dyn Backend> {
+        Arc::downgrade(&self.remote.clone().unwrap_or_else(|| self.local.clone()))
     }
 
     pub(crate) fn backend(&self) -> &dyn Backend {

@@ -106,3 +106,40 @@ fn a_stack_does_not_evict_its_own_counters() {
         assert_eq!((0..100).filter(|_| stack.take("key", 1).unwrap().allowed()).count(), 3);
     }
 }
+
+#[test]
+fn a_flood_on_one_policy_takes_nothing_from_another() {
+    for store in stores(5000, &clock()) {
+        let (signup, login, daily) = (limiter("3/hour", &store), limiter("5/15m", &store), limiter("1000/day", &store));
+        assert!(daily.take("customer", 300).unwrap().allowed());
+        take_each(&signup, "flood", 6000, 1);
+        let mut guesses = 0;
+        for round in 0..10 {
+            take_each(&signup, &format!("flood{round}-"), 500, 1);
+            guesses += take_each(&login, "account", 200, 1);
+        }
+        assert_eq!((guesses, daily.peek("customer").unwrap().remaining()), (1000, 700));
+    }
+}
+
+#[test]
+fn two_floods_end_up_with_half_each() {
+    for store in stores(2000, &clock()) {
+        let (first, second) = (limiter("2/hour", &store), limiter("1000/day", &store));
+        take_each(&first, "key", 4000, 1);
+        take_each(&second, "key", 4000, 1);
+        let kept = (0..4000).filter(|key| first.peek(&format!("key{key}")).unwrap().remaining() == 1).count();
+        assert!((980..=1020).contains(&kept), "{kept}");
+    }
+}
+
+#[test]
+fn a_memory_store_grows_with_its_keys_from_a_few_kilobytes() {
+    let store = MemoryStore::new();
+    let limiter = limiter("10/hour", &store.clone().into());
+    take_each(&limiter, "key", 10, 1);
+    assert!((1000..10_000).contains(&store.memory_bytes()), "{}", store.memory_bytes());
+    assert_eq!(take_each(&limiter, "key", 20_000, 10), 19_990);
+    assert_eq!(take_each(&limiter, "key", 20_000, 10), 0);
+    assert!((20_000 * 44..20_000 * 100).contains(&store.memory_bytes()), "{}", store.memory_bytes());
+}

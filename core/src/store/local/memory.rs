@@ -35,8 +35,24 @@ impl MemoryStore {
     }
 
     /// A store with another cap or clock.
+    ///
+    /// ```
+    /// use ratewell::{MemoryOptions, MemoryStore};
+    ///
+    /// let store = MemoryStore::with_options(MemoryOptions { max_keys: 10_000, ..Default::default() })?;
+    /// assert!(store.memory_bytes() < 1000);
+    /// # Ok::<(), ratewell::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`Config`](crate::ErrorKind::Config) if `max_keys` is out of range.
     pub fn with_options(options: MemoryOptions) -> Result<Self> {
         Ok(Self(LocalStore::private(Layout::new(options.max_keys)?, options.clock)))
+    }
+
+    /// About how much memory it has taken: a few kilobytes for a few keys.
+    pub fn memory_bytes(&self) -> usize {
+        self.0.private_bytes()
     }
 }
 

@@ -5,62 +5,97 @@ use std::sync::Arc;
 
 use once_cell::race::OnceBox;
 
-use super::table::Layout;
-use super::table::Table;
-use crate::algorithm::Outcome;
+use super::table::{Access, CounterNote, Layout, NotedKey, Table};
+use crate::algorithm::outcome::Outcome;
 use crate::base::clock::ManualClock;
 use crate::base::error::Result;
-use crate::base::per_process::PerProcess;
-use crate::os::family::open_for_server;
+use crate::base::text;
+use crate::os::family;
+use crate::os::per_family::PerFamily;
 use crate::store::backend::{Applied, Backend};
 use crate::store::operation::{Operation, Outcomes};
 
+/// What the segment of a family's table is called.
+pub(super) const FAMILY_PURPOSE: &str = "counters";
+
 pub(crate) struct LocalStore {
     home: Home,
+    /// Keeps the mirrors in a family's table apart from each other and from the default store, whose scope is 0.
+    scope: u128,
     clock: Option<ManualClock>,
 }
 
 enum Home {
-    /// Mapped on first use: every other store keeps one of these in reserve.
+    /// Made on first use: every other store keeps one of these in reserve.
     Private {
         table: OnceBox<Table>,
         layout: Layout,
     },
     Named {
         name: String,
-        table: Table,
+        table: Box<Table>,
         fallback: Arc<LocalStore>,
     },
-    /// The scope keeps the limiters that share a server's table apart.
-    Server {
-        scope: u128,
+    /// The one table of this process and its workers. The fallback serves a thread that stands alone, too.
+    Family {
         fallback: Arc<LocalStore>,
+        stands_alone: bool,
     },
 }
 
 impl LocalStore {
     pub(crate) fn private(layout: Layout, clock: Option<ManualClock>) -> Arc<Self> {
-        Arc::new(Self { home: Home::Private { table: OnceBox::new(), layout }, clock })
+        Arc::new(Self { home: Home::Private { table: OnceBox::new(), layout }, scope: 0, clock })
     }
 
-    pub(super) fn named(name: &str, table: Table, fallback: Arc<Self>) -> Arc<Self> {
-        Arc::new(Self { clock: fallback.clock.clone(), home: Home::Named { name: name.to_owned(), table, fallback } })
+    pub(super) fn named(name: &str, table: Table, clock: Option<ManualClock>) -> Arc<Self> {
+        let fallback = Self::private(table.layout(), clock.clone());
+        Arc::new(Self {
+            home: Home::Named { name: name.to_owned(), table: Box::new(table), fallback },
+            scope: 0,
+            clock,
+        })
     }
 
-    pub(super) fn of_server(scope: u128) -> Arc<Self> {
-        Arc::new(Self { home: Home::Server { scope, fallback: Self::private(Layout::default(), None) }, clock: None })
+    pub(super) fn of_family(scope: u128) -> Arc<Self> {
+        let fallback = Self::private(Layout::default(), None);
+        Arc::new(Self {
+            home: Home::Family { fallback, stands_alone: family::thread_stands_alone() },
+            scope,
+            clock: None,
+        })
+    }
+
+    /// Where a family counts while the remote store called `identity` is failing. A manual clock is one
+    /// process's, and then so is the mirror.
+    #[cfg_attr(not(feature = "redis"), allow(dead_code))]
+    pub(crate) fn mirror(identity: &str, clock: Option<ManualClock>) -> Arc<Self> {
+        match clock {
+            Some(_) => Self::private(Layout::default(), clock),
+            None => Self::of_family(u128::from_le_bytes(text::digest(identity.as_bytes())) | 1),
+        }
+    }
+
+    /// Overwrites these keys with what a remote store answered, so that an outage starts from there.
+    pub(crate) fn remember(&self, operations: &[Operation<'_>], outcomes: &[Outcome]) {
+        let Ok(access) = self.access() else { return };
+        let answers = || operations.iter().zip(outcomes);
+        let admitted = !answers().any(|(operation, outcome)| outcome.vetoes(&operation.action));
+        for (operation, outcome) in answers() {
+            // The remote store has counted, so a mirror that cannot fails nobody.
+            let _ = access.learn(operation, outcome, admitted);
+        }
     }
 
     #[inline(always)]
     pub(crate) fn apply_one(&self, operation: &Operation<'_>) -> Result<Outcome> {
-        let (table, scope) = self.table()?;
-        table.apply_one(scope, operation, self.clock())
+        self.access()?.apply_one(operation)
     }
 
     pub(crate) fn apply_all(&self, operations: &[Operation<'_>]) -> Result<Outcomes> {
         match operations {
             [operation] => Ok(smallvec::smallvec![self.apply_one(operation)?]),
-            _ => self.table().and_then(|(table, scope)| table.apply(scope, operations, self.clock())),
+            _ => self.access()?.apply_all(operations),
         }
     }
 
@@ -68,7 +103,7 @@ impl LocalStore {
     pub(crate) fn fallback(&self) -> Option<&Arc<Self>> {
         match &self.home {
             Home::Private { .. } => None,
-            Home::Named { fallback, .. } | Home::Server { fallback, .. } => Some(fallback),
+            Home::Named { fallback, .. } | Home::Family { fallback, .. } => Some(fallback),
         }
     }
 
@@ -77,23 +112,56 @@ impl LocalStore {
         self.clock.as_ref()
     }
 
-    #[inline(always)]
-    fn table(&self) -> Result<(&Table, u128)> {
+    pub(crate) fn is_default(&self) -> bool {
+        matches!(self.home, Home::Family { .. }) && self.scope == 0
+    }
+
+    /// Keys that were refused, blocked or past half their allowance: up to a few hundred; the fullest stay.
+    pub(crate) fn noted_keys(&self) -> Vec<NotedKey> {
+        self.table().map(Table::noted_keys).unwrap_or_default()
+    }
+
+    /// The counters that processes have used of late. A private store lists none.
+    pub(crate) fn counters(&self) -> Vec<CounterNote> {
+        self.table().map(Table::counters).unwrap_or_default()
+    }
+
+    /// Forgets every key of its table.
+    pub(super) fn clear(&self) -> Result<()> {
+        self.fallback().map_or(Ok(()), |fallback| fallback.clear())?;
         match &self.home {
-            Home::Private { table, .. } if let Some(table) = table.get() => Ok((table, 0)),
-            Home::Named { table, .. } => Ok((table, 0)),
-            Home::Server { scope, .. } if let Some(table) = server_table() => Ok((table, *scope)),
+            Home::Private { table, .. } => table.get().map_or(Ok(()), Table::clear),
+            _ => self.table()?.clear(),
+        }
+    }
+
+    pub(super) fn private_bytes(&self) -> usize {
+        match &self.home {
+            Home::Private { table, .. } => size_of::<Self>() + table.get().map_or(0, Table::private_bytes),
+            _ => size_of::<Self>(),
+        }
+    }
+
+    #[inline(always)]
+    fn access(&self) -> Result<Access<'_>> {
+        Ok(Access { table: self.table()?, scope: self.scope, clock: self.clock() })
+    }
+
+    #[inline(always)]
+    fn table(&self) -> Result<&Table> {
+        match &self.home {
+            Home::Private { table, .. } if let Some(table) = table.get() => Ok(table),
+            Home::Named { table, .. } => Ok(table),
+            Home::Family { stands_alone: false, .. } if let Some(table) = family_table() => Ok(table),
             _ => self.private_table(),
         }
     }
 
     #[inline(never)]
-    fn private_table(&self) -> Result<(&Table, u128)> {
+    fn private_table(&self) -> Result<&Table> {
         match &self.home {
-            Home::Private { table, layout } => {
-                Ok((table.get_or_try_init(|| Table::private(*layout).map(Box::new))?, 0))
-            }
-            Home::Named { fallback, .. } | Home::Server { fallback, .. } => fallback.table(),
+            Home::Private { table, layout } => table.get_or_try_init(|| Table::private(*layout).map(Box::new)),
+            Home::Named { fallback, .. } | Home::Family { fallback, .. } => fallback.table(),
         }
     }
 }
@@ -113,21 +181,21 @@ impl fmt::Debug for LocalStore {
         match &self.home {
             Home::Private { layout, .. } => write!(f, "MemoryStore(max_keys={})", layout.max_keys),
             Home::Named { name, .. } => write!(f, "SharedStore({name:?})"),
-            Home::Server { .. } => f.write_str("Store(default)"),
+            Home::Family { .. } => f.write_str("Store(default)"),
         }
     }
 }
 
 #[inline(always)]
-fn server_table() -> Option<&'static Table> {
-    static TABLE: PerProcess<Option<Table>> = PerProcess::new();
-    let open = || {
-        let opened = open_for_server("counters", |name| Table::shared(name, Layout::default()))?;
-        opened
-            .inspect_err(|error| {
-                tracing::warn!("each worker counts for itself, so limits are multiplied by their number: {error}")
-            })
-            .ok()
-    };
-    TABLE.get_or_init(open).as_ref()
+fn family_table() -> Option<&'static Table> {
+    static TABLE: PerFamily<Table> = PerFamily::new();
+    TABLE.get_or_open(|| {
+        let opened = Table::of_family(FAMILY_PURPOSE);
+        if let Err(error) = &opened
+            && family::is_worker_process()
+        {
+            tracing::warn!("each worker counts for itself, so limits are multiplied by their number: {error}");
+        }
+        opened.ok()
+    })
 }

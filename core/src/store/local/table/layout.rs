@@ -1,34 +1,85 @@
 //! Where things lie in a table's memory.
 
-use super::shard::{BLOCK, Header};
-use super::slot::Slot;
+use bytemuck::{Pod, Zeroable};
+
+use super::board::{COUNTER_SET_WORDS, KEY_SET_WORDS};
+use super::cell::Cell;
 use crate::base::clock::Micros;
 use crate::base::error::{Error, Result};
-use crate::os::segment::LOCK_BYTES;
 
 const LARGEST_MAX_KEYS: u64 = 1_000_000_000;
 /// Small enough to index with 16 bits, and to rebuild or scan without a noticeable pause.
 const KEYS_PER_SHARD: u64 = 31_250;
 const PAGE: usize = 4096;
+/// In a segment each shard starts with its lock, on a cache line of its own.
+pub(super) const LOCK_BYTES: usize = 64;
+/// Cells are summed up in blocks of this many, so that a search can pass over most of them.
+pub(super) const BLOCK: usize = 64;
 
-/// After its lock, a shard holds: a header, each block's expiry, each block's rank, the heads of the
-/// hash chains, and the slots. Offsets count from the header.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Header {
+    /// A write in progress: the cell's index plus one, and its new content.
+    pub pending_at: u32,
+    pub pending: Cell,
+    pub len: u16,
+    pub chains: u16,
+    /// The first free cell, plus one, and how many there are.
+    pub free: u16,
+    pub spare: u16,
+    /// No key expires before this.
+    pub earliest_expiry: Micros,
+    /// The block at which the next search starts.
+    pub cursor: u16,
+    pub pieces: u16,
+    /// The policy that held the most at the last count, and how many cells may be freed before the next.
+    pub largest_policy: u16,
+    pub until_recount: u16,
+}
+
+/// A shard holds a header, each block's expiry, each block's rank, the heads of the hash chains,
+/// and the cells. Offsets count from the header, and each is aligned for what lies there.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct ShardLayout {
+    pub capacity: usize,
+    pub blocks: usize,
+    pub ranks_at: usize,
+    pub heads_at: usize,
+    pub cells_at: usize,
+}
+
+impl ShardLayout {
+    pub(super) const EXPIRIES_AT: usize = size_of::<Header>();
+
+    pub(super) fn new(capacity: usize) -> Self {
+        let blocks = capacity.div_ceil(BLOCK);
+        let ranks_at = Self::EXPIRIES_AT + blocks * size_of::<Micros>();
+        let heads_at = ranks_at + blocks * size_of::<u16>();
+        let cells_at = (heads_at + capacity * size_of::<u16>()).next_multiple_of(8);
+        Self { capacity, blocks, ranks_at, heads_at, cells_at }
+    }
+
+    pub(super) fn cell_at(&self, index: usize) -> usize {
+        self.cells_at + index * size_of::<Cell>()
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.cell_at(self.capacity)
+    }
+}
+
+/// A segment holds the shards at their full size, then the board of keys, then that of counters.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Layout {
     pub max_keys: u64,
     pub(super) shards: usize,
-    /// The slots in one shard.
-    pub(super) capacity: usize,
-    pub(super) blocks: usize,
-    pub(super) ranks_at: usize,
-    pub(super) heads_at: usize,
-    pub(super) slots_at: usize,
+    pub(super) shard: ShardLayout,
     pub(super) stride: usize,
+    pub(super) key_sets: usize,
 }
 
 impl Layout {
     pub(crate) const DEFAULT_MAX_KEYS: u64 = 1_000_000;
-    pub(super) const EXPIRIES_AT: usize = size_of::<Header>();
 
     pub(crate) fn new(max_keys: u64) -> Result<Self> {
         if !(1..=LARGEST_MAX_KEYS).contains(&max_keys) {
@@ -42,17 +93,26 @@ impl Layout {
         let share = max_keys.div_ceil(shards);
         // Keys fall on shards at random. Seven standard deviations of slack keep every shard from
         // filling before the whole table holds `max_keys`.
-        let capacity = (if shards == 1 { share } else { share + 7 * share.isqrt() }) as usize;
-        let blocks = capacity.div_ceil(BLOCK);
-        let ranks_at = Self::EXPIRIES_AT + blocks * size_of::<Micros>();
-        let heads_at = ranks_at + blocks * size_of::<u16>();
-        let slots_at = (heads_at + capacity * size_of::<u16>()).next_multiple_of(8);
-        let stride = (LOCK_BYTES + slots_at + capacity * size_of::<Slot>()).next_multiple_of(PAGE);
-        Self { max_keys, shards: shards as usize, capacity, blocks, ranks_at, heads_at, slots_at, stride }
+        let shard = ShardLayout::new((if shards == 1 { share } else { share + 7 * share.isqrt() }) as usize);
+        Self {
+            max_keys,
+            shards: shards as usize,
+            shard,
+            stride: (LOCK_BYTES + shard.bytes()).next_multiple_of(PAGE),
+            key_sets: (max_keys / 8000).clamp(6, 64) as usize,
+        }
+    }
+
+    pub(super) fn boards_at(&self) -> usize {
+        self.shards.saturating_mul(self.stride)
+    }
+
+    pub(super) fn board_words(&self) -> usize {
+        self.key_sets * KEY_SET_WORDS + self.key_sets / 2 * COUNTER_SET_WORDS
     }
 
     pub(super) fn bytes(&self) -> usize {
-        self.shards.saturating_mul(self.stride)
+        self.boards_at().saturating_add(self.board_words() * size_of::<u64>())
     }
 }
 

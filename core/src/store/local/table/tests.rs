@@ -1,104 +1,325 @@
-//! What the public interface cannot stage: a death in mid-write, and segments that are not ours.
+//! What the public interface cannot stage: deaths, stops and forks under a lock, and steps of the wall clock.
 
-use std::fs;
-use std::os::unix::fs::{FileExt, PermissionsExt, symlink};
+use std::collections::VecDeque;
+use std::sync::Arc;
 
-use super::Table;
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
+
+use super::access::Access;
+use super::cell::{Cell, FREE, Piece, Place};
+use super::dial::Dial;
+use super::key::{Change, Key};
 use super::layout::Layout;
-use super::slot::Slot;
-use crate::algorithm::{Action, Take};
+use super::notes::shown_key;
+use super::queue::{self, Queue};
+use super::region::Locked;
+use super::whole::Table;
+use crate::algorithm::action::{Action, Take};
+use crate::algorithm::entries::{Entries, Entry};
+use crate::algorithm::outcome::Outcome;
+use crate::base::clock::{Micros, SECOND};
 use crate::base::error::Result;
-use crate::os::segment;
-use crate::os::segment::path_of;
-use crate::policy::rate::IntoPolicies;
 use crate::store::counter::Counter;
 use crate::store::operation::Operation;
+use crate::{IntoPolicies, Policy};
 
-/// A segment's name, removed on drop.
-struct Name(String);
+const HOUR: Micros = 3600 * SECOND;
+const PLACE: Place = Place { shard: 0, name: 1, hash: 2, check: 3, policy: 4 };
 
-impl Name {
-    fn new(purpose: &str) -> Self {
-        Self(format!("test-{purpose}-{}", std::process::id()))
-    }
-
-    fn open(&self) -> Result<Table> {
-        Table::shared(&self.0, Layout::new(1000)?)
-    }
-
-    fn refusal(&self) -> String {
-        self.open().err().expect("a refusal").to_string()
-    }
+fn counter(rate: &str) -> Arc<Counter> {
+    Counter::new(rate.into_policies().unwrap().remove(0), rate.to_owned(), rate)
 }
 
-impl Drop for Name {
-    fn drop(&mut self) {
-        segment::remove(&self.0).unwrap();
-    }
+fn private(max_keys: u64) -> Table {
+    Table::private(Layout::new(max_keys).unwrap()).unwrap()
 }
 
-fn used_after_take(table: &Table, key: u32) -> u64 {
-    let counter = Counter::new("100/hour".into_policies().unwrap().remove(0), "test".to_owned(), "test");
-    table.apply_one(0, &Operation::new(&counter, key.to_string(), Action::Take(Take::of(1))), None).unwrap().state.used
+fn apply(table: &Table, counter: &Arc<Counter>, key: impl ToString, action: Action) -> Result<Outcome> {
+    Access { table, scope: 0, clock: None }.apply_one(&Operation::new(counter, key.to_string(), action))
+}
+
+fn take(table: &Table, counter: &Arc<Counter>, key: impl ToString, cost: u64) -> Outcome {
+    apply(table, counter, key, Action::Take(Take::of(cost))).unwrap()
+}
+
+/// Starts a write and leaves it half done, as a holder that is killed might.
+fn tear(locked: &mut Locked<'_>, index: usize) {
+    let shard = locked.shard();
+    (shard.header.pending, shard.header.pending_at) = (shard.cells[index], index as u32 + 1);
+    shard.cells[index] = Cell { next: index as u16 + 1, ..bytemuck::Zeroable::zeroed() };
+    shard.heads[..usize::from(shard.header.chains)].fill(index as u16 + 1);
 }
 
 #[test]
 fn a_full_table_takes_under_fifty_bytes_a_key() {
-    assert_eq!(size_of::<Slot>(), 44);
+    assert_eq!([size_of::<Cell>(), size_of::<Piece>()], [44, 44]);
     for max_keys in [10_000, 31_251, 100_000, 1_000_000, 1_000_000_000] {
         assert!(Layout::new(max_keys).unwrap().bytes() as u64 <= 50 * max_keys, "{max_keys}");
     }
 }
 
-#[test]
-fn a_holder_that_dies_in_mid_write_loses_nothing() {
-    let name = Name::new("death");
-    let table = name.open().unwrap();
-    assert!((0..500).all(|key| used_after_take(&table, key) == 1));
-    std::thread::scope(|scope| {
-        scope.spawn(|| {
-            let mut locked = table.region.lock(0).unwrap();
-            locked.shard().tear(7);
-            std::mem::forget(locked);
-        });
-    });
-    let other = name.open().unwrap();
-    assert!((0..500).all(|key| used_after_take(&other, key) == 2));
+/// A table of one shard that is all free cells, but for a key in the one returned.
+fn table_with_a_key() -> (Table, usize) {
+    let table = private(200);
+    let mut locked = table.region.lock(0).unwrap();
+    (0..200).for_each(|_| locked.extend().unwrap());
+    let owner = locked.shard().add(Cell::blank(PLACE, 0));
+    drop(locked);
+    (table, owner)
 }
 
 #[test]
-fn a_segment_is_its_owners_alone() {
-    let name = Name::new("mode");
-    name.open().unwrap();
-    assert_eq!(fs::metadata(path_of(&name.0)).unwrap().permissions().mode() & 0o777, 0o600);
-    fs::set_permissions(path_of(&name.0), fs::Permissions::from_mode(0o666)).unwrap();
-    assert!(name.refusal().contains("other users have access"));
-    // Only root can give a file away.
-    if std::os::unix::fs::chown(path_of(&name.0), Some(65_534), None).is_ok() {
-        assert!(name.refusal().contains("belongs to another user"));
+fn a_queue_does_what_a_deque_does_and_keeps_no_cell_that_it_does_not_need() {
+    let config = Config { rng_seed: RngSeed::Fixed(1), cases: 64, failure_persistence: None, ..Config::default() };
+    let steps = prop::collection::vec((0..6_u8, 0..6_usize, any::<u64>()), 0..60);
+    let result = TestRunner::new(config).run(&steps, |steps| {
+        let (table, owner) = table_with_a_key();
+        let mut locked = table.region.lock(0).unwrap();
+        let (mut shard, mut model) = (locked.shard(), VecDeque::new());
+        for (kind, count, value) in steps {
+            let (spare, len, entry) = (usize::from(shard.header.spare), model.len(), Entry { until: !value, value });
+            let mut queue = Queue::of(&mut shard, owner);
+            match kind {
+                0..=2 => (0..count).for_each(|_| (queue.push(entry), model.push_back(entry)).0),
+                3 => (queue.drop_front(count.min(len)), drop(model.drain(..count.min(len)))).0,
+                4 => (queue.truncate(len.saturating_sub(count)), model.truncate(len.saturating_sub(count))).0,
+                _ if count < len => (queue.set(count, entry), model[count] = entry).0,
+                _ => {}
+            }
+            let queue = Queue::of(&mut shard, owner);
+            prop_assert_eq!(&(0..queue.len()).map(|index| queue.get(index)).collect::<VecDeque<_>>(), &model);
+            prop_assert!(spare <= usize::from(shard.header.spare) + Queue::cells_for(len, count));
+            let most_pieces = if model.is_empty() { 0 } else { model.len() / 2 + 2 };
+            prop_assert!(usize::from(shard.header.pieces) <= most_pieces);
+        }
+        shard.remove_key(owner);
+        prop_assert_eq!(shard.header.spare, 200);
+        Ok(())
+    });
+    result.unwrap();
+}
+
+#[test]
+fn a_queues_positions_wrap_round() {
+    let (table, owner) = table_with_a_key();
+    let mut locked = table.region.lock(0).unwrap();
+    let mut shard = locked.shard();
+    let mut queue = Queue::of(&mut shard, owner);
+    for value in 0..70_000 {
+        queue.push(Entry { until: 0, value });
+        queue.drop_front(usize::from(value >= 5));
+        assert_eq!(queue.get(0).value, value.saturating_sub(4));
+    }
+    assert!(shard.header.pieces <= 4);
+}
+
+#[test]
+fn the_entries_of_a_key_that_was_half_removed_are_freed() {
+    let (table, owner) = table_with_a_key();
+    let mut locked = table.region.lock(0).unwrap();
+    let mut shard = locked.shard();
+    let survivor = shard.add(Cell::blank(Place { name: 9, ..PLACE }, 0));
+    for owner in [owner, survivor] {
+        (0..9).for_each(|value| Queue::of(&mut shard, owner).push(Entry { until: 0, value }));
+    }
+    shard.cells[owner].rank = FREE;
+    shard.rebuild();
+    queue::free_strays(&mut shard);
+    assert_eq!((shard.header.pieces, shard.header.spare), (6, 193));
+    assert_eq!(Queue::of(&mut shard, survivor).get(8).value, 8);
+}
+
+/// One key of a policy that is aligned to the hour, under a steady clock that starts with the wall's at 10 past.
+struct Aligned {
+    table: Table,
+    counter: Arc<Counter>,
+    dial: Dial,
+}
+
+impl Aligned {
+    fn new() -> Self {
+        let policy = Policy::fixed_window(2, std::time::Duration::from_secs(3600)).unwrap().align(Some("UTC")).unwrap();
+        let (table, now) = (table_with_a_key().0, 500_000 * HOUR + HOUR / 6);
+        Self { table, counter: Counter::new(policy, String::new(), ""), dial: Dial { steady: now, wall: Some(now) } }
+    }
+
+    fn pass(&mut self, span: Micros) {
+        self.dial = Dial { steady: self.dial.steady + span, wall: self.dial.wall.map(|wall| wall + span) };
+    }
+
+    fn step_wall(&mut self, by: i64) {
+        self.dial.wall = self.dial.wall.map(|wall| wall.strict_add_signed(by));
+    }
+
+    /// What is left afterwards, and for how long.
+    fn apply(&self, action: Action) -> (u64, Micros) {
+        let (mut locked, quota) = (self.table.region.lock(0).unwrap(), self.counter.quota());
+        let mut key = Key::look_up(&mut locked.shard(), PLACE, self.dial, quota, &action);
+        let mut outcome = key.judge(&mut locked.shard());
+        key.write(&mut locked.shard(), &mut outcome, Change::Commit, true);
+        (outcome.remaining(quota), outcome.reset_after(quota))
     }
 }
 
 #[test]
-fn links_are_refused() {
-    let (target, soft, hard) = (Name::new("target"), Name::new("soft"), Name::new("hard"));
-    target.open().unwrap();
-    symlink(path_of(&target.0), path_of(&soft.0)).unwrap();
-    assert!(soft.refusal().contains("symbolic link"));
-    fs::hard_link(path_of(&target.0), path_of(&hard.0)).unwrap();
-    assert!(hard.refusal().contains("one name"));
+fn an_aligned_window_ends_when_the_wall_says_so() {
+    let minute = HOUR / 60;
+    for (step, left, minutes) in [(0, 0, 50), (20, 0, 30), (-5, 0, 55), (55, 2, 0), (-180, 0, 50), (-200, 0, 10)] {
+        let mut key = Aligned::new();
+        key.apply(Action::Take(Take::of(2)));
+        key.step_wall(step * minute as i64);
+        assert_eq!(key.apply(Action::Peek), (left, minutes * minute), "{step}");
+        // A client that goes on trying is let in at the time that it was told.
+        key.apply(Action::Take(Take::of(2)));
+        let (_, wait) = key.apply(Action::Peek);
+        key.pass(wait);
+        assert_eq!(key.apply(Action::Peek), (2, 0), "{step}");
+    }
 }
 
 #[test]
-fn another_layout_is_refused() {
-    let name = Name::new("layout");
-    name.open().unwrap();
-    assert!(Table::shared(&name.0, Layout::new(5).unwrap()).err().unwrap().to_string().contains("max_keys=1000"));
-    let file = fs::File::options().write(true).open(path_of(&name.0)).unwrap();
-    file.set_len(8192).unwrap();
-    assert!(name.refusal().contains("wrong size"));
-    file.write_all_at(&2_u32.to_ne_bytes(), 8).unwrap();
-    assert!(name.refusal().contains("layout version 2"));
-    file.set_len(0).unwrap();
-    assert!(name.refusal().contains("not made by Ratewell"));
+fn a_block_lasts_its_span_whatever_the_wall_says() {
+    for step in [-5 * HOUR as i64, 5 * HOUR as i64] {
+        let mut key = Aligned::new();
+        key.apply(Action::Block(HOUR));
+        key.step_wall(step);
+        assert_eq!(key.apply(Action::Peek), (0, HOUR));
+        key.pass(HOUR);
+        assert_eq!(key.apply(Action::Peek), (2, 0));
+    }
+}
+
+#[test]
+fn keys_past_half_are_noted_and_a_flood_of_them_hides_none_that_is_refused() {
+    let (table, counter) = (private(100_000), counter("4/hour"));
+    take(&table, &counter, "quiet", 1);
+    assert!(table.noted_keys().is_empty());
+    take(&table, &counter, "refused", 4);
+    take(&table, &counter, "refused", 1);
+    apply(&table, &counter, "blocked", Action::Block(HOUR)).unwrap();
+    (0..5000).for_each(|key| _ = take(&table, &counter, key, 2));
+    let noted: Vec<_> = table.noted_keys().into_iter().map(|noted| noted.key).collect();
+    assert!(noted.len() <= 512 && ["refused", "blocked"].iter().all(|key| noted.iter().any(|it| it == key)));
+}
+
+#[test]
+fn a_token_is_noted_as_a_digest_that_reaches_it_but_cannot_spend_it() {
+    let (table, counter, token) = (private(100), counter("4/hour"), "sk-live-4eC39HqLyjWDarjtT1zdp7dc");
+    take(&table, &counter, token, 3);
+    let shown = table.noted_keys().remove(0).key;
+    assert!(shown.starts_with("sha256:") && !shown.contains("4eC39"));
+    assert_eq!(take(&table, &counter, &shown, 1).state.used, 1);
+    assert_eq!(apply(&table, &counter, &shown, Action::Peek).unwrap().state.used, 3);
+    apply(&table, &counter, &shown, Action::Reset).unwrap();
+    assert_eq!(take(&table, &counter, token, 1).state.used, 1);
+
+    let digest = "0123456789abcdef0123456789abcdef";
+    for plain in ["alice", "42", "first.last@example.com", "ip:2001:db8:1:2::/64", &format!("app:{digest}")] {
+        assert_eq!(shown_key(plain, &counter), plain);
+    }
+    for hidden in [digest, &format!("apikey:{digest}"), "550e8400-e29b-41d4-a716-446655440000", &"a b".repeat(99)] {
+        assert!(shown_key(hidden, &counter).starts_with("sha256:"), "{hidden}");
+    }
+}
+
+#[cfg(target_os = "linux")]
+mod between_processes {
+    use std::os::unix::fs::{FileExt, OpenOptionsExt};
+    use std::sync::Barrier;
+    use std::time::Instant;
+
+    use super::*;
+    use crate::os::segment::remove_named;
+
+    /// A table in shared memory, and a second way into it.
+    fn shared(purpose: &str) -> [Table; 2] {
+        let name = format!("test-{purpose}-{}", std::process::id());
+        let tables = [(); 2].map(|()| Table::named(&name, "test-none", Layout::new(1000).unwrap()).unwrap());
+        remove_named(&name).unwrap();
+        tables
+    }
+
+    fn have_all_used(table: &Table, used: u64) -> bool {
+        let counter = counter("100/hour");
+        (0..500).all(|key| take(table, &counter, key, 1).state.used == used)
+    }
+
+    #[test]
+    fn a_holder_that_dies_in_mid_write_loses_nothing() {
+        let [table, other] = shared("death");
+        assert!(have_all_used(&table, 1));
+        std::thread::scope(|scope| {
+            let holder = scope.spawn(|| tear(&mut std::mem::ManuallyDrop::new(table.region.lock(0).unwrap()), 7));
+            holder.join().unwrap();
+        });
+        assert!(have_all_used(&other, 2));
+        assert_eq!(other.counters().iter().map(|it| (&*it.label, it.limit)).collect::<Vec<_>>(), [("100/hour", 100)]);
+    }
+
+    #[test]
+    fn a_holder_that_has_stopped_is_waited_for_only_once() {
+        let ([table, other], counter) = (shared("stop"), counter("100/hour"));
+        let held = table.region.lock(0).unwrap();
+        let start = Instant::now();
+        std::thread::scope(|scope| {
+            scope.spawn(|| assert!((0..1000).all(|_| apply(&other, &counter, 1, Action::Peek).is_err())));
+        });
+        // Waiting each time would take 200 s.
+        assert!(start.elapsed().as_secs() < 100);
+        drop(held);
+        assert!(have_all_used(&other, 1));
+    }
+
+    #[test]
+    #[allow(unsafe_code)]
+    fn a_child_forked_during_another_threads_write_finishes_it() {
+        let (table, counter, steps) = (private(1000), counter("100/hour"), Barrier::new(2));
+        assert!(have_all_used(&table, 1));
+        let status = std::thread::scope(|scope| {
+            scope.spawn(|| {
+                let mut locked = table.region.lock(0).unwrap();
+                tear(&mut locked, 7);
+                steps.wait();
+                steps.wait();
+            });
+            steps.wait();
+            let mut status = -1;
+            // SAFETY: the child uses only the table and the allocator, and leaves without running destructors.
+            unsafe {
+                match libc::fork() {
+                    0 => {
+                        libc::alarm(60);
+                        libc::_exit((0..500).any(|key| take(&table, &counter, key, 1).state.used != 2).into())
+                    }
+                    child => libc::waitpid(child, &mut status, 0),
+                }
+            };
+            steps.wait();
+            status
+        });
+        assert_eq!(status, 0);
+    }
+
+    #[test]
+    fn a_segment_in_version_1_hands_its_keys_on() {
+        let (name, old_name) = ["new", "old"].map(|age| format!("test-{age}-{}", std::process::id())).into();
+        let path = format!("/dev/shm/ratewell-{}-{old_name}", rustix::process::geteuid().as_raw());
+        let file = std::fs::File::options().write(true).create_new(true).mode(0o600).open(path).unwrap();
+        // One shard for 100 keys under a secret of zeroes, with a key that has used 7 of a window that has an hour to go.
+        let counter = counter("100/hour");
+        let keys = counter.fingerprint().to_le_bytes();
+        let hash = siphasher::sip128::SipHasher13::new_with_key(&keys).hash(b"alice").as_bytes();
+        let numbers = [crate::base::clock::system_now(), 7, HOUR].map(u64::to_ne_bytes).concat();
+        let preamble = [b"ratewell".as_slice(), &1_u32.to_ne_bytes(), &[0; 4], &100_u64.to_ne_bytes()].concat();
+        file.write_all_at(&preamble, 0).unwrap();
+        file.write_all_at(&1_u32.to_ne_bytes(), 4096 + 112).unwrap();
+        file.write_all_at(&[&hash[..12], &[0; 4], &numbers, &(HOUR as f32).to_ne_bytes()].concat(), 4096 + 352)
+            .unwrap();
+
+        let open = || Table::named(&name, &old_name, Layout::new(100).unwrap()).unwrap();
+        let used = [(); 2].map(|()| take(&open(), &counter, "alice", 1).state.used);
+        [name, old_name].iter().for_each(|name| remove_named(name).unwrap());
+        assert_eq!(used, [8, 9]);
+    }
 }

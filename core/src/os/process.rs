@@ -1,0 +1,102 @@
+//! What `/proc` says of a process. Where there is no `/proc`, no process is ever found.
+#![cfg_attr(not(target_os = "linux"), allow(dead_code))]
+
+use std::fs;
+use std::path::PathBuf;
+
+/// The kernel's `PF_FORKNOEXEC`.
+const FORKED_WITHOUT_EXEC: u64 = 0x40;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Process {
+    pub pid: u32,
+    pub parent: u32,
+    pub session: u32,
+    /// In clock ticks since boot. It tells apart the processes that have had one pid.
+    pub started: u64,
+    /// Whether it still runs the program that it was forked from.
+    pub is_fork: bool,
+}
+
+impl Process {
+    pub(super) fn current() -> Option<Self> {
+        Self::parse(&fs::read("/proc/self/stat").ok()?)
+    }
+
+    pub(super) fn with_pid(pid: u32) -> Option<Self> {
+        Self::parse(&fs::read(format!("/proc/{pid}/stat")).ok()?)
+    }
+
+    /// The second field of `stat` is the command in brackets, which may hold anything.
+    fn parse(stat: &[u8]) -> Option<Self> {
+        let stat = String::from_utf8_lossy(stat);
+        let fields: Vec<_> = stat.rsplit_once(')')?.1.split_whitespace().collect();
+        let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
+        let process = Self {
+            pid: stat.split_once(' ')?.0.parse().ok()?,
+            parent: field(4)? as u32,
+            session: field(6)? as u32,
+            started: field(22)?,
+            is_fork: field(9)? & FORKED_WITHOUT_EXEC != 0,
+        };
+        Some(process)
+    }
+
+    pub(super) fn path(&self, entry: &str) -> PathBuf {
+        format!("/proc/{}/{entry}", self.pid).into()
+    }
+
+    /// `None` for another user's process.
+    pub(super) fn executable(&self) -> Option<PathBuf> {
+        fs::read_link(self.path("exe")).ok()
+    }
+
+    pub(super) fn name(&self) -> String {
+        String::from_utf8_lossy(&fs::read(self.path("comm")).unwrap_or_default()).trim_end().to_owned()
+    }
+
+    pub(super) fn arguments(&self) -> Vec<String> {
+        self.strings("cmdline")
+    }
+
+    /// A variable of the environment that it was started with.
+    pub(super) fn variable(&self, name: &str) -> Option<String> {
+        self.strings("environ").iter().find_map(|pair| Some(pair.strip_prefix(name)?.strip_prefix('=')?.to_owned()))
+    }
+
+    /// Each open file: the path that opens it again, and its own name.
+    pub(super) fn open_files(&self) -> impl Iterator<Item = (PathBuf, PathBuf)> + use<> {
+        let entries = fs::read_dir(self.path("fd")).into_iter().flatten().flatten();
+        entries.filter_map(|entry| Some((entry.path(), fs::read_link(entry.path()).ok()?)))
+    }
+
+    fn strings(&self, entry: &str) -> Vec<String> {
+        let bytes = fs::read(self.path(entry)).unwrap_or_default();
+        String::from_utf8_lossy(&bytes).split('\0').map(str::to_owned).collect()
+    }
+}
+
+pub(super) fn all() -> impl Iterator<Item = Process> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| Process::with_pid(entry.file_name().to_str()?.parse().ok()?))
+}
+
+/// The number of this process's PID namespace, outside which its pids mean nothing.
+pub(super) fn namespace() -> u64 {
+    let link = fs::read_link("/proc/self/ns/pid").unwrap_or_default();
+    link.to_string_lossy().trim_matches(|c: char| !c.is_ascii_digit()).parse().unwrap_or(0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Process;
+
+    #[test]
+    fn a_command_may_look_like_fields() {
+        let stat = b"42 (a) S 1 (\xff) S 7 42 9 0 -1 4194368 0 0 0 0 0 0 0 0 20 0 1 0 1234 0";
+        assert_eq!(
+            Process::parse(stat),
+            Some(Process { pid: 42, parent: 7, session: 9, started: 1234, is_fork: true })
+        );
+    }
+}

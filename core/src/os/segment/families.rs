@@ -1,0 +1,141 @@
+//! The segments that belong to a family, and go when it has.
+//!
+//! Whichever member counts first makes the segment. A head makes a file with no name, which its
+//! workers reach through `/proc`, so a lone process needs no `/dev/shm` and leaves nothing behind.
+//! A worker makes one in `/dev/shm`, named after the head, because it must outlive the worker.
+
+use std::fs::{self, File, TryLockError};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use rustix::fs::MemfdFlags;
+
+use super::directory;
+use super::mapping::{Plan, Segment, VERSION, cannot_open};
+use crate::base::error::Result;
+use crate::os::lineage::Head;
+use crate::os::lock::Backoff;
+use crate::os::process::{self, Process};
+
+const LONGEST_TURN: Duration = Duration::from_millis(200);
+
+pub(crate) fn open_for_family(head: &Head, purpose: &str, plan: &Plan<'_>) -> Result<Segment> {
+    let Process { pid, started, .. } = head.process;
+    let app = head.app.as_ref().map(|app| format!("{app}-")).unwrap_or_default();
+    let name = format!("server-{}-{pid}-{started}-{app}{purpose}-v{VERSION}", process::namespace());
+    let _turn = Turn::wait_for(&head.process);
+    if let Some((path, _)) = unnamed_segments_of(&head.process).find(|(_, found)| *found == name) {
+        return attach_unnamed(&path);
+    }
+    if !head.is_this_process {
+        remove_abandoned();
+        return directory::open_named(&name, plan);
+    }
+    if let Ok(Some(made_by_a_worker)) = directory::open_existing(&name) {
+        return Ok(made_by_a_worker);
+    }
+    let label = format!("ratewell-{name}");
+    let file = rustix::fs::memfd_create(&label, MemfdFlags::CLOEXEC);
+    let file = File::from(file.map_err(|error| cannot_open(Path::new(&label), error))?);
+    Segment::create(file, Path::new(&label), plan)
+}
+
+/// Whether this is the name of some family's segment for `purpose`.
+pub(crate) fn is_for(name: &str, purpose: &str) -> bool {
+    Owner::of(name).is_some() && name.ends_with(&format!("-{purpose}-v{VERSION}"))
+}
+
+/// A segment that is in use, or that somebody has named.
+pub(crate) struct Found {
+    pub name: String,
+    /// The pid and the program of its family's head.
+    pub head: Option<(u32, String)>,
+    pub segment: Segment,
+}
+
+/// This user's segments whose names are `wanted`, except those of families that have ended.
+pub(crate) fn find_running(wanted: impl Fn(&str) -> bool) -> Vec<Found> {
+    let is_own = |process: &Process| fs::metadata(process.path("fd")).is_ok_and(|it| it.uid() == directory::user_id());
+    let mut unnamed: Vec<_> = process::all().filter(is_own).flat_map(|it| unnamed_segments_of(&it)).collect();
+    unnamed.retain(|(_, name)| wanted(name));
+    unnamed.sort_by(|a, b| a.1.cmp(&b.1));
+    unnamed.dedup_by(|a, b| a.1 == b.1);
+    let unnamed = unnamed.into_iter().filter_map(|(path, name)| Some((attach_unnamed(&path).ok()?, name)));
+    let named = directory::names()
+        .filter(|name| wanted(name) && !is_abandoned(name))
+        .filter_map(|name| Some((directory::open_existing(&name).ok()??, name)));
+    let head_of = |name: &str| Owner::of(name)?.process().map(|head| (head.pid, head.name()));
+    unnamed.chain(named).map(|(segment, name)| Found { head: head_of(&name), name, segment }).collect()
+}
+
+/// A path that opens each, and its name.
+fn unnamed_segments_of(process: &Process) -> impl Iterator<Item = (PathBuf, String)> + use<> {
+    process.open_files().filter_map(|(path, target)| {
+        let name = target.to_str()?.strip_prefix("/memfd:ratewell-")?.trim_end_matches(" (deleted)");
+        Some((path, name.to_owned()))
+    })
+}
+
+fn attach_unnamed(path: &Path) -> Result<Segment> {
+    Segment::attach(File::options().read(true).write(true).open(path).map_err(|error| cannot_open(path, error))?, path)
+}
+
+fn remove_abandoned() {
+    for name in directory::names().filter(|name| is_abandoned(name)) {
+        let _ = directory::remove_named(&name);
+    }
+}
+
+fn is_abandoned(name: &str) -> bool {
+    match Owner::of(name) {
+        None => false,
+        Some(owner) if owner.namespace == process::namespace() => owner.process().is_none(),
+        // Another container's processes cannot be seen, but their locks can.
+        Some(_) => {
+            name.ends_with(&format!("-v{VERSION}"))
+                && directory::read_named(name).is_some_and(|file| file.try_lock().is_ok())
+        }
+    }
+}
+
+/// The head that a segment is named after. A pid means something only in its namespace, and only
+/// with its start time, as pids are reused.
+struct Owner {
+    namespace: u64,
+    pid: u64,
+    started: u64,
+}
+
+impl Owner {
+    fn of(name: &str) -> Option<Self> {
+        let mut numbers = name.strip_prefix("server-")?.split('-').map_while(|part| part.parse().ok());
+        Some(Self { namespace: numbers.next()?, pid: numbers.next()?, started: numbers.next()? })
+    }
+
+    fn process(&self) -> Option<Process> {
+        let process = Process::with_pid(self.pid as u32)?;
+        (self.namespace == process::namespace() && process.started == self.started).then_some(process)
+    }
+}
+
+/// Members look for the segment one at a time, or a head and a worker could each make one.
+struct Turn(File);
+
+impl Turn {
+    fn wait_for(head: &Process) -> Option<Self> {
+        let file = File::open(head.path("")).ok()?;
+        let (start, mut backoff) = (Instant::now(), Backoff::default());
+        while matches!(file.try_lock(), Err(TryLockError::WouldBlock)) && start.elapsed() < LONGEST_TURN {
+            backoff.wait();
+        }
+        Some(Self(file))
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        // Closing the file would not do, if a child has been forked meanwhile.
+        let _ = self.0.unlock();
+    }
+}

@@ -1,0 +1,217 @@
+//! Applies operations to a table. All room is made before anything is written, so a stack is
+//! charged whole or not at all, even when memory runs out.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use siphasher::sip128::SipHasher13;
+use smallvec::SmallVec;
+
+use super::board::Standing;
+use super::cell::{Cell, HALF_USED, Place, scale};
+use super::dial::Dial;
+use super::key::{Change, Key};
+use super::notes;
+use super::queue::LONGEST_QUEUE;
+use super::region::Locked;
+use super::whole::Table;
+use crate::algorithm::action::Action;
+use crate::algorithm::outcome::Outcome;
+use crate::base::clock::{ManualClock, Micros, SECOND, system_now};
+use crate::base::error::{Error, Result};
+use crate::metrics;
+use crate::store::operation::{Operation, Outcomes};
+
+type Few<T> = SmallVec<[T; 4]>;
+
+/// One store's way into a table.
+#[derive(Clone, Copy)]
+pub(crate) struct Access<'a> {
+    pub table: &'a Table,
+    /// Not zero for the mirror of a remote store, whose keys it keeps apart from all others.
+    pub scope: u128,
+    pub clock: Option<&'a ManualClock>,
+}
+
+impl Access<'_> {
+    #[inline(always)]
+    pub(crate) fn apply_one(self, operation: &Operation<'_>) -> Result<Outcome> {
+        let (outcome, evicted) = self.change_one(operation, Change::Commit, true)?;
+        count_evictions(evicted);
+        Ok(outcome)
+    }
+
+    /// Brings a key into line with what another store made of `operation`.
+    pub(crate) fn learn(self, operation: &Operation<'_>, outcome: &Outcome, admitted: bool) -> Result<()> {
+        self.change_one(operation, Change::Learn(outcome), admitted).map(drop)
+    }
+
+    pub(crate) fn apply_all(self, operations: &[Operation<'_>]) -> Result<Outcomes> {
+        let places: Few<_> = operations.iter().map(|operation| self.locate(operation)).collect();
+        // Locks are taken in order, so two stacks cannot deadlock.
+        let mut shards: Few<_> = places.iter().map(|(place, _)| place.shard).collect();
+        shards.sort_unstable();
+        shards.dedup();
+        let mut locks = shards.iter().map(|&shard| self.table.region.lock(shard)).collect::<Result<Few<_>>>()?;
+        let lock_of = |place: Place| shards.partition_point(|&other| other < place.shard);
+        let now = self.steady_now();
+
+        let (mut keys, mut outcomes) = (Few::new(), Outcomes::new());
+        for (operation, &(place, _)) in operations.iter().zip(&places) {
+            let shard = &mut locks[lock_of(place)].shard();
+            let key =
+                Key::look_up(shard, place, self.dial(operation, now), operation.counter.quota(), &operation.action);
+            outcomes.push(key.judge(shard));
+            keys.push(key);
+        }
+        let admitted = !operations.iter().zip(&outcomes).any(|(operation, outcome)| outcome.vetoes(&operation.action));
+
+        let (mut wanted, mut evicted): (Few<usize>, _) = (smallvec::smallvec![0; locks.len()], 0);
+        for (key, outcome) in keys.iter().zip(&outcomes) {
+            let lock = lock_of(key.place);
+            let cells = cells_wanted(&mut locks[lock], key, outcome, Change::Commit, admitted)?;
+            if cells > 0 {
+                // A stack that evicted its own keys would never be limited.
+                let neighbours = keys.iter().filter(|other| other.place.shard == key.place.shard);
+                let kept: Few<_> = neighbours.filter_map(|other| other.index).collect();
+                wanted[lock] += cells;
+                evicted += self.make_room(&mut locks[lock], wanted[lock], key.place.policy, now, &kept)?;
+            }
+        }
+
+        let mut written = Few::new();
+        for (number, (key, outcome)) in keys.iter_mut().zip(&mut outcomes).enumerate() {
+            let (operation, shard) = (&operations[number], &mut locks[lock_of(key.place)].shard());
+            if places[..number].contains(&places[number]) {
+                *key = Key::look_up(shard, key.place, key.dial, operation.counter.quota(), &operation.action);
+                *outcome = key.judge(shard);
+            }
+            written.push((key.index.is_none(), key.write(shard, outcome, Change::Commit, admitted)));
+        }
+        drop(locks);
+
+        for ((operation, &(_, hash)), (is_new, cell)) in operations.iter().zip(&places).zip(written) {
+            self.note(operation, hash, cell, is_new, now);
+        }
+        count_evictions(evicted);
+        Ok(outcomes)
+    }
+
+    /// Also says how many live keys it evicted.
+    #[inline(always)]
+    fn change_one(self, operation: &Operation<'_>, change: Change<'_>, admitted: bool) -> Result<(Outcome, u64)> {
+        let (place, hash) = self.locate(operation);
+        let mut locked = self.table.region.lock(place.shard)?;
+        // Read under the lock, so that a thread which waited for it does not bring an old time.
+        let dial = self.dial(operation, self.steady_now());
+        let mut key = Key::look_up(&mut locked.shard(), place, dial, operation.counter.quota(), &operation.action);
+        let mut outcome = key.judge(&mut locked.shard());
+        let (is_new, mut evicted) = (key.index.is_none(), 0);
+        if is_new || operation.counter.quota().keeps_entries() {
+            let cells = cells_wanted(&mut locked, &key, &outcome, change, admitted)?;
+            evicted = self.make_room(&mut locked, cells, key.place.policy, dial.steady, { key.index }.as_slice())?;
+        }
+        let cell = key.write(&mut locked.shard(), &mut outcome, change, admitted);
+        drop(locked);
+        self.note(operation, hash, cell, is_new, dial.steady);
+        Ok((outcome, evicted))
+    }
+
+    /// Frees `cells` cells for `policy`: those of expired keys, else new ones, else those of live keys that are
+    /// not to be `kept`. Says how many live keys that evicted.
+    fn make_room(self, locked: &mut Locked<'_>, cells: usize, policy: u16, now: Micros, kept: &[usize]) -> Result<u64> {
+        let mut evicted = 0;
+        while usize::from(locked.shard().header.spare) < cells {
+            let is_full = locked.is_at_full_size();
+            let mut shard = locked.shard();
+            // While there is room, a key that has only just expired keeps its cell, as it is likely to be back.
+            if let Some(index) = shard.find_expired(if is_full { now } else { now.saturating_sub(SECOND) }, kept) {
+                shard.remove_key(index);
+            } else if is_full {
+                let index = shard.find_victim(policy, kept).ok_or_else(|| self.too_small())?;
+                shard.remove_key(index);
+                evicted += 1;
+            } else {
+                locked.extend()?;
+            }
+        }
+        Ok(evicted)
+    }
+
+    #[cold]
+    fn too_small(self) -> Error {
+        static HAS_COMPLAINED: AtomicBool = AtomicBool::new(false);
+        let max_keys = self.table.region.layout.max_keys;
+        let error = Error::store(format!("a store with max_keys={max_keys} has no room for even one client; raise it"));
+        if !HAS_COMPLAINED.swap(true, Relaxed) {
+            tracing::error!("{error}");
+        }
+        error
+    }
+
+    /// A key's place and its hash. A digest that `top` showed stands for its key, though never in a take.
+    #[inline(always)]
+    fn locate(self, operation: &Operation<'_>) -> (Place, u128) {
+        let counter = self.scope ^ operation.counter.fingerprint();
+        let shown = matches!(operation.action, Action::Peek | Action::Reset | Action::Block(_))
+            .then(|| notes::hash_behind(self.table.region.boards().0, &operation.counter, &operation.key));
+        let hash = shown.flatten().unwrap_or_else(|| {
+            let key = self.table.secret ^ counter;
+            SipHasher13::new_with_keys(key as u64, (key >> 64) as u64).hash(operation.key.as_bytes()).as_u128()
+        });
+        let shard = scale((hash >> 96) as u32, self.table.region.layout.shards);
+        let (name, check) = (hash as u32, (hash >> 64) as u16);
+        (Place { shard, name, hash: (hash >> 32) as u32, check, policy: counter as u16 }, hash)
+    }
+
+    #[inline(always)]
+    fn steady_now(self) -> Micros {
+        self.clock.map_or_else(|| self.table.clock.now(), ManualClock::micros)
+    }
+
+    #[inline(always)]
+    fn dial(self, operation: &Operation<'_>, steady: Micros) -> Dial {
+        let follows_wall = operation.counter.quota().alignment.is_some() && self.clock.is_none();
+        Dial { steady, wall: follows_wall.then(system_now) }
+    }
+
+    #[inline(always)]
+    fn note(self, operation: &Operation<'_>, hash: u128, cell: Option<Cell>, is_new: bool, now: Micros) {
+        if let Some(cell) = cell
+            && (is_new || cell.rank >= HALF_USED)
+            && self.scope == 0
+        {
+            self.post(operation, hash, cell.rank, cell.expiry(), now);
+        }
+    }
+
+    fn post(self, operation: &Operation<'_>, hash: u128, rank: u16, expiry: Micros, now: Micros) {
+        let (keys, counters) = self.table.region.boards();
+        if rank >= HALF_USED {
+            notes::post_key(keys, &operation.counter, &operation.key, hash, Standing::new(rank, expiry), now);
+        }
+        if let Some(counters) = counters {
+            notes::post_counter(counters, &operation.counter, now);
+        }
+    }
+}
+
+#[inline(always)]
+fn cells_wanted(
+    locked: &mut Locked<'_>,
+    key: &Key<'_>,
+    outcome: &Outcome,
+    change: Change<'_>,
+    admitted: bool,
+) -> Result<usize> {
+    if key.entries + key.entries_wanted(outcome, change, admitted) > LONGEST_QUEUE {
+        return Err(Error::store(format!("a key cannot hold more than {LONGEST_QUEUE} entries")));
+    }
+    Ok(key.cells_wanted(&mut locked.shard(), outcome, change, admitted))
+}
+
+#[inline(always)]
+fn count_evictions(evicted: u64) {
+    if evicted > 0 {
+        metrics::registry().count_evictions(evicted);
+    }
+}

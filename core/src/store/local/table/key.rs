@@ -1,0 +1,167 @@
+//! One operation's key, from when it is looked up under its shard's lock until it is written back.
+
+use super::cell::{Cell, Place};
+use super::dial::Dial;
+use super::queue::Queue;
+use super::shard::Shard;
+use crate::algorithm::action::Action;
+use crate::algorithm::entries::{Entries, NoEntries};
+use crate::algorithm::outcome::Outcome;
+use crate::algorithm::quota::Quota;
+use crate::algorithm::state::State;
+use crate::algorithm::transition::{commit, judge, learn};
+use crate::base::clock::Micros;
+
+/// What is to become of a key.
+#[derive(Clone, Copy)]
+pub(super) enum Change<'a> {
+    /// The action takes effect.
+    Commit,
+    /// The action took effect in another store, with this outcome.
+    Learn(&'a Outcome),
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Key<'a> {
+    quota: &'a Quota,
+    action: &'a Action,
+    pub place: Place,
+    pub dial: Dial,
+    /// Its cell, if it has one.
+    pub index: Option<usize>,
+    stored: State,
+    pub entries: usize,
+}
+
+impl<'a> Key<'a> {
+    #[inline(always)]
+    pub(super) fn look_up(
+        shard: &mut Shard<'_>,
+        place: Place,
+        dial: Dial,
+        quota: &'a Quota,
+        action: &'a Action,
+    ) -> Self {
+        let index = shard.find_key(place);
+        let stored = index.map_or_else(State::default, |index| dial.read(&shard.cells[index], quota));
+        let mut key = Self { quota, action, place, dial, index, stored, entries: 0 };
+        if let Some(index) = index.filter(|_| quota.keeps_entries()) {
+            key.entries = live_entries(shard, index, dial.steady);
+        }
+        key
+    }
+
+    #[inline(always)]
+    pub(super) fn judge(&self, shard: &mut Shard<'_>) -> Outcome {
+        if self.quota.keeps_entries() {
+            return self.judge_with_entries(shard);
+        }
+        judge(self.stored, &NoEntries, self.quota, self.action, self.dial.now())
+    }
+
+    #[inline(never)]
+    fn judge_with_entries(self, shard: &mut Shard<'_>) -> Outcome {
+        judge(self.stored, &Queue::of_key(shard, self.index), self.quota, self.action, self.dial.now())
+    }
+
+    /// How many entries `change` may add.
+    #[inline(always)]
+    pub(super) fn entries_wanted(&self, outcome: &Outcome, change: Change<'_>, admitted: bool) -> usize {
+        let is_refused =
+            matches!((change, self.action), (Change::Commit, Action::Take(_))) && !(outcome.fits && admitted);
+        if is_refused { 0 } else { self.action.entries_needed(self.quota) }
+    }
+
+    /// How many free cells [`write`](Self::write) may take. A key that would stay as new takes none.
+    #[inline(always)]
+    pub(super) fn cells_wanted(
+        &self,
+        shard: &mut Shard<'_>,
+        outcome: &Outcome,
+        change: Change<'_>,
+        admitted: bool,
+    ) -> usize {
+        let more = self.entries_wanted(outcome, change, admitted);
+        let is_charged = matches!(self.action, Action::Take(take) if take.cost > 0) && outcome.fits && admitted;
+        // A key with no cell has no entries, so if it gains none a trial changes nothing.
+        let needs_cell = self.index.is_none()
+            && (more > 0
+                || is_charged
+                || self.change_with_entries(shard, &mut { *outcome }, change, admitted).is_some());
+        Queue::cells_for(self.entries, more) + usize::from(needs_cell)
+    }
+
+    /// Completes the operation and stores what it changed. It cannot fail, as room has been made.
+    /// Gives the key's cell, unless that was left alone.
+    #[inline(always)]
+    pub(super) fn write(
+        &mut self,
+        shard: &mut Shard<'_>,
+        outcome: &mut Outcome,
+        change: Change<'_>,
+        admitted: bool,
+    ) -> Option<Cell> {
+        if self.index.is_none() && self.entries_wanted(outcome, change, admitted) > 0 {
+            self.index = Some(shard.add(Cell::blank(self.place, self.dial.steady)));
+        }
+        let state = if self.quota.keeps_entries() {
+            self.change_with_entries(shard, outcome, change, admitted)
+        } else {
+            self.change(&mut NoEntries, outcome, change, admitted)
+        };
+        let Some(state) = state else {
+            let index = self.index.filter(|_| !outcome.fits)?;
+            shard.mark_refused(index);
+            return Some(shard.cells[index]);
+        };
+        let cell = self.dial.stamp(Cell::of_key(self.place, state, outcome, self.quota));
+        match self.index {
+            Some(index) => shard.update(index, cell),
+            None => self.index = Some(shard.add(cell)),
+        }
+        Some(cell)
+    }
+
+    #[inline(never)]
+    fn change_with_entries(
+        self,
+        shard: &mut Shard<'_>,
+        outcome: &mut Outcome,
+        change: Change<'_>,
+        admitted: bool,
+    ) -> Option<State> {
+        self.change(&mut Queue::of_key(shard, self.index), outcome, change, admitted)
+    }
+
+    /// The state to store, if any.
+    #[inline(always)]
+    fn change(
+        &self,
+        entries: &mut impl Entries,
+        outcome: &mut Outcome,
+        change: Change<'_>,
+        admitted: bool,
+    ) -> Option<State> {
+        let state = match change {
+            Change::Commit => commit(outcome, self.stored, entries, self.quota, self.action, admitted)?,
+            Change::Learn(told) => {
+                let state;
+                (state, *outcome) =
+                    learn(self.stored, entries, self.quota, self.action, told, admitted, self.dial.now());
+                state
+            }
+        };
+        (self.index.is_some() || !outcome.is_new()).then_some(state)
+    }
+}
+
+/// How many entries the key at `index` has, once it has lost them if it has expired.
+#[inline(never)]
+fn live_entries(shard: &mut Shard<'_>, index: usize, now: Micros) -> usize {
+    let has_expired = now >= shard.cells[index].expiry();
+    let mut queue = Queue::of(shard, index);
+    if has_expired {
+        queue.truncate(0);
+    }
+    queue.len()
+}

@@ -1,0 +1,80 @@
+//! A table as a whole: making, opening and emptying it.
+
+use std::cell::Cell;
+
+use super::layout::Layout;
+use super::notes::{self, CounterNote, NotedKey};
+use super::region::Region;
+use super::upgrade::OldSegment;
+use crate::base::clock::SteadyClock;
+use crate::base::error::{Error, Result};
+use crate::os::per_family;
+use crate::os::segment::{self, Plan, Segment};
+
+pub(crate) struct Table {
+    pub(super) region: Region,
+    /// The key of the hash.
+    pub(super) secret: u128,
+    pub(super) clock: SteadyClock,
+}
+
+impl Table {
+    pub(crate) fn private(layout: Layout) -> Result<Self> {
+        Ok(Self { region: Region::private(layout), secret: random_secret()?, clock: SteadyClock::start() })
+    }
+
+    pub(crate) fn of_family(purpose: &str) -> Result<Self> {
+        let layout = Layout::default();
+        let fill = |new: &Segment| Region::fill(new, layout);
+        Self::over(per_family::open_segment(purpose, &plan(layout, random_secret()?, &fill))?)
+    }
+
+    /// Opens the segment `name`. One that has to be made starts with the keys of `old_name`, if that is in version 1.
+    pub(crate) fn named(name: &str, old_name: &str, layout: Layout) -> Result<Self> {
+        let old = segment::read_named(old_name).and_then(|file| OldSegment::open(file, layout));
+        let secret = old.as_ref().map_or_else(random_secret, |old| Ok(old.secret))?;
+        let is_new = Cell::new(false);
+        let fill = |new: &Segment| Region::fill(new, layout).map(|()| is_new.set(true));
+        let table = Self::over(segment::open_named(name, &plan(layout, secret, &fill))?)?;
+        if let Some(old) = old.filter(|old| is_new.get() && old.secret == table.secret) {
+            old.copy_into(&table.region, table.clock.now())?;
+        }
+        Ok(table)
+    }
+
+    pub(crate) fn over(segment: Segment) -> Result<Self> {
+        let (secret, clock) = (segment.secret(), SteadyClock { origin: segment.clock_origin() });
+        Ok(Self { region: Region::shared(segment)?, secret, clock })
+    }
+
+    pub(crate) fn layout(&self) -> Layout {
+        self.region.layout
+    }
+
+    pub(crate) fn private_bytes(&self) -> usize {
+        self.region.private_bytes()
+    }
+
+    pub(crate) fn clear(&self) -> Result<()> {
+        self.region.boards().0.clear();
+        (0..self.region.layout.shards).try_for_each(|shard| self.region.lock(shard).map(|mut it| it.shard().clear()))
+    }
+
+    pub(crate) fn noted_keys(&self) -> Vec<NotedKey> {
+        notes::keys(self.region.boards().0)
+    }
+
+    pub(crate) fn counters(&self) -> Vec<CounterNote> {
+        self.region.boards().1.map(notes::counters).unwrap_or_default()
+    }
+}
+
+fn plan(layout: Layout, secret: u128, fill: &dyn Fn(&Segment) -> Result<()>) -> Plan<'_> {
+    Plan { len: layout.bytes(), max_keys: layout.max_keys, secret, clock_origin: SteadyClock::start().origin, fill }
+}
+
+fn random_secret() -> Result<u128> {
+    let mut secret = [0; 16];
+    getrandom::fill(&mut secret).map_err(|error| Error::store(format!("the system gave no random bytes: {error}")))?;
+    Ok(u128::from_le_bytes(secret))
+}
