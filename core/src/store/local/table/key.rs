@@ -1,7 +1,7 @@
 //! One operation's key, from when it is looked up under its shard's lock until it is written back.
 
 use super::cell::{Cell, Place};
-use super::dial::Dial;
+use super::moment::Moment;
 use super::queue::Queue;
 use super::shard::Shard;
 use crate::algorithm::action::Action;
@@ -26,7 +26,7 @@ pub(super) struct Key<'a> {
     quota: &'a Quota,
     action: &'a Action,
     pub place: Place,
-    pub dial: Dial,
+    pub moment: Moment,
     /// Its cell, if it has one.
     pub index: Option<usize>,
     stored: State,
@@ -38,15 +38,15 @@ impl<'a> Key<'a> {
     pub(super) fn look_up(
         shard: &mut Shard<'_>,
         place: Place,
-        dial: Dial,
+        moment: Moment,
         quota: &'a Quota,
         action: &'a Action,
     ) -> Self {
         let index = shard.find_key(place);
-        let stored = index.map_or_else(State::default, |index| dial.read(&shard.cells[index], quota));
-        let mut key = Self { quota, action, place, dial, index, stored, entries: 0 };
+        let stored = index.map_or_else(State::default, |index| moment.read(&shard.cells[index], quota));
+        let mut key = Self { quota, action, place, moment, index, stored, entries: 0 };
         if let Some(index) = index.filter(|_| quota.keeps_entries()) {
-            key.entries = live_entries(shard, index, dial.steady);
+            key.entries = live_entries(shard, index, moment.steady);
         }
         key
     }
@@ -56,12 +56,12 @@ impl<'a> Key<'a> {
         if self.quota.keeps_entries() {
             return self.judge_with_entries(shard);
         }
-        judge(self.stored, &NoEntries, self.quota, self.action, self.dial.now())
+        judge(self.stored, &NoEntries, self.quota, self.action, self.moment.now())
     }
 
     #[inline(never)]
     fn judge_with_entries(self, shard: &mut Shard<'_>) -> Outcome {
-        judge(self.stored, &Queue::of_key(shard, self.index), self.quota, self.action, self.dial.now())
+        judge(self.stored, &Queue::of_key(shard, self.index), self.quota, self.action, self.moment.now())
     }
 
     /// How many entries `change` may add.
@@ -102,7 +102,7 @@ impl<'a> Key<'a> {
         admitted: bool,
     ) -> Option<Cell> {
         if self.index.is_none() && self.entries_wanted(outcome, change, admitted) > 0 {
-            self.index = Some(shard.add(Cell::blank(self.place, self.dial.steady)));
+            self.index = Some(shard.add(Cell::blank(self.place, self.moment.steady)));
         }
         let state = if self.quota.keeps_entries() {
             self.change_with_entries(shard, outcome, change, admitted)
@@ -114,7 +114,7 @@ impl<'a> Key<'a> {
             shard.mark_refused(index);
             return Some(shard.cells[index]);
         };
-        let cell = self.dial.stamp(Cell::of_key(self.place, state, outcome, self.quota));
+        let cell = self.moment.stamp(Cell::of_key(self.place, state, outcome, self.quota));
         match self.index {
             Some(index) => shard.update(index, cell),
             None => self.index = Some(shard.add(cell)),
@@ -147,7 +147,7 @@ impl<'a> Key<'a> {
             Change::Learn(told) => {
                 let state;
                 (state, *outcome) =
-                    learn(self.stored, entries, self.quota, self.action, told, admitted, self.dial.now());
+                    learn(self.stored, entries, self.quota, self.action, told, admitted, self.moment.now());
                 state
             }
         };

@@ -4,23 +4,23 @@
 //! run of equal cells: one for each key, and more for the entries of a log or of slots. Keys are kept
 //! as keyed fingerprints, so clients cannot pick colliding ones.
 
-mod access;
+mod apply;
 mod board;
 mod cell;
-mod dial;
+mod eviction;
 mod key;
 mod layout;
+mod moment;
 mod notes;
+mod open;
 mod queue;
 mod region;
-mod room;
 mod shard;
 #[cfg(test)]
 mod tests;
 mod upgrade;
-mod whole;
 
-pub(crate) use access::Access;
+pub(crate) use apply::Access;
 pub(crate) use layout::Layout;
 pub(crate) use notes::{CounterNote, NotedKey, shown_key};
-pub(crate) use whole::Table;
+pub(crate) use open::Table;

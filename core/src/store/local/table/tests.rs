@@ -6,15 +6,15 @@ use std::sync::Arc;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
-use super::access::Access;
+use super::apply::Access;
 use super::cell::{Cell, FREE, Piece, Place};
-use super::dial::Dial;
 use super::key::{Change, Key};
 use super::layout::Layout;
+use super::moment::Moment;
 use super::notes::shown_key;
+use super::open::Table;
 use super::queue::{self, Queue};
 use super::region::Locked;
-use super::whole::Table;
 use crate::algorithm::action::{Action, Take};
 use crate::algorithm::entries::{Entries, Entry};
 use crate::algorithm::outcome::Outcome;
@@ -134,28 +134,32 @@ fn the_entries_of_a_key_that_was_half_removed_are_freed() {
 struct Aligned {
     table: Table,
     counter: Arc<Counter>,
-    dial: Dial,
+    moment: Moment,
 }
 
 impl Aligned {
     fn new() -> Self {
         let policy = Policy::fixed_window(2, std::time::Duration::from_secs(3600)).unwrap().align(Some("UTC")).unwrap();
         let (table, now) = (table_with_a_key().0, 500_000 * HOUR + HOUR / 6);
-        Self { table, counter: Counter::new(policy, String::new(), ""), dial: Dial { steady: now, wall: Some(now) } }
+        Self {
+            table,
+            counter: Counter::new(policy, String::new(), ""),
+            moment: Moment { steady: now, wall: Some(now) },
+        }
     }
 
     fn pass(&mut self, span: Micros) {
-        self.dial = Dial { steady: self.dial.steady + span, wall: self.dial.wall.map(|wall| wall + span) };
+        self.moment = Moment { steady: self.moment.steady + span, wall: self.moment.wall.map(|wall| wall + span) };
     }
 
     fn step_wall(&mut self, by: i64) {
-        self.dial.wall = self.dial.wall.map(|wall| wall.strict_add_signed(by));
+        self.moment.wall = self.moment.wall.map(|wall| wall.strict_add_signed(by));
     }
 
     /// What is left afterwards, and for how long.
     fn apply(&self, action: Action) -> (u64, Micros) {
         let (mut locked, quota) = (self.table.region.lock(0).unwrap(), self.counter.quota());
-        let mut key = Key::look_up(&mut locked.shard(), PLACE, self.dial, quota, &action);
+        let mut key = Key::look_up(&mut locked.shard(), PLACE, self.moment, quota, &action);
         let mut outcome = key.judge(&mut locked.shard());
         key.write(&mut locked.shard(), &mut outcome, Change::Commit, true);
         (outcome.remaining(quota), outcome.reset_after(quota))

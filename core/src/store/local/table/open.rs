@@ -1,4 +1,4 @@
-//! A table as a whole: making, opening and emptying it.
+//! Making and opening a table, and what is done to it as a whole.
 
 use std::cell::Cell;
 

@@ -12,13 +12,13 @@ use crate::base::clock::{Micros, SECOND};
 const TIME_LEFT: u64 = u64::MAX >> 1;
 
 #[derive(Clone, Copy)]
-pub(super) struct Dial {
+pub(super) struct Moment {
     pub steady: Micros,
     /// For an aligned window, unless the clock is a manual one.
     pub wall: Option<Micros>,
 }
 
-impl Dial {
+impl Moment {
     /// What the algorithm is told.
     #[inline(always)]
     pub(super) fn now(self) -> Micros {

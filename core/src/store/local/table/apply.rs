@@ -8,12 +8,12 @@ use smallvec::SmallVec;
 
 use super::board::Standing;
 use super::cell::{Cell, HALF_USED, Place, scale};
-use super::dial::Dial;
 use super::key::{Change, Key};
+use super::moment::Moment;
 use super::notes;
+use super::open::Table;
 use super::queue::LONGEST_QUEUE;
 use super::region::Locked;
-use super::whole::Table;
 use crate::algorithm::action::Action;
 use crate::algorithm::outcome::Outcome;
 use crate::base::clock::{ManualClock, Micros, SECOND, system_now};
@@ -59,7 +59,7 @@ impl Access<'_> {
         for (operation, &(place, _)) in operations.iter().zip(&places) {
             let shard = &mut locks[lock_of(place)].shard();
             let key =
-                Key::look_up(shard, place, self.dial(operation, now), operation.counter.quota(), &operation.action);
+                Key::look_up(shard, place, self.moment(operation, now), operation.counter.quota(), &operation.action);
             outcomes.push(key.judge(shard));
             keys.push(key);
         }
@@ -82,7 +82,7 @@ impl Access<'_> {
         for (number, (key, outcome)) in keys.iter_mut().zip(&mut outcomes).enumerate() {
             let (operation, shard) = (&operations[number], &mut locks[lock_of(key.place)].shard());
             if places[..number].contains(&places[number]) {
-                *key = Key::look_up(shard, key.place, key.dial, operation.counter.quota(), &operation.action);
+                *key = Key::look_up(shard, key.place, key.moment, operation.counter.quota(), &operation.action);
                 *outcome = key.judge(shard);
             }
             written.push((key.index.is_none(), key.write(shard, outcome, Change::Commit, admitted)));
@@ -102,17 +102,17 @@ impl Access<'_> {
         let (place, hash) = self.locate(operation);
         let mut locked = self.table.region.lock(place.shard)?;
         // Read under the lock, so that a thread which waited for it does not bring an old time.
-        let dial = self.dial(operation, self.steady_now());
-        let mut key = Key::look_up(&mut locked.shard(), place, dial, operation.counter.quota(), &operation.action);
+        let moment = self.moment(operation, self.steady_now());
+        let mut key = Key::look_up(&mut locked.shard(), place, moment, operation.counter.quota(), &operation.action);
         let mut outcome = key.judge(&mut locked.shard());
         let (is_new, mut evicted) = (key.index.is_none(), 0);
         if is_new || operation.counter.quota().keeps_entries() {
             let cells = cells_wanted(&mut locked, &key, &outcome, change, admitted)?;
-            evicted = self.make_room(&mut locked, cells, key.place.policy, dial.steady, { key.index }.as_slice())?;
+            evicted = self.make_room(&mut locked, cells, key.place.policy, moment.steady, { key.index }.as_slice())?;
         }
         let cell = key.write(&mut locked.shard(), &mut outcome, change, admitted);
         drop(locked);
-        self.note(operation, hash, cell, is_new, dial.steady);
+        self.note(operation, hash, cell, is_new, moment.steady);
         Ok((outcome, evicted))
     }
 
@@ -169,9 +169,9 @@ impl Access<'_> {
     }
 
     #[inline(always)]
-    fn dial(self, operation: &Operation<'_>, steady: Micros) -> Dial {
+    fn moment(self, operation: &Operation<'_>, steady: Micros) -> Moment {
         let follows_wall = operation.counter.quota().alignment.is_some() && self.clock.is_none();
-        Dial { steady, wall: follows_wall.then(system_now) }
+        Moment { steady, wall: follows_wall.then(system_now) }
     }
 
     #[inline(always)]
