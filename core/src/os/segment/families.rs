@@ -28,12 +28,12 @@ pub(crate) fn open_for_family(head: &Head, purpose: &str, plan: &Plan<'_>) -> Re
     if let Some((path, _)) = unnamed_segments_of(&head.process).find(|(_, found)| *found == name) {
         return attach_unnamed(&path);
     }
+    if let Ok(Some(made_by_a_worker)) = directory::open_existing(&name) {
+        return Ok(made_by_a_worker);
+    }
     if !head.is_this_process {
         remove_abandoned();
         return directory::open_named(&name, plan);
-    }
-    if let Ok(Some(made_by_a_worker)) = directory::open_existing(&name) {
-        return Ok(made_by_a_worker);
     }
     let label = format!("ratewell-{name}");
     let file = rustix::fs::memfd_create(&label, MemfdFlags::CLOEXEC);
