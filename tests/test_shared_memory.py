@@ -89,6 +89,21 @@ def test_a_process_that_is_stopped_under_a_lock_is_waited_for_once(unique):
     assert done.stderr.count("a process that has stopped") == 1
 
 
+def test_a_daemon_that_closes_every_descriptor_keeps_its_counts_and_its_files(unique, tmp_path):
+    source = """
+        import os, sys
+        from ratewell import Limiter, SharedStore
+        limiters = [Limiter("1/hour"), Limiter("1/hour", SharedStore(sys.argv[1]))]
+        SharedStore.remove(sys.argv[1])
+        [limiter.take("key") for limiter in limiters]
+        os.closerange(3, 100)
+        logs = [os.open(sys.argv[2], os.O_RDWR | os.O_CREAT) for _ in range(20)]
+        print([any(limiter.take(key).degraded for key in range(5000)) for limiter in limiters])
+        print([limiter.take("key").allowed for limiter in limiters], os.stat(sys.argv[2]).st_size)
+    """
+    assert run(script("python", source, unique, tmp_path / "log")).stdout == "[False, True]\n[False, False] 0\n"
+
+
 def test_small_stores_fit_under_a_cap_on_address_space():
     source = """
         import resource

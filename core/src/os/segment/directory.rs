@@ -8,10 +8,8 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{CWD, RenameFlags};
 use rustix::io::Errno;
 
-use super::mapping::{Plan, Segment, cannot_open, failure};
+use super::mapping::{DIRECTORY, Plan, Segment, cannot_open, failure};
 use crate::base::error::Result;
-
-const DIRECTORY: &str = "/dev/shm";
 
 /// Opens the segment `name`. If there is none, it is made under another name first, so that nobody
 /// ever sees a half-made one.

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
@@ -14,6 +14,7 @@ use rustix::process::{Resource, getrlimit};
 use crate::base::clock::Micros;
 use crate::base::error::{Error, Result};
 
+pub(super) const DIRECTORY: &str = "/dev/shm";
 const MAGIC: [u8; 8] = *b"ratewell";
 /// Covers the preamble, the locks, the table's layout, its fingerprints and the metrics' rows.
 /// It is part of each segment's name, so that releases which differ in it can run side by side.
@@ -45,6 +46,8 @@ pub(crate) struct Plan<'a> {
 
 pub(crate) struct Segment {
     file: File,
+    /// The file's device and inode, if it has a name. One that has none is not held to the size of `/dev/shm`.
+    named_file: Option<(u64, u64)>,
     map: MmapRaw,
     /// What messages call it.
     path: PathBuf,
@@ -90,7 +93,9 @@ impl Segment {
         // The lock says that the segment is in use, even to a process that cannot see this one.
         let _ = file.try_lock_shared();
         let map = MmapRaw::map_raw(&file).map_err(|error| failure(path, format_args!("cannot be mapped: {error}")))?;
-        Ok(Self { file, map, path: path.to_owned(), preamble, has_complained: AtomicBool::new(false) })
+        let metadata = file.metadata().map_err(|error| cannot_open(path, error))?;
+        let named_file = path.starts_with(DIRECTORY).then(|| (metadata.dev(), metadata.ino()));
+        Ok(Self { file, named_file, map, path: path.to_owned(), preamble, has_complained: AtomicBool::new(false) })
     }
 
     pub(crate) fn expect_len(&self, len: usize) -> Result<()> {
@@ -116,9 +121,14 @@ impl Segment {
 
     /// Sets memory aside before it is touched. Touching a page that `/dev/shm` has no room for is a SIGBUS.
     pub(crate) fn reserve(&self, offset: usize, len: usize) -> Result<()> {
+        let Some(named_file) = self.named_file else { return Ok(()) };
+        // A program that turns itself into a daemon closes every descriptor, and this one may now be its log's.
+        if !self.file.metadata().is_ok_and(|metadata| (metadata.dev(), metadata.ino()) == named_file) {
+            return Err(self.complain("cannot grow, as the program has closed its file"));
+        }
         let (offset, len) = ((PREAMBLE_BYTES + offset) as u64, len as u64);
         rustix::io::retry_on_intr(|| rustix::fs::fallocate(&self.file, FallocateFlags::empty(), offset, len))
-            .map_err(|error| self.complain(format_args!("cannot grow, as /dev/shm is full ({error})")))
+            .map_err(|error| self.complain(format_args!("cannot grow, as {DIRECTORY} is full ({error})")))
     }
 
     /// # Safety
