@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ratewell::{Limiter, ManualClock, MemoryOptions, MemoryStore, SharedStore, Store};
+use ratewell::{Limiter, ManualClock, MemoryOptions, MemoryStore, Policy, SharedStore, Store};
 
 use crate::support::{clock, config_error, secs, unique};
 
@@ -142,4 +142,42 @@ fn a_memory_store_grows_with_its_keys_from_a_few_kilobytes() {
     assert_eq!(take_each(&limiter, "key", 20_000, 10), 19_990);
     assert_eq!(take_each(&limiter, "key", 20_000, 10), 0);
     assert!((20_000 * 44..20_000 * 100).contains(&store.memory_bytes()), "{}", store.memory_bytes());
+}
+
+fn log(limit: u64, store: &Store) -> Limiter {
+    Limiter::new(Policy::sliding_log(limit, secs(3600)).unwrap()).unwrap().with_store(store)
+}
+
+/// How many of `takes` are admitted, a millisecond apart, so that each has an entry of its own.
+fn take_in_turn(limiter: &Limiter, key: &str, takes: u32, clock: &ManualClock) -> usize {
+    let take = |_: &u32| {
+        clock.advance(Duration::from_millis(1));
+        limiter.take(key, 1).unwrap().allowed()
+    };
+    (0..takes).filter(take).count()
+}
+
+#[test]
+fn the_longest_log_fits_in_the_room_that_the_manual_gives_it_and_hands_that_on() {
+    let clock = clock();
+    for store in stores(5003, &clock) {
+        assert_eq!(take_in_turn(&log(10_000, &store), "key", 10_100, &clock), 10_000);
+        clock.advance(secs(3600));
+        let limiter = limiter("1/hour", &store);
+        assert_eq!([take_each(&limiter, "key", 5003, 1), take_each(&limiter, "key", 5003, 1)], [5003, 0]);
+    }
+}
+
+#[test]
+fn logs_count_toward_their_policys_share_and_are_given_up_whole() {
+    let clock = clock();
+    for store in stores(1000, &clock) {
+        let (login, log) = (limiter("1/hour", &store), log(100, &store));
+        take_each(&login, "account", 300, 1);
+        assert!((0..100).all(|key| take_in_turn(&log, &key.to_string(), 90, &clock) == 90));
+        assert_eq!(take_each(&login, "account", 300, 1), 0);
+        let left: Vec<_> = (0..100).map(|key| log.peek(&key.to_string()).unwrap().remaining()).collect();
+        assert!(left.iter().all(|left| [10, 100].contains(left)), "{left:?}");
+        assert_eq!(left.iter().filter(|left| **left == 10).count(), 700 / 47);
+    }
 }

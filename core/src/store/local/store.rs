@@ -199,3 +199,29 @@ fn family_table() -> Option<&'static Table> {
         opened.ok()
     })
 }
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+    use crate::IntoPolicies;
+    use crate::algorithm::action::Action;
+    use crate::base::clock::SECOND;
+    use crate::store::counter::Counter;
+
+    #[test]
+    fn mirrors_of_one_store_go_on_from_its_answers_whatever_its_clock_shows() {
+        let counter = Counter::new("5/hour".into_policies().unwrap().remove(0), "mirrored".to_owned(), "mirrored");
+        let remote = LocalStore::private(Layout::default(), Some(ManualClock::new(Default::default()).unwrap()));
+        let operations = [
+            Operation::new(&counter, "spent", counter.taking(4)),
+            Operation::new(&counter, "blocked", Action::Block(600 * SECOND)),
+        ];
+        LocalStore::mirror("one", None).remember(&operations, &remote.apply_all(&operations).unwrap());
+
+        let admitted = |identity: &str, key: &str| {
+            let take = Operation::new(&counter, key, counter.taking(1));
+            (0..9).filter(|_| LocalStore::mirror(identity, None).apply_one(&take).unwrap().fits).count()
+        };
+        assert_eq!([admitted("one", "spent"), admitted("one", "blocked"), admitted("two", "spent")], [1, 0, 5]);
+    }
+}
