@@ -10,7 +10,7 @@ use serde::de::IgnoredAny;
 use serde_saphyr::{Spanned, UserMessageFormatter};
 
 #[cfg(feature = "schema")]
-use super::forms::{Either, Flag, Rate, Seconds, Variable, Whole, Word, choices};
+use super::forms::{Either, Flag, Rate, Seconds, Statuses, Variable, Whole, Word, choices};
 use super::mapping::{ConfigValue, ValueReader};
 use super::scope::Origin;
 use super::value::{Blocks, FromRate, Located, Scalar, Words, block_or_empty, list_or_empty};
@@ -113,10 +113,12 @@ block! {
         name: Scalar as "Option<String>",
         /// token-bucket by default.
         algorithm: Scalar as "Option<Word<choices::Algorithm>>",
-        /// How many in a window. A route inherits the global one.
+        /// How many in a window, or at once. A route inherits the global one.
         limit: Scalar as "Option<Whole>",
         /// Seconds or a duration such as 1m; for a calendar, day, week or month. A route inherits the global one.
         window: Scalar as "Option<Seconds>",
+        /// For concurrent: how long a slot outlives a holder that has died; 30 s by default.
+        lease: Scalar as "Option<Seconds>",
         /// A token bucket's capacity; the limit by default.
         burst: Scalar as "Option<Whole>",
         /// Ends a fixed window on the local clock's round times.
@@ -127,6 +129,8 @@ block! {
         key_type: Scalar as "Option<Word<choices::KeyType>>",
         /// The header's name, for key_type header.
         key_header: Scalar as "Option<String>",
+        /// For a key that the request carries: how many keys' worth one address may use; 10 by default. false lifts it.
+        address_ceiling: Scalar as "Option<Either<Whole, Flag>>",
         /// The body of a 429.
         message: Scalar as "Option<String>",
         /// Headers to add to a 429.
@@ -141,8 +145,8 @@ block! {
         max_delay: Scalar as "Option<Seconds>",
         /// Which requests count; all by default.
         count: Scalar as "Option<Word<choices::Count>>",
-        /// With count failures: the response statuses that are refunded.
-        success: List as "Option<Either<Vec<Whole>, Whole>>",
+        /// With count failures: the statuses that are refunded, such as 204, 2xx or 200-399.
+        success: List as "Option<Either<Vec<Statuses>, Statuses>>",
         /// Locks a key out for this long once it goes over.
         block_for: Scalar as "Option<Seconds>",
         /// Counts and reports what the policy would refuse, and refuses nothing.

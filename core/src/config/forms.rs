@@ -31,6 +31,10 @@ form!(
     |_generator| json_schema!({ "type": ["integer", "string"], "pattern": "^\\s*-?[0-9_]+\\s*$", "maximum": crate::base::range::MAX_UNITS })
 );
 form!(Rate, |_generator| json_schema!({ "type": "string", "pattern": "/|[Pp][Ee][Rr]", "examples": ["100/minute"] }));
+form!(
+    Statuses,
+    |_generator| json_schema!({ "type": ["integer", "string"], "pattern": "^[0-9xX, -]+$", "examples": [204, "2xx", "200-399"] })
+);
 form!(Variable, |_generator| json_schema!({ "type": "string", "pattern": "\\$\\{" }));
 form!(Seconds, |_generator| json_schema!({ "type": ["number", "string"], "examples": [60, "1m"] }));
 form!(

@@ -2,12 +2,12 @@
 
 use super::document::{PolicyBlock, RateLimit, RouteBlock};
 use super::scope::Scope;
-use super::value::{Located, Scalar, number};
+use super::value::{Located, Scalar};
 use super::words::{ALGORITHMS, COUNTS};
 use crate::algorithm::Algorithm;
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::base::range;
-use crate::base::text::choose;
+use crate::base::text::{choose, quote};
 use crate::policy::definition::Policy;
 use crate::policy::duration::parse_seconds;
 use crate::policy::fields::KeyBy;
@@ -61,6 +61,17 @@ impl PolicyBlock {
     }
 }
 
+/// A number, or a flag for whether there is one at all.
+fn address_ceiling(policy: Policy, field: &Scalar) -> Result<Policy> {
+    const NAME: &str = "address_ceiling";
+    match (field.number(NAME), field.flag(NAME)) {
+        (Ok(_), _) => policy.address_ceiling(Some(field.whole(NAME, 1)?)),
+        (_, Ok(true)) => Ok(policy),
+        (_, Ok(false)) => policy.address_ceiling(None),
+        _ => Err(Error::config(format!("{NAME} must be a whole number or false, not {}", quote(field.text())))),
+    }
+}
+
 struct Reader<'a> {
     scope: &'a Scope<'a>,
     block: &'a PolicyBlock,
@@ -84,8 +95,10 @@ impl Reader<'_> {
             self.apply(policy, block.shadow.as_ref(), |policy, shadow| Ok(policy.shadow(shadow.flag("shadow")?)))?;
         policy =
             self.apply(policy, block.block_for.as_ref(), |policy, span| policy.block_for(span.duration("block_for")?))?;
+        policy = self.apply(policy, block.lease.as_ref(), |policy, lease| policy.lease(lease.duration("lease")?))?;
+        policy = self.apply(policy, block.address_ceiling.as_ref(), address_ceiling)?;
         let cost = block.cost.as_ref().or(route.and_then(|route| route.cost.as_ref()));
-        policy = self.apply(policy, cost, |policy, cost| policy.cost(cost.whole("cost", 1)?))?;
+        policy = self.apply(policy, cost, |policy, cost| policy.cost(cost.whole("cost", 0)?))?;
         let methods = block.methods.as_ref().or(route.and_then(|route| route.methods.as_ref()));
         policy = self.apply(policy, methods, |policy, methods| policy.methods(&methods.value.items))?;
         let networks = block.exempt_networks.as_ref().or(route.and_then(|route| route.exempt_networks.as_ref()));
@@ -122,8 +135,7 @@ impl Reader<'_> {
 
     fn quota(&self) -> Result<Option<Policy>> {
         let Self { scope, block, .. } = *self;
-        let (limit, window) =
-            (self.required("limit", |block| &block.limit)?, self.required("window", |block| &block.window)?);
+        let limit = self.required("limit", |block| &block.limit)?;
         let at = |field: &Scalar| {
             let line = field.line();
             move |error| scope.error(line, error)
@@ -134,23 +146,35 @@ impl Reader<'_> {
                 ALGORITHMS[0].1
             })
         });
+        let window = match (algorithm, &block.window) {
+            (Some(Algorithm::Concurrent), Some(window)) => {
+                return Err(scope.error(window.line(), "a concurrent policy has no window; its slots have a lease"));
+            }
+            (Some(Algorithm::Concurrent), None) => None,
+            _ => Some(self.required("window", |block| &block.window)?),
+        };
         let count = limit.number("limit").map_err(at(limit))?;
-        let seconds = algorithm.map(|_| parse_seconds("window", window.text())).transpose().map_err(at(window))?;
+        let seconds = window
+            .filter(|_| algorithm.is_some())
+            .map(|window| parse_seconds("window", window.text()).map_err(at(window)));
+        let seconds = seconds.transpose()?;
+        let is_empty_window = seconds.is_some_and(|seconds| seconds <= 0.0);
         if let Some((name, field)) = (count <= 0.0)
             .then_some(("limit", limit))
-            .or(seconds.filter(|&seconds| seconds <= 0.0).map(|_| ("window", window)))
+            .or(window.filter(|_| is_empty_window).map(|window| ("window", window)))
         {
             scope.warn(field.line(), format_args!("this policy is skipped, as its {name} is not above 0"));
             return Ok(None);
         }
         let count = range::whole("limit", 1, count).map_err(at(limit))?;
-        let policy = match algorithm.zip(seconds) {
-            Some((algorithm, seconds)) => {
+        let policy = match (algorithm.zip(seconds), window) {
+            (Some((algorithm, seconds)), _) => {
                 range::seconds("window", seconds).and_then(|window| Policy::new(algorithm, count, window))
             }
-            None => window.text().parse().and_then(|unit| Policy::calendar(count, unit, None)),
+            (None, Some(unit)) => unit.text().parse().and_then(|unit| Policy::calendar(count, unit, None)),
+            (None, None) => Policy::concurrent(count),
         };
-        let policy = policy.map_err(at(window))?;
+        let policy = policy.map_err(at(window.unwrap_or(limit)))?;
 
         let timezone = block.timezone.as_ref().filter(|zone| !zone.is_blank());
         match (scope.read(&block.align, |align| align.flag("align"))?.unwrap_or(false) || algorithm.is_none(), timezone)
@@ -158,7 +182,7 @@ impl Reader<'_> {
             (true, _) => policy
                 .align(timezone.map(Scalar::text))
                 .map(Some)
-                .map_err(at(timezone.or(block.align.as_ref()).unwrap_or(window))),
+                .map_err(at(timezone.or(block.align.as_ref()).or(window).unwrap_or(limit))),
             (false, Some(zone)) if block.align.is_none() => {
                 Err(scope.error(zone.line(), "timezone needs `align: true`, or the calendar algorithm"))
             }
@@ -202,11 +226,9 @@ impl Reader<'_> {
         let failures_only = scope.read(&block.count, |count| choose("count", count.text(), &COUNTS))?;
         match (failures_only.unwrap_or(false), &block.success) {
             (true, None) => policy.count_failures([]),
-            (true, Some(success)) => self.apply(policy, Some(success), |policy, success| {
-                let statuses =
-                    success.value.items.iter().map(|status| range::whole("success", 0, number("success", status)?));
-                policy.count_failures(statuses.collect::<Result<Vec<_>>>()?)
-            }),
+            (true, Some(success)) => {
+                self.apply(policy, Some(success), |policy, success| policy.success(&success.value.items))
+            }
             (false, Some(success)) => Err(scope.error(success.line(), "success needs `count: failures`")),
             (false, None) => Ok(policy),
         }

@@ -3,12 +3,14 @@
 use crate::algorithm::Algorithm;
 
 /// `None` is a calendar.
-pub(super) const ALGORITHMS: [(&str, Option<Algorithm>); 5] = [
+pub(super) const ALGORITHMS: [(&str, Option<Algorithm>); 7] = [
     ("token-bucket", Some(Algorithm::TokenBucket)),
     ("leaky-bucket", Some(Algorithm::LeakyBucket)),
     ("fixed-window", Some(Algorithm::FixedWindow)),
     ("sliding-window", Some(Algorithm::SlidingWindow)),
+    ("sliding-log", Some(Algorithm::SlidingLog)),
     ("calendar", None),
+    ("concurrent", Some(Algorithm::Concurrent)),
 ];
 /// Whether only failures count.
 pub(super) const COUNTS: [(&str, bool); 2] = [("all", false), ("failures", true)];

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant, SystemTime};
 
-use ratewell::{ConfigValue, Gate, GateOptions, GateSource};
+use ratewell::{ConfigValue, Gate, GateOptions, GateSource, Policy};
 use serde_json::json;
 
 use crate::gate::{admitted, gate_on, get, rule};
@@ -116,6 +116,12 @@ fn errors_name_the_line_the_place_and_the_field() {
         (CLEAN.to_owned() + "  headers: {X-A: \"a\\nb\"}", "line 7: rate_limit: headers"),
         (CLEAN.to_owned() + "  max_delay: 1", "leaky-bucket"),
         (CLEAN.to_owned() + "  success: [200]", "count: failures"),
+        (CLEAN.to_owned() + "  count: failures\n  success: [2xy]", "line 8: rate_limit: success"),
+        (CLEAN.to_owned() + "  address_ceiling: 0", "line 7: rate_limit: address_ceiling"),
+        (CLEAN.to_owned() + "  address_ceiling: many", "a whole number or false"),
+        (CLEAN.to_owned() + "  lease: 30", "line 7: rate_limit: lease needs a concurrent"),
+        (CLEAN.replace("fixed-window", "concurrent"), "line 6: rate_limit: a concurrent policy has no window"),
+        (CLEAN.replace("fixed-window", "sliding-log").replace("100", "10001"), "at most 10,000"),
         (CLEAN.to_owned() + "  timezone: UTC", "align: true"),
         (CLEAN.to_owned() + "  exempt: true", "exempt is for a route"),
         (CLEAN.replace("fixed-window", "calendar"), "day, week, month"),
@@ -317,4 +323,26 @@ fn a_config_with_neither_a_rate_nor_an_enable_is_refused() {
         assert!(config_error(from_bytes(yaml.as_bytes())).contains("limits nothing"), "{yaml}");
     }
     assert!(config_error(from_value(json!({}))).contains("limits nothing"));
+}
+
+#[test]
+fn slots_logs_and_status_classes_read_as_in_code() {
+    let shown = |fields: &str| {
+        let yaml =
+            format!("rate_limit: 9/minute\nroutes: [{{path: /, rate_limit: {{enable: true, limit: 4, {fields}}}}}]");
+        gate_on(&yaml, &clock()).explain(&get("/")).unwrap().remove(0).policy.unwrap().summary
+    };
+    let slots = Policy::concurrent(4).unwrap();
+    assert_eq!(shown("algorithm: concurrent"), slots.to_string());
+    assert_eq!(shown("algorithm: Concurrent, lease: 2m"), slots.lease(secs(120)).unwrap().to_string());
+    assert_eq!(shown("algorithm: sliding_log"), Policy::sliding_log(4, secs(60)).unwrap().to_string());
+
+    let gate = gate_on(&(CLEAN.replace("100", "1") + "  count: failures\n  success: [2xx, 304, 401-403]"), &clock());
+    let is_admitted = |status| {
+        let request = get("/").header("X-API-Key", "k");
+        let verdict = gate.check(&request);
+        verdict.settle(status, None).unwrap();
+        verdict.allowed()
+    };
+    assert_eq!([200, 299, 304, 402, 404, 200].map(is_admitted), [true, true, true, true, true, false]);
 }
