@@ -91,7 +91,7 @@ function draw(id, options, data) {
   const axis = { stroke: colour('faint'), font, labelFont: font, labelSize: 20, grid, ticks: { show: false } }
   const axes = options.axes.map((own) => ({ ...axis, ...own }))
   charts.get(id)?.destroy()
-  charts.set(id, new uPlot({ width: byId(id).clientWidth, height: 230, ...options, axes }, data, byId(id)))
+  charts.set(id, new uPlot({ width: byId(id).clientWidth, height: 250, ...options, axes }, data, byId(id)))
 }
 
 // Marks 1, 2, 5, 10 and so on, or only the powers of ten where there are many.
@@ -144,7 +144,7 @@ function drawTimeline() {
     fill: colour(name),
     width: 0,
     points: { show: false },
-    paths: uPlot.paths.bars({ size: [0.85, 60] }),
+    paths: uPlot.paths.bars({ size: [0.85, 60], gap: 1 }),
     value: (_chart, _height, _series, index) => (index == null ? '–' : number(own(timeline[index][1]))),
   }))
   const day = '\n{MMM} {D}'
