@@ -8,7 +8,7 @@ import pytest
 
 from ratewell import Limiter, PeriodLimit, RedisStore, StoreError
 
-from harness.processes import eventually, run, script
+from harness.processes import eventually
 from harness.redis import RIGHTS
 
 WAYS = {
@@ -88,21 +88,7 @@ def test_a_connection_that_was_closed_while_idle_is_no_outage(take, start_redis)
     assert not take(limiter, "key").degraded
 
 
-def test_a_stalled_caller_is_not_a_redis_failure(redis, unique):
-    limiter = Limiter("10/hour", RedisStore(redis.url, prefix=unique))
-
-    async def stalled():
-        await limiter.take_async("key")
-        pending = asyncio.ensure_future(limiter.take_async("key"))
-        await asyncio.sleep(0)
-        time.sleep(0.6)
-        return await pending
-
-    decision = asyncio.run(stalled())
-    assert (decision.degraded, decision.remaining) == (False, 8)
-
-
-def test_the_queue_is_bounded(start_redis):
+def test_the_queue_for_a_silent_redis_is_bounded(start_redis):
     redis = start_redis()
     limiter = Limiter("1000000/hour", RedisStore(redis.url, timeout=60), on_store_error="raise")
     limiter.take("key")
@@ -178,15 +164,22 @@ def test_a_bad_key_fails_alone_in_its_batch(redis, unique):
         assert [each.degraded for each in asyncio.run(batch())] == [number == 3 for number in range(20)]
 
 
-def test_a_stalled_node_process_is_not_a_redis_failure(redis, unique):
-    source = """
-        const { Limiter, RedisStore } = require('ratewell')
-        const limiter = new Limiter('10/hour', new RedisStore(process.argv[1], { prefix: process.argv[2] }))
-        limiter.take('key').then(async () => {
-          const pending = limiter.take('key')
-          Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 600)
-          const { degraded, remaining } = await pending
-          console.log(JSON.stringify([degraded, remaining]))
-        })
-    """
-    assert run(script("node", source, redis.url, unique)).stdout == "[false,8]\n"
+def test_a_cancelled_take_is_withdrawn_but_what_is_given_back_is_not(start_redis):
+    redis = start_redis()
+    observer, limiter = (Limiter("100/hour", RedisStore(redis.url, timeout=30)) for _ in range(2))
+    observer.take("refunded", 10)
+
+    async def leave():
+        reservation = await observer.reserve_async("settled", 10)
+        redis("CLIENT", "KILL", "TYPE", "normal")
+        await asyncio.sleep(0.1)
+        # Calls now wait in this process for their connection.
+        redis.process.freeze()
+        for call in [limiter.take_async("taken"), limiter.refund_async("refunded", 4), reservation.settle_async(30)]:
+            call.send(None)
+            call.close()
+        redis.process.thaw()
+
+    asyncio.run(leave())
+    assert [limiter.peek("taken").remaining, limiter.peek("refunded").remaining] == [100, 94]
+    assert observer.peek("settled").remaining == 70

@@ -1,8 +1,11 @@
-"""Unix sockets, TLS, Cluster and Sentinel."""
+"""Unix sockets, TLS, Cluster, Sentinel and proxies."""
 
 import asyncio
+import socket
+import ssl
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import trustme
@@ -10,7 +13,7 @@ import trustme
 from ratewell import Gate, Limiter, PeriodLimit, RedisStore, Request, Status, StoreError
 
 from harness.processes import eventually, free_port, run, script
-from harness.redis import RIGHTS, SLOTS, Cluster
+from harness.redis import RIGHTS, SLOTS, Cluster, Twemproxy
 from harness.servers import ADAPTERS, Load, at_once
 
 NODE_TAKE = """
@@ -18,6 +21,15 @@ NODE_TAKE = """
     const limiter = new Limiter('9/hour', new RedisStore(process.argv[1], { timeout: 5 }), { onStoreError: 'raise' })
     limiter.take('key').then((decision) => console.log(String(decision.remaining)))
 """
+
+
+def admitted(limiter, keys):
+    """How many of these takes are admitted, when all are made at once."""
+
+    async def many():
+        return await asyncio.gather(*map(limiter.take_async, keys))
+
+    return sum(map(bool, asyncio.run(many())))
 
 
 @pytest.fixture
@@ -44,10 +56,16 @@ def test_a_unix_socket(start_redis, counts_everywhere):
 
 
 @pytest.fixture
-def tls(tmp_path):
+def issue(tmp_path):
+    """Writes cert.pem for a host, from the authority in ca.pem."""
     authority = trustme.CA()
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
-    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(tmp_path / "cert.pem")
+    return lambda host: authority.issue_cert(host).private_key_and_cert_chain_pem.write_to_path(tmp_path / "cert.pem")
+
+
+@pytest.fixture
+def tls(issue, tmp_path):
+    issue("127.0.0.1")
     files = {"tls-cert-file": "cert.pem", "tls-key-file": "cert.pem", "tls-ca-cert-file": "ca.pem"}
     return [f"{setting} {tmp_path / name}" for setting, name in files.items()]
 
@@ -64,6 +82,38 @@ def test_tls_is_verified_by_default(start_redis, tls, tmp_path, counts_everywher
 
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
     assert run(script("node", NODE_TAKE, url)).stdout == "5\n"
+
+
+def test_whom_tls_trusts(start_redis, tls, tmp_path, monkeypatch):
+    port = free_port()
+    start_redis(f"tls-port {port}", "tls-auth-clients no", *tls)
+    any_name = f"rediss://localhost:{port}?ssl_check_hostname=false"
+    with pytest.raises(StoreError, match="certificate"):
+        RedisStore(any_name, timeout=5).ping()
+    RedisStore(f"{any_name}&ssl_ca_certs={tmp_path}/ca.pem", timeout=5).ping()
+
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "missing.pem"))
+    assert run(script("node", NODE_TAKE, f"rediss://127.0.0.1:{port}?ssl_ca_certs={tmp_path}/ca.pem")).stdout == "8\n"
+
+
+def test_turning_verification_off_keeps_sni(issue, tmp_path):
+    issue("elsewhere.test")
+    context, names = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), []
+    context.load_cert_chain(tmp_path / "cert.pem")
+    context.sni_callback = lambda _socket, name, _context: names.append(name)
+    with socket.create_server(("127.0.0.1", free_port())) as listener, ThreadPoolExecutor() as pool:
+        listener.settimeout(30)
+        handshake = pool.submit(lambda: context.wrap_socket(listener.accept()[0], server_side=True).close())
+        with pytest.raises(StoreError):
+            RedisStore(f"rediss://localhost:{listener.getsockname()[1]}?ssl_cert_reqs=none", timeout=5).ping()
+        handshake.result()
+    assert names == ["localhost"]
+
+
+def test_the_family_option_is_honoured(redis):
+    RedisStore(f"redis://localhost:{redis.port}?family=4", timeout=5).ping()
+    with pytest.raises(StoreError):
+        RedisStore(f"redis://localhost:{redis.port}?family=6", timeout=5).ping()
 
 
 def test_tls_with_a_client_certificate(start_redis, tls, tmp_path):
@@ -89,12 +139,15 @@ def test_a_cluster_spreads_keys_whatever_they_contain(start_redis, counts_everyw
     assert {PeriodLimit(60, 1, store, "sms:").take(number) for number in range(20)} == {Status.HIT_QUOTA}
     counts_everywhere(url)
 
-    with pytest.raises(StoreError, match=r"redis\+cluster://"):
-        plain = Limiter(
-            "5/minute", RedisStore(f"redis://:hunter2@{cluster.masters[0].address}"), on_store_error="raise"
-        )
-        for number in range(20):
-            plain.take(number)
+
+def test_a_plain_url_follows_a_cluster(start_redis, caplog):
+    cluster = Cluster(start_redis)
+    store = RedisStore(cluster.masters[0].url, timeout=10)
+    assert admitted(Limiter("5/hour; 9/day", store, on_store_error="raise"), list(range(50)) * 8) == 250
+    assert not caplog.records
+    cluster.masters[1].kill()
+    with pytest.raises(StoreError, match=cluster.masters[1].address):
+        RedisStore(cluster.masters[0].url, timeout=10).ping()
 
 
 def test_batches_fall_back_where_one_address_refuses_mixed_slots(start_redis):
@@ -103,21 +156,47 @@ def test_batches_fall_back_where_one_address_refuses_mixed_slots(start_redis):
     node("CLUSTER", "ADDSLOTSRANGE", 0, SLOTS - 1)
     eventually(lambda: b"cluster_state:ok" in node("CLUSTER", "INFO"), "the cluster")
     limiter = Limiter("5/hour", RedisStore(node.url, timeout=10), on_store_error="raise")
-
-    async def many():
-        return await asyncio.gather(*(limiter.take_async(number % 50) for number in range(400)))
-
-    assert sum(map(bool, asyncio.run(many()))) == 250
+    assert admitted(limiter, list(range(50)) * 8) == 250
     assert "errorstat_CROSSSLOT" in node.client.info("errorstats")
 
 
-def test_tls_to_a_cluster(start_redis, tls, tmp_path):
+@pytest.mark.parametrize("settings", [{}, {"hash_tag": "{}"}])
+def test_behind_a_sharding_proxy_each_key_counts_on_its_own_shard(settings, start_redis, start_process, caplog):
+    proxy = Twemproxy(start_redis, start_process, **settings)
+    store, other = RedisStore(proxy.url, timeout=10), RedisStore(proxy.url, timeout=10)
+    store.ping()
+    stack = Limiter("10/hour; 100/day", store, on_store_error="raise")
+    assert admitted(stack, list(range(50)) * 20) == 500
+    daily = Limiter("100/day", other, on_store_error="raise")
+    assert {daily.peek(key).remaining for key in range(50)} == {90}
+    held = [shard("KEYS", "*window*") for shard in proxy.shards]
+    assert all(held)
+    assert sum(map(len, held)) == 100
+    assert not caplog.records
+
+    proxy.shards[0].kill()
+    on_dead = [any(b"{%d}::fixed-window:1d" % key in name for name in held[0]) for key in range(50)]
+    for each in [store, RedisStore(proxy.url, timeout=10)]:
+        daily = Limiter("100/day", each)
+        assert [daily.peek(key).degraded for key in range(50)] == on_dead
+
+
+def test_a_plain_server_keeps_no_key_of_the_survey_and_gets_whole_batches(start_redis):
+    redis = start_redis()
+    assert admitted(Limiter("1/hour", RedisStore(redis.url, timeout=10)), range(1000)) == 1000
+    assert redis("DBSIZE") == 1000
+    assert redis.calls("evalsha") < 500
+
+
+def test_tls_to_a_cluster_that_announces_addresses(start_redis, tls, issue, tmp_path):
+    """As managed ones do, it has a certificate for its name only."""
+    issue("localhost")
     port = free_port()
     settings = ["cluster-enabled yes", f"cluster-port {free_port()}", "tls-cluster yes", "tls-auth-clients no"]
-    node = start_redis(*settings, f"tls-port {port}", *tls)
+    node = start_redis(*settings, "cluster-announce-ip 127.0.0.1", f"tls-port {port}", *tls)
     node("CLUSTER", "ADDSLOTSRANGE", 0, SLOTS - 1)
     eventually(lambda: b"cluster_state:ok" in node("CLUSTER", "INFO"), "the cluster")
-    store = RedisStore(f"rediss+cluster://127.0.0.1:{port}?ssl_ca_certs={tmp_path}/ca.pem", timeout=10)
+    store = RedisStore(f"rediss+cluster://localhost:{port}?ssl_ca_certs={tmp_path}/ca.pem", timeout=10)
     assert [Limiter("9/hour", store, on_store_error="raise").take("key").remaining for _ in range(3)] == [8, 7, 6]
 
 
@@ -211,7 +290,7 @@ def test_a_cluster_failover_is_followed(start_redis):
 
 @pytest.mark.parametrize("cause", ["crash", "request"])
 def test_a_sentinel_failover_is_followed(cause, start_redis, counts_everywhere):
-    user = f"user app on >s3cret ~ratewell:* {RIGHTS} +role"
+    user = f"user app on >s3cret ~ratewell:* {RIGHTS}"
     master = start_redis(user, password="hunter2")
     replica = start_redis(user, f"replicaof 127.0.0.1 {master.port}", password="hunter2")
     replica.await_sync()
@@ -239,3 +318,18 @@ def test_a_sentinel_failover_is_followed(cause, start_redis, counts_everywhere):
     decision = limiter.take("key")
     assert not decision.degraded
     assert decision.remaining < 999_000
+
+
+@pytest.mark.parametrize("views", [[("old", 0), ("new", 0), ("new", 0)], [("old", 1), ("old", 1), ("new", 2)]])
+def test_stale_sentinels_are_not_believed(views, start_redis):
+    """Each sentinel names a master and its epoch. The old master is still up."""
+    masters = {"old": start_redis(), "new": start_redis()}
+
+    def start(name, epoch):
+        watching = [f"sentinel monitor main 127.0.0.1 {masters[name].port} 2", f"sentinel config-epoch main {epoch}"]
+        return start_redis(*watching, flags=["--sentinel"])
+
+    url = f"redis+sentinel://{','.join(start(*view).address for view in views)}/main"
+    workers = [Limiter("100/hour", RedisStore(url, timeout=10), on_store_error="raise") for _ in range(8)]
+    assert sum(bool(worker.take("key")) for _ in range(20) for worker in workers) == 100
+    assert [master("DBSIZE") for master in masters.values()] == [0, 1]

@@ -60,20 +60,40 @@ def test_a_store_works_before_and_after_a_fork(python):
     assert run(python(source)).stdout == "{0} 956\n"
 
 
-def test_a_fork_while_other_threads_take_from_memory(python):
+def test_a_fork_while_other_threads_are_inside_calls(python, redis, start_proxy):
+    """They wait without the GIL, so the fork happens while they, and the I/O thread, are in the core."""
+    proxy = start_proxy(redis)
+    proxy.holds_replies_from = b"{held}"
     source = """
-        local = Limiter("1000000000/hour")
-        def busy():
-            while True:
-                local.take("key")
-        threading.Thread(target=busy, daemon=True).start()
-        for _ in range(50):
+        import signal
+        limiter.take("key")
+        waiting = [threading.Thread(target=limiter.take, args=["held"], daemon=True) for _ in range(10)]
+        for thread in waiting:
+            thread.start()
+        for _ in range(10):
             if (child := os.fork()) == 0:
-                os._exit(0 if local.take("key") else 1)
+                signal.alarm(30)
+                os._exit(0 if limiter.take("key") and asyncio.run(limiter.take_async("key")) else 1)
             assert os.waitpid(child, 0)[1] == 0
-        print("done")
+        print(all(thread.is_alive() for thread in waiting))
     """
-    assert run(python(source)).stdout == "done\n"
+    assert run(python(source, proxy.url, timeout=100)).stdout == "True\n"
+
+
+def test_a_failure_to_start_the_io_thread_is_not_kept(python):
+    source = """
+        import resource
+        limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (3, limits[1]))
+        try:
+            limiter.take("key")
+        except StoreError as error:
+            print("cannot start" in str(error))
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+        time.sleep(0.25)
+        print(limiter.take("key").remaining)
+    """
+    assert run(python(source)).stdout == "True\n999\n"
 
 
 def test_loops_one_after_another_and_at_once(python):

@@ -7,11 +7,14 @@ from .processes import free_port
 
 
 class Proxy:
-    """A network between a store and its Redis, which can delay replies or lose one."""
+    """A network between a store and its Redis, which can delay replies, hold them back or lose one."""
 
     def __init__(self, redis):
         self.delay = 0
         self.loses_next_reply = False
+        self.holds_replies_from = None
+        """Once a request has these bytes in it, its connection gets no replies until `release` is set."""
+        self.is_holding, self.release = threading.Event(), threading.Event()
         self._target = ("127.0.0.1", redis.port)
         self._listener = socket.create_server(("127.0.0.1", free_port()))
         self.url = f"redis://127.0.0.1:{self._listener.getsockname()[1]}"
@@ -21,19 +24,26 @@ class Proxy:
         with contextlib.suppress(OSError):
             while True:
                 client, server = self._listener.accept()[0], socket.create_connection(self._target)
+                is_held = threading.Event()
                 for ends in [(client, server, False), (server, client, True)]:
-                    threading.Thread(target=self._carry, args=ends, daemon=True).start()
+                    threading.Thread(target=self._carry, args=(*ends, is_held), daemon=True).start()
 
-    def _carry(self, source, sink, is_reply):
+    def _carry(self, source, sink, is_reply, is_held):
         with source, contextlib.suppress(OSError):
             while data := source.recv(1 << 16):
                 if is_reply and self.loses_next_reply:
                     self.loses_next_reply = False
                     break
+                if not is_reply and self.holds_replies_from and self.holds_replies_from in data:
+                    is_held.set()
+                    self.is_holding.set()
+                if is_reply and is_held.is_set():
+                    self.release.wait()
                 time.sleep(self.delay * is_reply)
                 sink.sendall(data)
             sink.shutdown(socket.SHUT_RDWR)
 
     def kill(self):
+        self.release.set()
         self._listener.shutdown(socket.SHUT_RDWR)
         self._listener.close()

@@ -3,13 +3,17 @@ import tempfile
 from pathlib import Path
 
 import redis
+import yaml
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from .processes import Process, eventually, free_port
 
 SLOTS = 16_384
-RIGHTS = "+eval +evalsha +time +mget +get +set +del +incrby +pexpire +pttl"
+RIGHTS = (
+    "+eval +evalsha +time +mget +get +set +del +incrby +pexpire +pttl "
+    "+llen +lindex +lrange +lset +lpush +rpush +ltrim +zadd +zrem +zcount +zrange +zscore +zremrangebyscore"
+)
 """Those that the manual lists."""
 
 
@@ -50,6 +54,20 @@ class Redis:
 
     def await_sync(self):
         eventually(lambda: self.client.info("replication").get("master_link_status") == "up", "replication")
+
+
+class Twemproxy:
+    """Three servers behind Debian's nutcracker. `settings` are those of its pool."""
+
+    def __init__(self, start_redis, start_process, **settings):
+        self.shards = [start_redis() for _ in range(3)]
+        port, config = free_port(), self.shards[0].folder / "nutcracker.yml"
+        servers = [f"{shard.address}:1 shard{number}" for number, shard in enumerate(self.shards)]
+        pool = {"listen": f"127.0.0.1:{port}", "redis": True, "hash": "md5", "servers": servers, **settings}
+        config.write_text(yaml.safe_dump({"pool": pool}))
+        stats = ["--stats-addr", "127.0.0.1", "--stats-port", free_port()]
+        start_process(["nutcracker", "-c", config, *stats, "-o", "/dev/stderr"]).await_port(port)
+        self.url = f"redis://127.0.0.1:{port}"
 
 
 class Cluster:

@@ -1,6 +1,12 @@
 //! The Redis store on a healthy server. Faults, clusters and TLS are in the end-to-end tests.
 
-use ratewell::{ErrorKind, Limiter, OnStoreError, Policy, RedisOptions, RedisStore};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use ratewell::{
+    Credentials, CredentialsProvider, ErrorKind, Limiter, ManualClock, OnStoreError, Policy, RedisOptions, RedisStore,
+};
 
 use crate::support::{Redis, START, clock, config_error, secs};
 
@@ -12,13 +18,18 @@ fn script_calls(redis: &Redis) -> u64 {
     counts.sum()
 }
 
+/// With the default prefix, and time to spare on a busy machine.
+fn store_of(redis: &Redis, clock: Option<&ManualClock>) -> RedisStore {
+    let mut options = RedisOptions::default();
+    (options.timeout, options.clock) = (secs(10), clock.cloned());
+    RedisStore::with_options(&redis.url, options).unwrap()
+}
+
 /// What a release wrote, every later one must read. Never change the literals.
 #[test]
 fn format_v1_keys_and_values() {
     let (redis, clock) = (Redis::start(), clock());
-    let store =
-        RedisStore::with_options(&redis.url, RedisOptions { clock: Some(clock.clone()), ..RedisOptions::default() })
-            .unwrap();
+    let store = store_of(&redis, Some(&clock));
     let named = |policy: ratewell::Result<Policy>| policy.unwrap().named("a b").unwrap();
     let stored = [
         (named(Policy::token_bucket(10, secs(60))), "a%20b:token-bucket:1m", 0.0),
@@ -66,8 +77,7 @@ fn a_stack_is_one_round_trip() {
 #[tokio::test]
 async fn a_foreign_value_fails_its_own_request_and_no_other() {
     let redis = Redis::start();
-    let store =
-        RedisStore::with_options(&redis.url, RedisOptions { timeout: secs(10), ..RedisOptions::default() }).unwrap();
+    let store = store_of(&redis, None);
     let limiter = Limiter::new("5/minute").unwrap().with_store(store).on_store_error(OnStoreError::Raise);
     let key = |name: &str| format!("ratewell:v1:{{{name}}}::fixed-window:1m:5");
     redis.run::<()>(&["LPUSH", &key("list"), "precious"]);
@@ -100,13 +110,7 @@ fn a_flood_of_refusals_stays_away_from_redis() {
 #[test]
 fn a_remembered_refusal_never_refuses_what_would_fit() {
     let (redis, clock) = (Redis::start(), clock());
-    let store = || {
-        RedisStore::with_options(
-            &redis.url,
-            RedisOptions { clock: Some(clock.clone()), timeout: secs(10), ..RedisOptions::default() },
-        )
-        .unwrap()
-    };
+    let store = || store_of(&redis, Some(&clock));
     let plan = |limit, store: &RedisStore| {
         Limiter::new(Policy::fixed_window(limit, secs(60)).unwrap().named("plan").unwrap()).unwrap().with_store(store)
     };
@@ -137,6 +141,14 @@ fn urls_are_shown_without_their_secrets() {
         ("unix:///run/redis.sock?db=2&password=hunter2", "unix:///run/redis.sock"),
         ("redis+cluster://:hunter2@a:7000,b", "redis+cluster://a:7000,b:6379"),
         ("redis+sentinel://a,b:5000/main/1?sentinel_password=x@hunter2", "redis+sentinel://a:26379,b:5000/main"),
+        ("redis://:hun?ter2@db", "redis://db:6379"),
+        ("redis://:hunter2@db?client_name=web@elsewhere", "redis://db:6379"),
+        ("redis://db/0?connectionName=a@elsewhere:1&password=hunter2@x", "redis://db:6379"),
+        ("unix:///run/a@b.sock?client_name=web@elsewhere", "unix:///run/a@b.sock"),
+        ("redis://default:hunter2@app.internal:6379?family=6", "redis://app.internal:6379"),
+        ("redis://db?protocol=3&socket_timeout=5&health_check_interval=30&connectTimeout=1", "redis://db:6379"),
+        ("rediss://db?ssl_cert_reqs=CERT_OPTIONAL&ssl_check_hostname=False&retry_on_timeout=true", "rediss://db:6379"),
+        ("redis://db:6380?ssl_cert_reqs=none&ssl=True", "rediss://db:6380"),
     ];
     for (url, shown) in urls {
         assert_eq!(format!("{:?}", RedisStore::new(url).unwrap()), format!("RedisStore({shown})"));
@@ -160,6 +172,16 @@ fn bad_urls_name_the_cause_and_repeat_nothing() {
         ("redis+cluster://a/1", "database 0"),
         ("redis+sentinel://:hunter2@a", "master"),
         ("unix://hunter2", "absolute path"),
+        ("redis://db?socket_timeuot=5", "unknown option"),
+        ("rediss://db?ssl_check_hostnme=false", "unknown option"),
+        ("redis://:hunter2@db?clent_name=web@elsewhere", "unknown option"),
+        ("redis://:hunter2@db?web@elsewhere", "unknown option"),
+        ("redis://:hunter2@db:99999?client_name=web@elsewhere", "port"),
+        ("redis://:hunter2?a=b@db", "%3F"),
+        ("redis://db?family=hunter2", "0, 4 or 6"),
+        ("rediss://db?ssl=false", "turns it off"),
+        ("rediss://db?ssl_check_hostname=hunter2", "neither true nor false"),
+        ("rediss://db?ssl_ca_certs=/dev/null", "no PEM certificate"),
     ];
     for (url, cause) in urls {
         let message = config_error(RedisStore::new(url));
@@ -178,4 +200,74 @@ fn on_the_real_clock_a_window_keeps_its_ttl_and_a_block_extends_it() {
     assert!((3500..=3600).contains(&ttl()));
     assert!(!limiter.block("key", secs(7200)).unwrap().allowed());
     assert!((7100..=7200).contains(&ttl()));
+}
+
+#[test]
+fn open_connections_log_in_again_with_the_latest_credentials() {
+    let redis = Redis::start();
+    let add_user = |name: &str| redis.run::<()>(&["ACL", "SETUSER", name, "on", ">token", "~*", "+@all"]);
+    let clients_of = |name: &str| redis.run::<String>(&["CLIENT", "LIST"]).matches(&format!("user={name}")).count();
+    let (user, calls) = (Arc::new(Mutex::new("first")), Arc::new(AtomicUsize::new(0)));
+    let (user_now, counted) = (user.clone(), calls.clone());
+    let provider = CredentialsProvider::new(move || {
+        counted.fetch_add(1, SeqCst);
+        assert_ne!(std::thread::current().name(), Some("ratewell-redis"));
+        Ok(Credentials::new(Some(user_now.lock().unwrap().to_string()), "token".to_owned()))
+    });
+    let mut options = RedisOptions::default();
+    (options.timeout, options.credentials) = (secs(10), Some(provider.asked_every(secs(1))));
+    let store = RedisStore::with_options(&redis.url, options).unwrap();
+    let limiter = Limiter::new("1000000/hour").unwrap().with_store(store).on_store_error(OnStoreError::Raise);
+    let (started, mut takes) = (Instant::now(), 0);
+    let mut take_until = |is_done: &dyn Fn() -> bool| {
+        while !is_done() {
+            assert!(limiter.take("key", 1).unwrap().allowed() && started.elapsed() < secs(30));
+            takes += 1;
+            std::thread::sleep(Duration::from_millis(10));
+        }
+    };
+
+    add_user("first");
+    take_until(&|| clients_of("first") > 1);
+    add_user("second");
+    *user.lock().unwrap() = "second";
+    take_until(&|| clients_of("first") == 0 && clients_of("second") > 1);
+    assert_eq!(limiter.peek("key").unwrap().remaining(), 1_000_000 - takes);
+    assert!(calls.load(SeqCst) as u64 <= 2 + started.elapsed().as_secs());
+}
+
+/// Python cannot show this: its threads hold the GIL inside most of these locks, and so does a fork.
+#[cfg(unix)]
+#[allow(unsafe_code)]
+#[test]
+fn a_child_forked_while_other_threads_hold_locks_can_take() {
+    let redis = Redis::start();
+    let on_redis = |rate| Limiter::new(rate).unwrap().with_store(redis.store(None)).on_store_error(OnStoreError::Raise);
+    let in_memory = Limiter::new("1000000000/hour").unwrap().with_store(ratewell::MemoryStore::new());
+    let (counting, refusing) = (on_redis("1000000000/hour"), on_redis("1/hour"));
+    assert!(refusing.take("key", 1).unwrap().allowed());
+    let cases = [(&in_memory, true), (&counting, true), (&refusing, false)];
+    let works = |&(limiter, allowed): &(&Limiter, bool)| limiter.take("key", 1).is_ok_and(|it| it.allowed() == allowed);
+
+    // SAFETY: the child runs only the code under test, which is meant to work after a fork, and leaves by `_exit`.
+    let status_of_a_child = || unsafe {
+        let (child, mut status) = (libc::fork(), -1);
+        if child == 0 {
+            libc::alarm(30);
+            libc::_exit(i32::from(!cases.iter().all(works)));
+        }
+        assert!(child > 0);
+        libc::waitpid(child, &mut status, 0);
+        status
+    };
+    let is_over = AtomicBool::new(false);
+    let failure = std::thread::scope(|scope| {
+        for case in &cases {
+            scope.spawn(|| while !is_over.load(SeqCst) && works(case) {});
+        }
+        let failure = (0..20).map(|_| status_of_a_child()).find(|&status| status != 0);
+        is_over.store(true, SeqCst);
+        failure
+    });
+    assert_eq!(failure, None);
 }

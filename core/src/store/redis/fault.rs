@@ -1,20 +1,29 @@
-//! What an error from Redis means for the requests that met it.
+//! What an error from Redis means for the transactions that met it.
 
-use redis::{ErrorKind, RedisError};
+use std::fmt;
+
+use redis::RedisError;
 
 use super::endpoint::Address;
 
+/// The codes with which Redis itself says that it cannot count for now.
+const CANNOT_COUNT: [&str; 8] =
+    ["BUSY", "CLUSTERDOWN", "LOADING", "MASTERDOWN", "MISCONF", "NOREPLICAS", "OOM", "READONLY"];
+
+#[derive(Clone, Debug)]
 pub(super) enum Fault {
-    /// The node cannot count. The requests may have run, so they are not sent again.
+    /// The server cannot count. The transactions may have run, so they are not sent again.
     Down(String),
-    /// The node turns this client away, and will until someone acts.
+    /// Any other error reply. From a proxy, it speaks of one shard only.
+    Declined(String),
+    /// The server turns this client away, and will until someone acts.
     Misconfigured(String),
     /// An ACL forbids a command or a key. If `before_running`, one key may have sunk a whole batch.
     Forbidden {
         why: String,
         before_running: bool,
     },
-    /// The slot is another node's, for good or for this request only. Nothing ran, as in those below.
+    /// The slot is another server's, for good or for this call only. Nothing ran, as in those below.
     Redirected {
         to: Address,
         for_good: bool,
@@ -29,6 +38,16 @@ pub(super) enum Fault {
 impl Fault {
     pub(super) fn timeout() -> Self {
         Self::Down("it did not answer in time".to_owned())
+    }
+
+    /// What it means as the answer to a step of logging in, which `step` names.
+    pub(super) fn in_login(self, step: &str) -> Self {
+        match self {
+            // A full server says so in answer to whatever comes first.
+            Self::Declined(why) if why.contains("max number of clients") => Self::Down(why),
+            Self::Declined(why) | Self::Forbidden { why, .. } => Self::Misconfigured(format!("{step} ({why})")),
+            fault => fault,
+        }
     }
 }
 
@@ -45,13 +64,12 @@ impl From<RedisError> for Fault {
         let why = why.split(", with args").next().unwrap_or_default().replace(char::is_control, " ");
         let is_from_script = why.contains("script");
         match error.code() {
+            None => Self::Down(why),
             Some("NOSCRIPT") => Self::ScriptUnknown,
             Some("TRYAGAIN") => Self::Moving,
             Some("CROSSSLOT") => Self::MixedSlots,
             Some("NOAUTH") => Self::Misconfigured("authentication is required, and no password was given".to_owned()),
-            _ if error.kind() == ErrorKind::AuthenticationFailed => {
-                Self::Misconfigured(format!("authentication failed, so check the user and password ({why})"))
-            }
+            Some("DENIED") => Self::Misconfigured(why),
             Some("NOPERM") => Self::Forbidden { why, before_running: !is_from_script },
             Some(_) if is_from_script && (why.contains("ACL") || why.contains("user executing")) => {
                 Self::Forbidden { why, before_running: false }
@@ -59,8 +77,8 @@ impl From<RedisError> for Fault {
             Some("ERR") if !is_from_script && (why.contains("same slot") || why.contains("same node")) => {
                 Self::MixedSlots
             }
-            _ if why.contains("certificate") || why.contains("switch database") => Self::Misconfigured(why),
-            _ => Self::Down(why),
+            Some(code) if CANNOT_COUNT.contains(&code) => Self::Down(why),
+            Some(_) => Self::Declined(why),
         }
     }
 }
@@ -68,5 +86,18 @@ impl From<RedisError> for Fault {
 impl From<std::io::Error> for Fault {
     fn from(error: std::io::Error) -> Self {
         Self::Down(error.to_string())
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Down(why) | Self::Declined(why) | Self::Misconfigured(why) => f.write_str(why),
+            Self::Forbidden { why, .. } => write!(f, "it denies an ACL permission that Ratewell needs: {why}"),
+            Self::Redirected { to, .. } => write!(f, "it keeps sending the call elsewhere, last to {to}"),
+            Self::MixedSlots => f.write_str("it refuses keys of different slots in one call"),
+            Self::Moving => f.write_str("a slot is still moving"),
+            Self::ScriptUnknown => f.write_str("it does not keep scripts"),
+        }
     }
 }

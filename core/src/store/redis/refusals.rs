@@ -1,7 +1,7 @@
 //! Keys that Redis has just refused, so that a flood is turned away without reaching it.
 //!
-//! What is kept is the key's state, not the verdict. Each take is judged against it afresh, so a
-//! smaller cost, a larger limit or the passing of time sends the take on to Redis.
+//! What is kept is the key's outcome, not the verdict. Each take is replayed against it, so a smaller
+//! cost, a larger limit or the passing of time sends the take on to Redis.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -9,101 +9,102 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed, Ordering::SeqC
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::request::Request;
-use crate::algorithm::{Action, Algorithm, Outcome};
+use super::transaction::Transaction;
+use crate::algorithm::action::Action;
+use crate::algorithm::outcome::Outcome;
 use crate::base::clock;
-use crate::store::operation::{Operation, Outcomes};
+use crate::store::operation::Outcomes;
 
 /// The longest that a refund or a reset by another process goes unseen.
 const LONGEST_MEMORY: Duration = Duration::from_secs(1);
 const MOST_KEYS: usize = 10_000;
 
-/// A place in the order of this process's refunds and resets.
-pub(super) type Stamp = u64;
+/// This process's refunds and resets are numbered, and each key's latest is noted. That is process-wide,
+/// because two stores may point at one Redis.
+static CHANGES: AtomicU64 = AtomicU64::new(0);
+static LATEST_CHANGE: [AtomicU64; 1024] = [const { AtomicU64::new(0) }; 1024];
 
-/// Process-wide, because two stores may point at one Redis.
-static LATEST_STAMP: AtomicU64 = AtomicU64::new(0);
-static CHANGED_AT: [AtomicU64; 1024] = [const { AtomicU64::new(0) }; 1024];
-
-fn changed_at(key: &str) -> &'static AtomicU64 {
-    &CHANGED_AT[BuildHasherDefault::<DefaultHasher>::default().hash_one(key) as usize % CHANGED_AT.len()]
+fn latest_change(key: &str) -> &'static AtomicU64 {
+    &LATEST_CHANGE[BuildHasherDefault::<DefaultHasher>::default().hash_one(key) as usize % LATEST_CHANGE.len()]
 }
 
-/// Outdates all that is known of the keys which `entries` change other than by taking. Called when a
-/// request is made and again when it is answered, which also outdates refusals that cross it.
-pub(super) fn note_changes(entries: &[Operation<'_>]) -> Stamp {
-    for entry in entries.iter().filter(|entry| !matches!(entry.action, Action::Take(_) | Action::Peek)) {
-        changed_at(&entry.key).fetch_max(LATEST_STAMP.fetch_add(1, SeqCst) + 1, SeqCst);
+/// Outdates all that is known of the keys which `transaction` changes other than by taking.
+fn note_changes(transaction: &Transaction) {
+    for operation in transaction.operations.iter().filter(|it| !matches!(it.action, Action::Take(_) | Action::Peek)) {
+        latest_change(&operation.key).fetch_max(CHANGES.fetch_add(1, SeqCst) + 1, SeqCst);
     }
-    LATEST_STAMP.load(SeqCst)
+}
+
+/// When a transaction set out: by the clock, and in the order of this process's changes.
+#[derive(Clone, Copy)]
+pub(super) struct Departure {
+    at: Instant,
+    changes: u64,
+}
+
+impl Departure {
+    pub(super) fn of(transaction: &Transaction) -> Self {
+        note_changes(transaction);
+        Self { at: Instant::now(), changes: CHANGES.load(SeqCst) }
+    }
 }
 
 #[derive(Default)]
 pub(super) struct Refusals {
     known: Mutex<Known>,
-    /// Lets requests pass the lock by while nobody is being refused.
+    /// Lets transactions pass the lock by while nobody is being refused.
     has_any: AtomicBool,
 }
 
 #[derive(Default)]
 struct Known {
-    keys: HashMap<String, Refusal>,
+    keys: HashMap<String, (Outcome, Departure)>,
     last_sweep: Option<Instant>,
 }
 
-struct Refusal {
-    outcome: Outcome,
-    sent: Instant,
-    stamp: Stamp,
-}
-
 impl Refusals {
-    /// The outcomes of `request`, if it is sure to be refused and would change nothing.
-    pub(super) fn recall(&self, request: &Request) -> Option<Outcomes> {
+    /// The outcomes of `transaction`, if it is sure to be refused and would change nothing.
+    pub(super) fn recall(&self, transaction: &Transaction) -> Option<Outcomes> {
         if !self.has_any.load(Relaxed) {
             return None;
         }
         let known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
         let (mut outcomes, mut is_vetoed) = (Outcomes::new(), false);
-        for entry in &request.entries {
-            let Action::Take(_) = entry.action else { return None };
-            let Refusal { outcome, sent, stamp } = known.keys.get(&*entry.key)?;
-            let age = sent.elapsed();
-            if age >= LONGEST_MEMORY || changed_at(&entry.key).load(SeqCst) > *stamp {
+        for operation in &transaction.operations {
+            let Action::Take(_) = operation.action else { return None };
+            let (outcome, departure) = known.keys.get(&*operation.key)?;
+            let age = departure.at.elapsed();
+            if age >= LONGEST_MEMORY || latest_change(&operation.key).load(SeqCst) > departure.changes {
                 return None;
             }
-            let now = request.manual_now.unwrap_or(outcome.now + clock::micros(age));
-            let mut outcome = Outcome::judge(outcome.state, entry.counter.quota(), &entry.action, now);
-            if outcome.commit(entry.counter.quota(), &entry.action, false) {
-                return None;
-            }
-            is_vetoed |= outcome.vetoes(&entry.action);
+            let now = transaction.manual_now.unwrap_or(outcome.now + clock::micros(age));
+            let outcome = outcome.replay(operation.counter.quota(), &operation.action, now)?;
+            is_vetoed |= outcome.vetoes(&operation.action);
             outcomes.push(outcome);
         }
         is_vetoed.then_some(outcomes)
     }
 
-    /// Takes note of what Redis said to a request that was `sent` then.
-    pub(super) fn learn(&self, request: &Request, outcomes: &[Outcome], sent: Instant) {
-        note_changes(&request.entries);
-        // A `PeriodLimit` counts its refused takes too, so each must reach Redis.
-        let pairs = || request.entries.iter().zip(outcomes);
-        let is_refused = pairs().any(|(entry, outcome)| {
-            outcome.vetoes(&entry.action) && entry.counter.quota().algorithm != Algorithm::Period
-        });
+    /// Takes note of how a transaction ended. There are no `outcomes` if it failed.
+    pub(super) fn learn(&self, transaction: &Transaction, departure: Departure, outcomes: &[Outcome]) {
+        // Noted a second time, which also outdates the refusals that crossed it on the way.
+        note_changes(transaction);
+        let pairs = || transaction.operations.iter().zip(outcomes);
+        let is_refused = pairs().any(|(operation, outcome)| outcome.vetoes(&operation.action));
         if !is_refused && !self.has_any.load(Relaxed) {
             return;
         }
+        let is_recent = |then: Instant| departure.at.saturating_duration_since(then) < LONGEST_MEMORY;
         let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
-        if known.last_sweep.is_none_or(|last| sent.saturating_duration_since(last) > LONGEST_MEMORY) {
-            known.keys.retain(|_, refusal| sent.saturating_duration_since(refusal.sent) < LONGEST_MEMORY);
-            known.last_sweep = Some(sent);
+        if !known.last_sweep.is_some_and(is_recent) {
+            known.keys.retain(|_, (_, departure)| is_recent(departure.at));
+            known.last_sweep = Some(departure.at);
         }
-        for (entry, &outcome) in pairs() {
-            known.keys.remove(&*entry.key);
+        for (operation, &outcome) in pairs() {
+            known.keys.remove(&*operation.key);
             // The whole stack is kept, since a policy that had room may be the tightest next time.
             if is_refused && known.keys.len() < MOST_KEYS {
-                known.keys.insert(entry.key.to_string(), Refusal { outcome, sent, stamp: request.stamp });
+                known.keys.insert(operation.key.to_string(), (outcome, departure));
             }
         }
         self.has_any.store(!known.keys.is_empty(), Relaxed);

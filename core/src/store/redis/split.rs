@@ -1,76 +1,98 @@
-//! Requests whose keys cannot go in one call. Each part is atomic; what a refused request took from
-//! the other parts is given back. So a race may refuse too much, but never admits too much.
+//! Transactions whose keys cannot go in one call. Each part is atomic, and what a refused transaction took
+//! from the other parts is given back. So a race may refuse too much, but never admits too much.
 
-use std::time::{Duration, Instant};
+use std::collections::HashMap;
 
-use futures_util::future::join_all;
-use redis::cluster_routing::Slot;
+use futures_util::future::{BoxFuture, FutureExt, join_all, ready};
 
-use super::job::Job;
-use super::request::{Entries, Request};
-use crate::algorithm::{Action, Outcome};
+use super::refusals::Refusals;
+use super::topology::grouping::Grouping;
+use super::transaction::Transaction;
+use crate::algorithm::action::Action;
+use crate::algorithm::outcome::Outcome;
+use crate::base::error::Result;
 use crate::store::operation::{Operation, Outcomes};
 
-/// Long enough for the keys on their way to another node to arrive.
-const MIGRATION_PAUSE: Duration = Duration::from_millis(5);
-
-pub(super) async fn by_slot(job: Job) {
-    let slots: Vec<_> = job.request.entries.iter().map(|entry| Slot::for_key(&*entry.key)).collect();
-    let mut parts: Vec<Vec<usize>> = Vec::new();
-    for (index, slot) in slots.iter().enumerate() {
-        match parts.iter_mut().find(|part| slots[part[0]] == *slot) {
-            Some(part) => part.push(index),
-            None => parts.push(vec![index]),
-        }
-    }
-    in_parts(job, parts).await;
+/// Sends a part on its way at once, and gives its answer later.
+pub(super) trait SendPart:
+    Fn(Transaction) -> BoxFuture<'static, Result<Outcomes>> + Send + Sync + 'static
+{
 }
 
-/// For a slot that is moving, where Redis serves one key at a time.
-pub(super) async fn by_key(mut job: Job) {
-    match job.request.entries.len() {
-        1 => {
-            tokio::time::sleep(MIGRATION_PAUSE).await;
-            job.is_asking = false;
-            job.dispatch();
+impl<F: Fn(Transaction) -> BoxFuture<'static, Result<Outcomes>> + Send + Sync + 'static> SendPart for F {}
+
+/// Sends every part before it returns, so that nothing which its caller sends later can overtake them.
+pub(super) fn in_parts(
+    whole: Transaction,
+    grouping: Grouping,
+    refusals: &Refusals,
+    send: impl SendPart,
+) -> BoxFuture<'static, Result<Outcomes>> {
+    let groups = groups(&whole, grouping);
+    let parts = groups.iter().map(|group| part_of(&whole, group.iter().map(|&it| (it, whole.operations[it].action))));
+    let parts: Vec<_> = parts.map(|part| (refusals.recall(&part), part)).collect();
+    // A user who floods must not keep a tenant's units tied up, even for a moment each.
+    let is_hopeless = parts.iter().any(|(refusal, _)| refusal.is_some());
+    let answers = parts.into_iter().map(|(refusal, mut part)| {
+        for operation in part.operations.iter_mut().filter(|it| is_hopeless && matches!(it.action, Action::Take(_))) {
+            operation.action = Action::Peek;
         }
-        keys => in_parts(job, (0..keys).map(|index| vec![index]).collect()).await,
-    }
-}
+        refusal.map_or_else(|| send(part), |outcomes| ready(Ok(outcomes)).boxed())
+    });
+    let answers = join_all(answers.collect::<Vec<_>>());
 
-async fn in_parts(job: Job, parts: Vec<Vec<usize>>) {
-    let (Request { link, entries, manual_now, .. }, deadline) = (&*job.request, job.deadline);
-    let send = |part: Entries| {
-        Request::new(link, part, *manual_now).send_by(deadline.saturating_duration_since(Instant::now()), Job::dispatch)
-    };
-    let replies =
-        join_all(parts.iter().map(|part| send(part.iter().map(|&index| entries[index].clone()).collect()))).await;
-
-    let mut outcomes: Outcomes = smallvec::smallvec![Outcome::fresh(0); entries.len()];
-    let (mut refunds, mut failure, mut is_vetoed) = (Vec::new(), None, false);
-    for (part, reply) in parts.iter().zip(replies) {
-        match reply {
-            Ok(reply) => part.iter().zip(reply).for_each(|(&index, outcome)| outcomes[index] = outcome),
-            Err(error) => {
-                failure = Some(error);
-                continue;
+    async move {
+        let mut outcomes: Outcomes = smallvec::smallvec![Outcome::fresh(0); whole.operations.len()];
+        let (mut undoings, mut failure, mut is_vetoed) = (Vec::new(), None, false);
+        for (group, answer) in groups.iter().zip(answers.await) {
+            match answer {
+                Ok(answer) => group.iter().zip(answer).for_each(|(&index, outcome)| outcomes[index] = outcome),
+                Err(error) => {
+                    failure = Some(error);
+                    continue;
+                }
+            }
+            if group.iter().any(|&index| outcomes[index].vetoes(&whole.operations[index].action)) {
+                is_vetoed = true;
+            } else if !is_hopeless {
+                undoings.extend(group.iter().filter_map(|&it| Some((it, undo(&whole.operations[it], &outcomes[it])?))));
             }
         }
-        if part.iter().any(|&index| outcomes[index].vetoes(&entries[index].action)) {
-            is_vetoed = true;
-        } else {
-            refunds.extend(part.iter().filter_map(|&index| refund(&entries[index], &outcomes[index])));
+        if is_vetoed || failure.is_some() {
+            let undone: Vec<_> = undoings.iter().map(|&undoing| send(part_of(&whole, [undoing]))).collect();
+            for ((index, _), answer) in undoings.iter().zip(join_all(undone).await) {
+                if let Ok(&[after]) = answer.as_deref() {
+                    outcomes[*index] = after;
+                }
+            }
         }
+        // A refusal by a part that answered stands, whatever became of the others.
+        failure.filter(|_| !is_vetoed).map_or(Ok(outcomes), Err)
     }
-    if is_vetoed || failure.is_some() {
-        join_all(refunds.into_iter().map(|entry| send(smallvec::smallvec![entry]))).await;
-    }
-    // A refusal by a part that answered stands, whatever became of the others.
-    job.finish(failure.filter(|_| !is_vetoed).map_or(Ok(outcomes), Err));
+    .boxed()
 }
 
-fn refund(entry: &Operation<'static>, outcome: &Outcome) -> Option<Operation<'static>> {
-    let Action::Take(take) = entry.action else { return None };
-    let action = Action::Refund { units: take.cost, charged_until: Some(outcome.charged_until(entry.counter.quota())) };
-    outcome.fits.then(|| Operation { action, ..entry.clone() })
+/// The positions of the operations that may share a call.
+fn groups(whole: &Transaction, grouping: Grouping) -> Vec<Vec<usize>> {
+    let mut groups: HashMap<&str, Vec<usize>> = HashMap::new();
+    for (index, key) in whole.keys().enumerate() {
+        groups.entry(grouping.group_of(key)).or_default().push(index);
+    }
+    let mut groups: Vec<_> = groups.into_values().collect();
+    groups.sort_unstable();
+    groups
+}
+
+/// The operations at the given positions, with the given actions.
+fn part_of(whole: &Transaction, actions: impl IntoIterator<Item = (usize, Action)>) -> Transaction {
+    let operation = |(index, action): (usize, Action)| Operation { action, ..whole.operations[index].clone() };
+    Transaction { operations: actions.into_iter().map(operation).collect(), manual_now: whole.manual_now }
+}
+
+/// What gives back the charge of a take in a part that was admitted.
+fn undo(operation: &Operation<'_>, outcome: &Outcome) -> Option<Action> {
+    match &operation.action {
+        Action::Take(take) if outcome.fits => outcome.charge(operation.counter.quota(), take).undo(),
+        _ => None,
+    }
 }

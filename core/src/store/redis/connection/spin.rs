@@ -11,7 +11,7 @@ const LONGEST_SPIN: Duration = Duration::from_micros(80);
 const LONGEST_REST: u32 = 4096;
 
 #[derive(Default)]
-pub(super) struct Spin {
+pub struct Spin {
     /// The calls to let pass before the next try, and how many the last miss asked for.
     rest: AtomicU32,
     last_rest: AtomicU32,
@@ -19,7 +19,7 @@ pub(super) struct Spin {
 
 impl Spin {
     #[cfg(unix)]
-    pub(super) fn until_readable(&self, socket: &socket2::Socket) {
+    pub fn until_readable(&self, socket: &socket2::Socket) {
         let Some(end) = self.begin() else { return };
         let is_readable = || {
             let mut byte = [std::mem::MaybeUninit::uninit()];
@@ -29,23 +29,23 @@ impl Spin {
         self.conclude(std::iter::repeat_with(is_readable).take_while(|_| Instant::now() < end).any(|found| found));
     }
 
-    /// Awaits `reply`, and at first keeps the runtime from sleeping, so long as the call `is_alone`. With
-    /// others in flight, their callers and Redis need the cores, so they count as a miss.
-    pub(super) async fn around<T>(&self, reply: impl Future<Output = T>, is_alone: impl Fn() -> bool) -> T {
-        let mut reply = std::pin::pin!(reply);
+    /// Awaits `event`, and at first keeps the runtime from sleeping. Any event but the reply counts as a
+    /// miss: with other calls about, their callers and Redis need the cores.
+    pub async fn around<T>(&self, event: impl Future<Output = T>, is_reply: impl Fn(&T) -> bool) -> T {
+        let mut event = std::pin::pin!(event);
         if let Some(end) = self.begin() {
             let awake = std::pin::pin!(async {
-                while is_alone() && Instant::now() < end {
+                while Instant::now() < end {
                     tokio::task::yield_now().await;
                 }
             });
-            let first = select(&mut reply, awake).await;
-            self.conclude(matches!(first, Either::Left(_)) && is_alone() && Instant::now() < end);
+            let first = select(&mut event, awake).await;
+            self.conclude(matches!(&first, Either::Left((value, _)) if is_reply(value)) && Instant::now() < end);
             if let Either::Left((value, _)) = first {
                 return value;
             }
         }
-        reply.await
+        event.await
     }
 
     /// When to give up, if this call is to spin.

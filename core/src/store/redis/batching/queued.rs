@@ -1,0 +1,102 @@
+//! A transaction in a server's queue.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use super::target::Target;
+use crate::base::error::Error;
+use crate::base::range;
+use crate::policy::definition::Policy;
+use crate::store::counter::Counter;
+use crate::store::operation::{Operation, Outcomes};
+use crate::store::redis::endpoint::Address;
+use crate::store::redis::transaction::Transaction;
+
+/// Why a server did not apply a transaction. But for the first, nothing ran.
+pub enum Setback {
+    /// It has been logged, as an outage or a complaint.
+    Failed(Error),
+    /// Another server has the keys, or `is_asking`, has them already while their slot is still this one's.
+    Redirected { to: Address, is_asking: bool },
+    /// The keys' slot is moving, and they are not all on one side.
+    Moving,
+    /// More is known of where its keys are than when it was queued.
+    Misrouted,
+}
+
+type Then = Box<dyn FnOnce(Transaction, Result<Outcomes, Setback>) + Send>;
+
+#[derive(Default)]
+pub struct Queued {
+    pub(super) transaction: Transaction,
+    /// Set when its caller has gone, if that is to stop it from being sent.
+    pub withdrawn: Option<Arc<AtomicBool>>,
+    /// Its slot is moving, and it must introduce itself to the new owner.
+    pub is_asking: bool,
+    /// It finds out whether the server can count, and so goes out during an outage too.
+    pub(super) is_probe: bool,
+    /// It goes in a call of its own, because something in its batch was turned away.
+    pub(super) is_alone: bool,
+    /// Its call brings the script's source, which the server lacks.
+    pub(super) brings_source: bool,
+    /// It is back in the queue, having been turned away without running.
+    pub(super) was_sent: bool,
+    then: Option<Then>,
+}
+
+impl Queued {
+    /// `then` runs once, however it ends.
+    pub fn new(
+        transaction: Transaction,
+        then: impl FnOnce(Transaction, Result<Outcomes, Setback>) + Send + 'static,
+    ) -> Self {
+        let mut queued = Self::default();
+        queued.transaction = transaction;
+        queued.then = Some(Box::new(then));
+        queued
+    }
+
+    /// A real take, on a key that is gone in a moment: a PING passes on a replica or a full server.
+    pub fn probe(target: &Target, then: impl FnOnce(Result<(), Error>) + Send + 'static) -> Self {
+        let policy =
+            Policy::fixed_window(range::MAX_UNITS, Duration::from_millis(1)).expect("these numbers are in range");
+        let counter = Counter::new(policy, String::new(), "");
+        let take = Operation::new(&counter, target.directory.probe_key(&target.location), counter.taking(1));
+        let transaction = Transaction { operations: smallvec::smallvec![take.into_owned()], manual_now: None };
+        let mut probe = Self::new(transaction, |_, result| match result {
+            Err(Setback::Failed(error)) => then(Err(error)),
+            _ => then(Ok(())),
+        });
+        (probe.is_probe, probe.is_alone) = (true, true);
+        probe
+    }
+
+    pub(super) fn is_withdrawn(&self) -> bool {
+        self.withdrawn.as_ref().is_some_and(|withdrawn| withdrawn.load(Relaxed))
+    }
+
+    pub(super) fn finish(mut self, result: Result<Outcomes, Setback>) {
+        self.finish_once(|| result);
+    }
+
+    pub(super) fn fail(self, error: &Error) {
+        self.finish(Err(Setback::Failed(error.clone())));
+    }
+
+    fn finish_once(&mut self, result: impl FnOnce() -> Result<Outcomes, Setback>) {
+        if let Some(then) = self.then.take() {
+            then(std::mem::take(&mut self.transaction), result());
+        }
+    }
+}
+
+impl Drop for Queued {
+    fn drop(&mut self) {
+        self.finish_once(|| Err(Setback::Failed(dropped())));
+    }
+}
+
+pub fn dropped() -> Error {
+    Error::store("the call to Redis was dropped")
+}

@@ -1,0 +1,108 @@
+//! The one background thread that does a process's Redis I/O, and the ways on and off it.
+
+use std::sync::{Mutex, PoisonError, mpsc};
+use std::time::{Duration, Instant};
+use std::{io, thread};
+
+use tokio::runtime::{Builder, Handle};
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
+
+use crate::base::context::Context;
+use crate::base::error::{Error, Result};
+use crate::base::per_process::PerProcess;
+use crate::store::redis::fault::Fault;
+
+/// A process that is out of threads or descriptors is not asked for more on every call.
+const RESTART_PAUSE: Duration = Duration::from_millis(200);
+
+enum State {
+    Unstarted,
+    Failed(Error, Instant),
+    /// The thread ends with the sender.
+    Running(Handle, #[expect(dead_code)] oneshot::Sender<()>),
+}
+
+/// The runtime is Ratewell's own, so callers may use any runtime or none, and a stalled one does
+/// not make Redis look slow. The thread never keeps the process alive.
+pub fn handle() -> Result<Handle> {
+    static STATE: PerProcess<Mutex<State>> = PerProcess::new();
+    let state = STATE.get_or_init(|| Mutex::new(State::Unstarted));
+    let mut state = state.lock().unwrap_or_else(PoisonError::into_inner);
+    let has_failed = match &*state {
+        State::Running(handle, _) => return Ok(handle.clone()),
+        State::Failed(error, at) if at.elapsed() < RESTART_PAUSE => return Err(error.clone()),
+        State::Failed(..) => true,
+        State::Unstarted => false,
+    };
+    let started = start().map_err(|error| Error::store(format!("the Redis thread cannot start: {error}")));
+    let handle = started.as_ref().map(|(handle, _)| handle.clone()).map_err(Error::clone);
+    *state = match started {
+        Ok((handle, alive)) => State::Running(handle, alive),
+        Err(error) => State::Failed(error, Instant::now()),
+    };
+    drop(state);
+    match &handle {
+        Err(error) if !has_failed => tracing::error!("{error}; limits follow on_store_error until it can"),
+        Ok(_) if has_failed => tracing::warn!("the Redis thread has started"),
+        _ => {}
+    }
+    handle
+}
+
+fn start() -> io::Result<(Handle, oneshot::Sender<()>)> {
+    let (report, started) = mpsc::channel();
+    // The runtime is built over there, because one that is dropped inside the caller's own would panic.
+    thread::Builder::new().name("ratewell-redis".to_owned()).spawn(move || {
+        match Builder::new_current_thread().enable_io().enable_time().build() {
+            Ok(runtime) => {
+                let (alive, dropped) = oneshot::channel();
+                let _ = report.send(Ok((runtime.handle().clone(), alive)));
+                let _ = runtime.block_on(dropped);
+            }
+            Err(error) => drop(report.send(Err(error))),
+        }
+    })?;
+    started.recv().map_err(io::Error::other)?
+}
+
+/// Starts `work` that may block on a thread of its own. Tokio's pool would panic when no thread is to be had.
+pub fn aside<T: Send + 'static, W: FnOnce() -> Result<T, Fault> + Send + 'static>(
+    work: W,
+) -> impl Future<Output = Result<T, Fault>> + use<T, W> {
+    let (sender, receiver) = oneshot::channel();
+    let started = thread::Builder::new().name("ratewell-connect".to_owned()).spawn(|| drop(sender.send(work())));
+    async {
+        started?;
+        receiver.await.unwrap_or_else(|_| Err(Fault::Down("a thread that was connecting to it panicked".to_owned())))
+    }
+}
+
+/// A task on the I/O thread that ends when this is dropped.
+pub struct Task(pub JoinHandle<()>);
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
+/// Where a blocked thread receives one value from another.
+pub struct Mailbox<T>(mpsc::Receiver<T>);
+
+impl<T: Send + 'static> Mailbox<T> {
+    /// This thread's mailbox, and the way to fill it.
+    pub fn new() -> (Self, impl FnOnce(T) + Send + 'static) {
+        let (sender, receiver) = mpsc::sync_channel(1);
+        let owner = thread::current();
+        let post = move |value| {
+            let _ = sender.send(value);
+            owner.unpark();
+        };
+        (Self(receiver), post)
+    }
+
+    pub fn wait(self, context: &Context) -> Result<T> {
+        context.park_until(None, || self.0.try_recv().ok())
+    }
+}

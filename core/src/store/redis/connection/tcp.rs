@@ -1,0 +1,49 @@
+//! From a host's name to a connected socket.
+
+use std::io;
+use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
+use std::time::Duration;
+
+use futures_util::stream::{FuturesUnordered, StreamExt};
+use socket2::{SockRef, TcpKeepalive};
+use tokio::net::TcpStream;
+
+use super::io_thread;
+use crate::store::redis::endpoint::{Address, IpFamily};
+use crate::store::redis::fault::Fault;
+
+/// Load balancers forget a flow that is idle, some after a minute, and tell neither end.
+const KEEPALIVE_AFTER: Duration = Duration::from_secs(15);
+/// How long one of a host's addresses is tried alone, before the next is tried beside it.
+const HEAD_START: Duration = Duration::from_millis(100);
+
+pub(super) async fn resolve(address: &Address, family: IpFamily) -> Result<Vec<SocketAddr>, Fault> {
+    if let Ok(ip) = address.host.parse::<IpAddr>() {
+        return Ok(vec![(ip, address.port).into()]);
+    }
+    let name = (address.host.clone(), address.port);
+    let is_wanted = move |found: &SocketAddr| family == IpFamily::Any || found.is_ipv4() == (family == IpFamily::V4);
+    io_thread::aside(move || Ok(name.to_socket_addrs()?.filter(is_wanted).collect())).await
+}
+
+pub(super) async fn connect(addresses: Vec<SocketAddr>) -> Result<TcpStream, Fault> {
+    let (mut untried, mut attempts) = (addresses.into_iter(), FuturesUnordered::new());
+    let mut fault = Fault::Down("its host has no address of the URL's family".to_owned());
+    loop {
+        attempts.extend(untried.next().map(TcpStream::connect));
+        match tokio::time::timeout(HEAD_START, attempts.next()).await {
+            Ok(Some(Ok(stream))) => {
+                tune(&SockRef::from(&stream))?;
+                return Ok(stream);
+            }
+            Ok(Some(Err(error))) => fault = error.into(),
+            Ok(None) => return Err(fault),
+            Err(_) => {}
+        }
+    }
+}
+
+pub(super) fn tune(socket: &socket2::Socket) -> io::Result<()> {
+    socket.set_tcp_nodelay(true)?;
+    socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE_AFTER).with_interval(KEEPALIVE_AFTER / 3))
+}

@@ -1,0 +1,197 @@
+//! Whom to trust, and the handshake.
+//!
+//! The redis crate's own TLS would not do. It holds a server to the address that its cluster announced, where
+//! managed clusters have certificates for their host name only. It drops SNI along with verification, and it
+//! needs the system's roots even when it is given others.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use once_cell::race::OnceBox;
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
+use rustls::crypto::{self, CryptoProvider, WebPkiSupportedAlgorithms};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::server::ParsedCertificate;
+use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
+
+use crate::base::error::{Error, Result};
+use crate::store::redis::endpoint::{Address, Tls};
+use crate::store::redis::fault::Fault;
+
+/// A PEM file whose authorities are trusted beside the system's.
+pub static EXTRA_ROOTS: OnceBox<PathBuf> = OnceBox::new();
+
+pub(super) struct Trust {
+    options: Tls,
+    /// The URL's hosts. A certificate for one of them is good for any server that they announce.
+    names: Vec<ServerName<'static>>,
+    /// As they were when the store was made, for a process that has since lost the right to read them.
+    first_files: Files,
+}
+
+#[derive(Clone)]
+struct Files {
+    roots: Option<RootCertStore>,
+    identity: Option<(Vec<CertificateDer<'static>>, Arc<PrivateKeyDer<'static>>)>,
+}
+
+impl Trust {
+    /// Checks that the URL's files can be used.
+    pub(super) fn new(options: &Tls, hosts: &[Address]) -> Result<Self> {
+        let names = hosts.iter().filter_map(|address| address.host.clone().try_into().ok()).collect();
+        let trust = Self { options: options.clone(), names, first_files: Files::read(options)? };
+        config(trust.first_files.clone(), None, Vec::new())
+            .map_err(|error| Error::config(format!("the Redis TLS files cannot be used: {error}")))?;
+        Ok(trust)
+    }
+
+    /// Blocks on reading the files, anew for each connection, so that renewed certificates are picked up.
+    pub(super) fn handshake_with(&self, host: &str) -> Result<Handshake, Fault> {
+        let own = ServerName::try_from(host.to_owned()).ok();
+        let mut names: Vec<_> = own.into_iter().chain(self.names.iter().cloned()).collect();
+        // SNI cannot carry an address.
+        let sni = names.iter().find(|name| matches!(name, ServerName::DnsName(_))).or(names.first()).cloned();
+        let sni = sni.ok_or_else(|| Fault::Misconfigured("no certificate can be for its host's name".to_owned()))?;
+        if self.options.ignores_host_name {
+            names.clear();
+        }
+        let mut files = Files::read(&self.options).unwrap_or_else(|_| self.first_files.clone());
+        let roots = (!self.options.is_unverified).then(|| files.roots.take().unwrap_or_else(usual_roots));
+        let config = config(files, roots, names).map_err(|error| Fault::Misconfigured(error.to_string()))?;
+        Ok(Handshake { connector: Arc::new(config).into(), sni })
+    }
+}
+
+pub(super) struct Handshake {
+    connector: TlsConnector,
+    sni: ServerName<'static>,
+}
+
+impl Handshake {
+    pub(super) async fn over(self, stream: TcpStream) -> Result<TlsStream<TcpStream>, Fault> {
+        self.connector.connect(self.sni, stream).await.map_err(|error| {
+            let is_rejection = error.get_ref().is_some_and(|cause| cause.is::<rustls::Error>());
+            if is_rejection { Fault::Misconfigured(format!("TLS failed: {error}")) } else { error.into() }
+        })
+    }
+}
+
+impl Files {
+    fn read(options: &Tls) -> Result<Self> {
+        // A PEM error may quote the line that it is about, which in a key file is secret.
+        let unusable = |option: &str, what: &str| Error::config(format!("the Redis URL's {option} holds no {what}"));
+        let read = |option: &str, path: &str| {
+            std::fs::read(path)
+                .map_err(|error| Error::config(format!("the Redis URL's {option} cannot be read: {error}")))
+        };
+        let certificates = |option: &str, path: &str| {
+            let found = CertificateDer::pem_slice_iter(&read(option, path)?).collect::<Result<Vec<_>, _>>();
+            found.ok().filter(|found| !found.is_empty()).ok_or_else(|| unusable(option, "PEM certificate"))
+        };
+        let roots = options.ca_certs.as_ref().map(|path| certificates("ssl_ca_certs", path).map(store_of));
+        let identity = match (&options.certfile, &options.keyfile) {
+            (Some(certfile), keyfile) => {
+                let (option, path) = keyfile.as_ref().map_or(("ssl_certfile", certfile), |path| ("ssl_keyfile", path));
+                let key =
+                    PrivateKeyDer::from_pem_slice(&read(option, path)?).map_err(|_| unusable(option, "PEM key"))?;
+                Some((certificates("ssl_certfile", certfile)?, Arc::new(key)))
+            }
+            (None, Some(_)) => return Err(Error::config("the Redis URL has an ssl_keyfile but no ssl_certfile")),
+            (None, None) => None,
+        };
+        Ok(Self { roots: roots.transpose()?, identity })
+    }
+}
+
+/// Whatever can be read of the system's roots and the extra ones.
+fn usual_roots() -> RootCertStore {
+    let mut roots = rustls_native_certs::load_native_certs().certs;
+    if let Some(path) = EXTRA_ROOTS.get() {
+        roots.extend(rustls_native_certs::load_certs_from_paths(Some(path), None).certs);
+    }
+    store_of(roots)
+}
+
+fn store_of(certificates: Vec<CertificateDer<'static>>) -> RootCertStore {
+    let mut store = RootCertStore::empty();
+    store.add_parsable_certificates(certificates);
+    store
+}
+
+fn config(
+    files: Files,
+    roots: Option<RootCertStore>,
+    names: Vec<ServerName<'static>>,
+) -> Result<ClientConfig, rustls::Error> {
+    // An app that has chosen its cryptography, as for FIPS, keeps it.
+    let provider =
+        CryptoProvider::get_default().cloned().unwrap_or_else(|| crypto::aws_lc_rs::default_provider().into());
+    let verifier = Verifier { roots, names, algorithms: provider.signature_verification_algorithms };
+    let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
+    let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
+    match files.identity {
+        Some((chain, key)) => builder.with_client_auth_cert(chain, key.clone_key()),
+        None => Ok(builder.with_no_client_auth()),
+    }
+}
+
+#[derive(Debug)]
+struct Verifier {
+    /// `None` if the URL turns verification off.
+    roots: Option<RootCertStore>,
+    /// The certificate must be for one of these. Empty if the URL turns that check off.
+    names: Vec<ServerName<'static>>,
+    algorithms: WebPkiSupportedAlgorithms,
+}
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        certificate: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        _sni: &ServerName<'_>,
+        _ocsp: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        if let Some(roots) = &self.roots {
+            let certificate = ParsedCertificate::try_from(certificate)?;
+            verify_server_cert_signed_by_trust_anchor(&certificate, roots, intermediates, now, self.algorithms.all)?;
+            self.names.iter().map(|name| verify_server_name(&certificate, name)).reduce(Result::or).transpose()?;
+        }
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        match self.roots {
+            Some(_) => crypto::verify_tls12_signature(message, certificate, signature, &self.algorithms),
+            // Verification is turned off for home-made certificates, which webpki may not even parse.
+            None => Ok(HandshakeSignatureValid::assertion()),
+        }
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        match self.roots {
+            Some(_) => crypto::verify_tls13_signature(message, certificate, signature, &self.algorithms),
+            None => Ok(HandshakeSignatureValid::assertion()),
+        }
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.algorithms.supported_schemes()
+    }
+}

@@ -1,0 +1,248 @@
+//! The public type, and the `Backend` behind it.
+
+use std::any::Any;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use once_cell::race::OnceBox;
+
+use super::connection::connector::{Access, Connector};
+use super::connection::credentials::CredentialsProvider;
+use super::connection::io_thread::{self, Mailbox};
+use super::endpoint::Endpoint;
+use super::keyspace::{Keyspace, Moved, StoredKey};
+use super::round_trip::{Purpose, RoundTrip};
+use super::router::Router;
+use super::script;
+use super::topology::directory::Directory;
+use super::transaction::Transaction;
+use crate::algorithm::registry::Algorithm;
+use crate::base::clock::ManualClock;
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::per_process::PerProcess;
+use crate::base::range;
+use crate::store::backend::{Applied, Backend};
+use crate::store::handle::Store;
+use crate::store::local::store::LocalStore;
+use crate::store::operation::Operation;
+
+/// The settings of a [`RedisStore`].
+///
+/// ```
+/// use ratewell::{RedisOptions, RedisStore};
+///
+/// let mut options = RedisOptions::default();
+/// options.prefix = "myapp:".to_owned();
+/// let store = RedisStore::with_options("redis://127.0.0.1", options)?;
+/// # Ok::<(), ratewell::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct RedisOptions {
+    /// What the keys of limiters and gates start with. A `PeriodLimit` has a prefix of its own.
+    pub prefix: String,
+    /// How long Redis may owe an answer and give none, before it is taken to be down. A process's
+    /// first connection gets 2 s if that is longer.
+    pub timeout: Duration,
+    /// The clock to judge by, in place of Redis's. A `PeriodLimit` ignores it.
+    pub clock: Option<ManualClock>,
+    /// Where the login comes from, in place of the URL's password.
+    pub credentials: Option<CredentialsProvider>,
+}
+
+impl Default for RedisOptions {
+    fn default() -> Self {
+        Self { prefix: "ratewell:".to_owned(), timeout: Duration::from_millis(250), clock: None, credentials: None }
+    }
+}
+
+/// Counters in Redis. It connects on first use, and again in each forked process. Clones share their connections.
+#[derive(Clone)]
+pub struct RedisStore(Arc<Redis>);
+
+struct Redis {
+    access: Arc<Access>,
+    /// What its keys start with, up to their hash tag.
+    stem: String,
+    timeout: Duration,
+    /// Empty until the I/O thread has started, so that a failure to start it is not kept.
+    in_this_process: PerProcess<OnceBox<Connections>>,
+    /// What this host's workers last heard from Redis, and where they count during an outage.
+    fallback: Arc<LocalStore>,
+}
+
+struct Connections {
+    router: Arc<Router>,
+    keyspace: Arc<tokio::sync::Mutex<Keyspace>>,
+}
+
+impl RedisStore {
+    /// A store at a `redis://`, `rediss://`, `unix://`, `redis+cluster://` or `redis+sentinel://` URL.
+    ///
+    /// ```
+    /// let store = ratewell::RedisStore::new("redis://:password@127.0.0.1:6379/0")?;
+    /// # Ok::<(), ratewell::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`Config`](crate::ErrorKind::Config) if the URL is malformed, or names a TLS file that cannot be used.
+    /// A Redis that is down is no error here.
+    pub fn new(url: &str) -> Result<Self> {
+        Self::with_options(url, RedisOptions::default())
+    }
+
+    /// As [`new`](Self::new), with other [options](RedisOptions).
+    ///
+    /// # Errors
+    /// As `new`, and if the timeout is out of range.
+    pub fn with_options(url: &str, options: RedisOptions) -> Result<Self> {
+        Self::at(Endpoint::parse(url)?, options)
+    }
+
+    pub(crate) fn at(endpoint: Endpoint, options: RedisOptions) -> Result<Self> {
+        range::span("timeout", options.timeout)?;
+        let stem = script::key_stem(&options.prefix);
+        let fallback = LocalStore::mirror(&format!("{endpoint}/{} {stem}", endpoint.db.unwrap_or(0)), options.clock);
+        Ok(Self(Arc::new(Redis {
+            access: Arc::new(Access::new(endpoint, options.credentials)?),
+            stem,
+            timeout: options.timeout,
+            in_this_process: PerProcess::new(),
+            fallback,
+        })))
+    }
+
+    /// `store` by its own type, if it is a Redis.
+    pub(crate) fn of(store: &Store) -> Option<Self> {
+        let backend: Arc<dyn Any + Send + Sync> = store.identity().upgrade()?;
+        backend.downcast().ok().map(Self)
+    }
+
+    /// Checks that Redis can count: that it is reachable, takes the password, and lets the script
+    /// write. On a cluster it checks every master. [`Store::ping_async`] does not block.
+    ///
+    /// ```no_run
+    /// ratewell::RedisStore::new("redis://127.0.0.1")?.ping()?;
+    /// # Ok::<(), ratewell::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`Store`](crate::ErrorKind::Store), with the reason why it cannot.
+    pub fn ping(&self) -> Result<()> {
+        Store::from(self).ping()
+    }
+
+    /// Has every store in this process trust the authorities in a PEM file beside the system's, unless its
+    /// URL has `ssl_ca_certs`. Only the first call counts, and a file that cannot be read adds none.
+    ///
+    /// ```
+    /// ratewell::RedisStore::trust_roots_in("/etc/company/ca.pem");
+    /// ```
+    #[cfg(feature = "tls")]
+    pub fn trust_roots_in(path: impl Into<std::path::PathBuf>) {
+        let _ = super::connection::tls::EXTRA_ROOTS.set(Box::new(path.into()));
+    }
+
+    /// Shows `visit` all the keys under the store's prefix, on every master, a few at a time. A key may come twice.
+    pub(crate) fn scan(&self, visit: &mut dyn FnMut(Vec<StoredKey>) -> Result<()>) -> Result<()> {
+        let mut cursor = self.with_keyspace(|mut keyspace| async move { keyspace.begin_scan().await })?;
+        loop {
+            let step = |mut keyspace: HeldKeyspace| async move { Ok((keyspace.step(&mut cursor).await?, cursor)) };
+            let (Some(keys), next) = self.with_keyspace(step)? else { return Ok(()) };
+            cursor = next;
+            if !keys.is_empty() {
+                visit(keys)?;
+            }
+        }
+    }
+
+    /// Moves each of `keys` from one counter to another, with its usage, its block and its TTL.
+    pub(crate) fn move_keys(&self, from_id: &str, to_id: &str, keys: &[String]) -> Result<Vec<Moved>> {
+        let name = |key: &str, counter_id: &str| script::counter_key(&self.0.stem, key, counter_id);
+        let names = keys.iter().map(|key| (name(key, from_id), name(key, to_id))).collect();
+        self.with_keyspace(|mut keyspace| async move { keyspace.rename(names).await })
+    }
+
+    /// Blocks while `work` is done on the I/O thread.
+    fn with_keyspace<T: Send + 'static, F: Future<Output = Result<T>> + Send>(
+        &self,
+        work: impl FnOnce(HeldKeyspace) -> F + Send + 'static,
+    ) -> Result<T> {
+        let (keyspace, (mailbox, post)) = (self.0.connections()?.keyspace.clone(), Mailbox::new());
+        io_thread::handle()?.spawn(async move { post(work(keyspace.lock_owned().await).await) });
+        mailbox.wait(&Context::UNBOUNDED)?
+    }
+}
+
+type HeldKeyspace = tokio::sync::OwnedMutexGuard<Keyspace>;
+
+impl Redis {
+    fn connections(&self) -> Result<&Connections> {
+        self.in_this_process.get_or_init(OnceBox::new).get_or_try_init(|| {
+            let directory = Directory::new(Connector::new(self.access.clone()), self.stem.clone());
+            let router = Router::start(directory, self.timeout)?;
+            let keyspace = Arc::new(Keyspace::new(router.directory.clone(), self.timeout).into());
+            Ok(Box::new(Connections { router, keyspace }))
+        })
+    }
+
+    fn transaction(&self, operations: &[Operation<'_>]) -> Transaction {
+        let is_period = operations.iter().any(|operation| operation.counter.quota().algorithm == Algorithm::Period);
+        let named = |operation: &Operation<'_>| {
+            Operation::new(&operation.counter, script::key_name(&self.stem, operation), operation.action).into_owned()
+        };
+        Transaction {
+            operations: operations.iter().map(named).collect(),
+            manual_now: self.fallback.clock().filter(|_| !is_period).map(ManualClock::micros),
+        }
+    }
+}
+
+impl Backend for Redis {
+    fn apply(&self, operations: &[Operation<'_>]) -> Applied {
+        let router = match self.connections() {
+            // A proxy would not know where to send a script that has no keys.
+            Ok(_) if operations.is_empty() => return Applied::Done(Ok(Default::default())),
+            Ok(connections) => &connections.router,
+            Err(error) => return Applied::Done(Err(error)),
+        };
+        let transaction = self.transaction(operations);
+        match router.foresee(&transaction) {
+            Some(outcomes) => Applied::Done(outcomes),
+            None => Applied::InFlight(RoundTrip::new(router, Purpose::Apply(transaction))),
+        }
+    }
+
+    fn ping(&self) -> Applied {
+        match self.connections() {
+            Ok(connections) => Applied::InFlight(RoundTrip::new(&connections.router, Purpose::Ping)),
+            Err(error) => Applied::Done(Err(error)),
+        }
+    }
+}
+
+impl fmt::Debug for Redis {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "RedisStore({})", self.access.endpoint)
+    }
+}
+
+impl fmt::Debug for RedisStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl From<RedisStore> for Store {
+    fn from(store: RedisStore) -> Self {
+        Self::of_remote(store.0.clone(), store.0.fallback.clone())
+    }
+}
+
+impl From<&RedisStore> for Store {
+    fn from(store: &RedisStore) -> Self {
+        store.clone().into()
+    }
+}

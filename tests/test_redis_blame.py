@@ -1,0 +1,138 @@
+"""Trouble on our side of the socket is no outage, and lifts no limit. A failure is retried, but not hammered."""
+
+import asyncio
+import contextlib
+import os
+import socket
+import time
+
+import pytest
+
+from ratewell import Limiter, RedisStore
+
+from harness.processes import eventually, script
+
+STALLED = {
+    "blocking": ("python", "print(limiter.take('stalled').remaining)"),
+    "async": ("python", "print(asyncio.run(limiter.take_async('stalled')).remaining)"),
+    "node": (
+        "node",
+        "limiter.take('warm').then(() => limiter.take('stalled')).then((d) => console.log(`${d.remaining}`))",
+    ),
+}
+PRELUDES = {
+    "python": """
+import asyncio, sys, time
+from ratewell import Limiter, RedisStore
+limiter = Limiter("1000/hour", RedisStore(sys.argv[1], prefix=sys.argv[2], timeout=1), on_store_error="raise")
+for _ in range(20):
+    limiter.take("warm")
+    time.sleep(0.005)
+""",
+    "node": """
+const { Limiter, RedisStore } = require('ratewell')
+const store = new RedisStore(process.argv[1], { prefix: process.argv[2], timeout: 1 })
+const limiter = new Limiter('1000/hour', store, { onStoreError: 'raise' })
+""",
+}
+
+
+def connections_made(redis):
+    return redis.client.info("stats")["total_connections_received"]
+
+
+def get_a_spare_socket(limiter, redis):
+    """Takes until the store has two connections, beside the test's own."""
+    eventually(lambda: limiter.take("warm") and len(redis.client.client_list()) >= 3, "a spare socket")
+
+
+def test_time_in_our_own_queue_does_not_count_against_redis(start_redis, start_proxy):
+    proxy = start_proxy(start_redis())
+    limiter = Limiter("10/hour; 100/day; 1000/week", RedisStore(proxy.url, timeout=1))
+    limiter.take("warm")
+    # The replies fill at least 12 of the proxy's reads, so the last call waits for much longer than the timeout.
+    proxy.delay = 0.15
+
+    async def burst():
+        return await asyncio.gather(*(limiter.take_async(number % 900) for number in range(10_000)))
+
+    decisions = asyncio.run(burst())
+    assert (sum(each.allowed for each in decisions), sum(each.degraded for each in decisions)) == (9000, 0)
+
+
+@pytest.mark.parametrize("way", STALLED)
+def test_a_stall_of_the_whole_process_does_not_count_against_redis(way, redis, unique, start_proxy, start_process):
+    proxy = start_proxy(redis)
+    proxy.holds_replies_from = b"{stalled}"
+    language, call = STALLED[way]
+    process = start_process(script(language, PRELUDES[language] + call, proxy.url, unique))
+    assert proxy.is_holding.wait(30), process.log
+    process.freeze()
+    time.sleep(1.1)
+    process.thaw()
+    # The reply is not there when the I/O thread wakes, as when the whole machine was paused.
+    time.sleep(0.15)
+    proxy.release.set()
+    process.popen.wait(30)
+    assert process.log == "999\n"
+
+
+@pytest.mark.parametrize("password", [None, "hunter2"])
+def test_a_redis_at_its_limit_of_clients_keeps_counting(password, start_redis, caplog):
+    redis = start_redis("maxclients 2", password=password)
+    redis("PING")
+    limiter = Limiter("1000000/hour", RedisStore(f"{redis.url}?password={password or ''}", timeout=10))
+    rejected = lambda: redis.client.info("stats")["rejected_connections"]  # noqa: E731
+    started, decisions = time.monotonic(), []
+    eventually(lambda: decisions.append(limiter.take("key")) or rejected(), "a spare socket to be turned away")
+    decisions += [limiter.take("key") for _ in range(300)]
+    assert [each.remaining for each in decisions] == [999_999 - number for number in range(len(decisions))]
+    assert not any(each.degraded for each in decisions)
+    assert rejected() <= 1 + time.monotonic() - started
+    assert not caplog.records
+
+
+def test_a_spare_socket_that_goes_silent_fails_one_call(start_redis, start_proxy, caplog):
+    redis = start_redis()
+    proxy = start_proxy(redis)
+    limiter = Limiter("1000000/hour", RedisStore(proxy.url, timeout=1))
+    get_a_spare_socket(limiter, redis)
+    eventually(lambda: limiter.take("warm") and redis.client.client_list()[-1]["cmd"] == "evalsha", "its use")
+    proxy.holds_replies_from = b"{unlucky}"
+    assert [limiter.take(key).degraded for key in ["unlucky", "next"]] == [True, False]
+    assert "is unavailable" not in caplog.text
+
+
+def test_a_changed_password_is_not_tried_for_each_take(start_redis):
+    redis = start_redis(password="old")
+    limiter = Limiter("1000000/hour", RedisStore(f"{redis.url}?password=old", timeout=10))
+    asyncio.run(limiter.take_async("key"))
+    redis("CONFIG", "SET", "requirepass", "new")
+    started, before = time.monotonic(), connections_made(redis)
+    assert not any(limiter.take("key").degraded for _ in range(500))
+
+    redis("CLIENT", "KILL", "TYPE", "normal")
+    eventually(lambda: limiter.take("key").degraded, "the outage")
+    for _ in range(50):
+        assert limiter.take("key").degraded
+        time.sleep(0.01)
+    assert connections_made(redis) - before <= 4 + 2 * (time.monotonic() - started)
+
+    redis("CONFIG", "SET", "requirepass", "old")
+    eventually(lambda: not limiter.take("key").degraded, "recovery")
+
+
+def test_every_connection_is_kept_alive(start_redis):
+    redis = start_redis()
+    limiter = Limiter("1000000/hour", RedisStore(redis.url, timeout=10))
+    get_a_spare_socket(limiter, redis)
+    limiter.take("key")
+    redis.client.close()
+    idle_times = []
+    for descriptor in os.listdir("/proc/self/fd"):
+        with contextlib.suppress(OSError), socket.fromfd(int(descriptor), socket.AF_INET, socket.SOCK_STREAM) as found:
+            if found.getpeername() == ("127.0.0.1", redis.port):
+                is_on = found.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
+                idle_times.append(is_on and found.getsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE))
+    assert len(idle_times) >= 2
+    assert set(idle_times) == {15}
