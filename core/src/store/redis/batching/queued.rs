@@ -1,5 +1,6 @@
 //! A transaction in a server's queue.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
@@ -86,7 +87,8 @@ impl Queued {
 
     fn finish_once(&mut self, result: impl FnOnce() -> Result<Outcomes, Setback>) {
         if let Some(then) = self.then.take() {
-            then(std::mem::take(&mut self.transaction), result());
+            // A callback that panics must not take the server's queue with it.
+            let _ = catch_unwind(AssertUnwindSafe(|| then(std::mem::take(&mut self.transaction), result())));
         }
     }
 }
