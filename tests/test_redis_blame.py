@@ -77,6 +77,28 @@ def test_a_stall_of_the_whole_process_does_not_count_against_redis(way, redis, u
     assert process.log == "999\n"
 
 
+def test_a_connection_that_was_closed_during_a_stall_is_no_outage(start_redis, start_process):
+    """As when a serverless function is thawed for its next request."""
+    redis = start_redis()
+    source = """
+import os, signal
+async def main():
+    for _ in range(10):
+        await limiter.take_async("key")
+        os.kill(os.getpid(), signal.SIGSTOP)
+    print((await limiter.take_async("key")).remaining)
+asyncio.run(main())
+"""
+    process = start_process(script("python", PRELUDES["python"] + source, redis.url, ""))
+    for _ in range(10):
+        assert os.WIFSTOPPED(os.waitpid(process.popen.pid, os.WUNTRACED)[1]), process.log
+        redis("CLIENT", "KILL", "TYPE", "normal")
+        time.sleep(0.05)
+        process.thaw()
+    process.popen.wait(30)
+    assert process.log == "989\n"
+
+
 @pytest.mark.parametrize("password", [None, "hunter2"])
 def test_a_redis_at_its_limit_of_clients_keeps_counting(password, start_redis, caplog):
     redis = start_redis("maxclients 2", password=password)

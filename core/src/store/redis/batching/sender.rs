@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
 use futures_util::future::{BoxFuture, FutureExt};
@@ -59,6 +59,10 @@ pub async fn run(target: Arc<Target>, inbox: UnboundedReceiver<Queued>) {
     let spin = Spin::default();
     while sender.inbox.is_some() || !sender.is_idle() {
         let was_quiet = sender.in_flight() == 0;
+        if was_quiet && !sender.alarm_is_set {
+            // After a pause, the connection first gets to hear whether the server has closed it meanwhile.
+            tokio::task::yield_now().await;
+        }
         while let Some(queued) = sender.inbox.as_mut().and_then(|inbox| inbox.try_recv().ok()) {
             sender.admit(queued);
         }
@@ -77,8 +81,7 @@ pub async fn run(target: Arc<Target>, inbox: UnboundedReceiver<Queued>) {
                 Ok(pipeline) => sender.pipeline = Some(pipeline),
                 Err(fault) => sender.trip(&fault, Vec::new()),
             },
-            Event::Reply(call, Ok(value)) => sender.hand_out(call, &value),
-            Event::Reply(call, Err(fault)) => sender.recover(call, fault),
+            Event::Reply(call, reply) => sender.receive(call, reply),
             Event::Alarm => sender.look_at_the_time(),
         }
     }
@@ -95,8 +98,7 @@ impl Sender {
 
     /// Replies come first, so that one which has arrived is never taken for silence.
     fn poll_event(&mut self, context: &mut Context<'_>) -> Poll<Event> {
-        if let Some(Poll::Ready((call, reply))) = self.pipeline.as_mut().map(|it| it.poll_reply(context, &self.target))
-        {
+        if let Poll::Ready((call, reply)) = self.poll_reply(context) {
             return Poll::Ready(Event::Reply(call, reply));
         }
         if let Some(Poll::Ready(connected)) = self.connecting.as_mut().map(|it| it.poll_unpin(context)) {
@@ -106,6 +108,10 @@ impl Sender {
         if self.alarm_is_set && self.alarm.poll_unpin(context).is_ready() {
             self.alarm_is_set = false;
             return Poll::Ready(Event::Alarm);
+        }
+        // While a backlog waits on a reply or the alarm, callers add to it without waking this thread.
+        if !self.backlog.is_empty() && self.in_flight() > 0 {
+            return Poll::Pending;
         }
         self.inbox.as_mut().map_or(Poll::Pending, |inbox| inbox.poll_recv(context).map(Event::Arrival))
     }
@@ -196,6 +202,22 @@ impl Sender {
     /// Ends the outage if `call` was a probe. True if there was one.
     fn note_answer_to(&mut self, call: &Call) -> bool {
         call.batch[0].is_probe && self.next_probe.take().is_some() && self.target.breaker.close("is counting again")
+    }
+
+    /// Takes all the replies that have come with this one, so that the next round is a full one.
+    fn receive(&mut self, call: Call, reply: Result<Value, Fault>) {
+        let mut next = Poll::Ready((call, reply));
+        while let Poll::Ready((call, reply)) = next {
+            match reply {
+                Ok(value) => self.hand_out(call, &value),
+                Err(fault) => self.recover(call, fault),
+            }
+            next = self.poll_reply(&mut Context::from_waker(Waker::noop()));
+        }
+    }
+
+    fn poll_reply(&mut self, context: &mut Context<'_>) -> Poll<(Call, Result<Value, Fault>)> {
+        self.pipeline.as_mut().map_or(Poll::Pending, |pipeline| pipeline.poll_reply(context, &self.target))
     }
 
     fn hand_out(&mut self, call: Call, value: &Value) {
