@@ -59,12 +59,13 @@ pub async fn run(target: Arc<Target>, inbox: UnboundedReceiver<Queued>) {
     let spin = Spin::default();
     while sender.inbox.is_some() || !sender.is_idle() {
         let was_quiet = sender.in_flight() == 0;
-        if was_quiet && !sender.alarm_is_set {
-            // After a pause, the connection first gets to hear whether the server has closed it meanwhile.
-            tokio::task::yield_now().await;
-        }
         while let Some(queued) = sender.inbox.as_mut().and_then(|inbox| inbox.try_recv().ok()) {
             sender.admit(queued);
+        }
+        let has_rested = |pipeline: &Pipeline| pipeline.silence.next_look() < Instant::now();
+        if was_quiet && !sender.backlog.is_empty() && sender.pipeline.as_ref().is_some_and(has_rested) {
+            // The connection first gets to hear whether the server has closed it meanwhile.
+            tokio::task::yield_now().await;
         }
         sender.advance();
         sender.set_alarm();
