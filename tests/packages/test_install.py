@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from harness.logs import Hit, combined
 from harness.processes import ROOT, run
 from harness.servers import Server, gunicorn
 from harness.snippets import snippet
@@ -32,10 +33,21 @@ def built(pattern):
     return path
 
 
-def assert_refuses_the_fourth(command, folder):
+def assert_command_works(ratewell, folder):
+    assert "3/minute" in run([ratewell, "check", CONFIG]).stdout
+    (folder / "access.log").write_text(f"{combined(Hit(0, '203.0.113.7', '/search'))}\n" * 4)
+    replay = [ratewell, "replay", "--config", CONFIG, "--json", "--html", "report.html", "access.log"]
+    assert json.loads(run(replay, cwd=folder).stdout)["refused"] == 1
+    assert "var uPlot" in (folder / "report.html").read_text()
+    assert "clients" in json.loads(run([ratewell, "top", "--json"]).stdout)
+
+
+def assert_refuses_the_fourth(command, folder, ratewell):
     app = Server(command, cwd=folder)
     try:
         assert app.statuses(4) == [200, 200, 200, 429]
+        if sys.platform == "linux":
+            assert "3 of 3" in run([ratewell, "top", "--server", app.process.popen.pid]).stdout
     finally:
         app.kill()
 
@@ -61,11 +73,12 @@ def test_pip(source, python, tmp_path):
     slowly([programs / "pip", "install", "--no-cache-dir", package], tmp_path)
     assert run([programs / "pip", "freeze"]).stdout.count("\n") == 1
     assert run([programs / "ratewell", "--version"]).stdout == f"ratewell {VERSION}\n"
-    assert "3/minute" in run([programs / "ratewell", "check", CONFIG]).stdout
+    assert_command_works(programs / "ratewell", tmp_path)
 
     slowly([programs / "pip", "install", "flask", "gunicorn", "mypy", "prometheus-client"], tmp_path)
     (tmp_path / "app.py").write_text(snippet("README.md", "ratewell.flask"))
-    assert_refuses_the_fourth([programs / "python", *gunicorn("app:app", "--workers", "2")[1:]], tmp_path)
+    serve = [programs / "python", *gunicorn("app:app", "--workers", "2")[1:]]
+    assert_refuses_the_fourth(serve, tmp_path, programs / "ratewell")
     (tmp_path / "typed.py").write_text(
         "import ratewell\nleft: str = ratewell.Limiter('1/hour').take('key').remaining\n"
     )
@@ -99,7 +112,8 @@ def test_npm(source, tmp_path):
     }
     slowly(["npm", "install", *packages[source]], tmp_path)
     assert {path.name for path in (tmp_path / "node_modules").glob("[!.]*")} <= {"ratewell", "@ratewell"}
-    assert "3/minute" in run([tmp_path / "node_modules" / ".bin" / "ratewell", "check", CONFIG]).stdout
+    ratewell = tmp_path / "node_modules" / ".bin" / "ratewell"
+    assert_command_works(ratewell, tmp_path)
     common_js = "process.stdout.write(String(new (require('ratewell').Limiter)('5/hour').takeSync('key').remaining))"
     assert run(["node", "-e", common_js], cwd=tmp_path).stdout == "4"
 
@@ -107,7 +121,7 @@ def test_npm(source, tmp_path):
     (tmp_path / "app.mjs").write_text(
         snippet("README.md", "ratewell/express").replace("3000", "process.env.PORT, '127.0.0.1'")
     )
-    assert_refuses_the_fourth(["node", "app.mjs"], tmp_path)
+    assert_refuses_the_fourth(["node", "app.mjs"], tmp_path, ratewell)
     for name in ["typed.mts", "typed.cts"]:
         (tmp_path / name).write_text(TYPESCRIPT)
     tsc = ROOT / "node_modules" / ".bin" / "tsc"
@@ -116,16 +130,21 @@ def test_npm(source, tmp_path):
 
 @pytest.mark.parametrize("source", ["crate", "git"])
 def test_cargo(source, tmp_path):
-    origin = ["--git", GIT]
+    origin, command_origin = ["--git", GIT], ["--locked", "--git", GIT]
     if source == "crate":
-        with tarfile.open(built("*.crate")) as crate:
-            crate.extractall(tmp_path, filter="data")
-        origin = ["--path", tmp_path / f"ratewell-{VERSION}"]
+        library, command = (tmp_path / f"{name}-{VERSION}" for name in ["ratewell", "ratewell-cli"])
+        for folder in [library, command]:
+            with tarfile.open(built(f"{folder.name}.crate")) as crate:
+                crate.extractall(tmp_path, filter="data")
+        origin = ["--path", library]
+        # The command's crate asks the registry for a version of the library that is not there yet.
+        command_origin = ["--path", command, "--config", f"patch.crates-io.ratewell.path='{library}'"]
     app = tmp_path / "app"
     run(["cargo", "new", "--vcs", "none", app])
     (app / "src" / "main.rs").write_text(snippet("README.md", "use ratewell::"))
     slowly(["cargo", "add", "ratewell", *origin], app)
     assert slowly(["cargo", "run"], app).stdout.split() == ["200", "200", "200", "429"]
+    assert '"clap"' not in (app / "Cargo.lock").read_text()
 
-    slowly(["cargo", "install", "--debug", "--locked", "--root", tmp_path, *origin, "ratewell"], tmp_path)
-    assert "3/minute" in run([tmp_path / "bin" / "ratewell", "check", CONFIG]).stdout
+    slowly(["cargo", "install", "--debug", "--root", tmp_path, *command_origin, "ratewell-cli"], tmp_path)
+    assert_command_works(tmp_path / "bin" / "ratewell", tmp_path)
