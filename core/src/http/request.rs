@@ -212,9 +212,11 @@ impl<'a> Request<'a> {
     /// The decoded values of `name` in the query.
     pub(super) fn query_values(&self, name: &str) -> impl Iterator<Item = Cow<'a, str>> {
         let query = self.query.strip_prefix(b"?").unwrap_or(self.query);
-        // Decoding allocates, and most queries have neither the name nor an escape that could spell it.
-        let may_have_it = query.contains(&b'%') || query.windows(name.len()).any(|part| part == name.as_bytes());
-        let pairs = form_urlencoded::parse(if may_have_it { query } else { b"" });
+        // Decoding allocates, so only the pairs whose names could spell `name` are decoded.
+        let may_be_named = move |pair: &&[u8]| {
+            pair.starts_with(name.as_bytes()) || pair.iter().take_while(|&&byte| byte != b'=').any(|&byte| byte == b'%')
+        };
+        let pairs = query.split(|&byte| byte == b'&').filter(may_be_named).flat_map(form_urlencoded::parse);
         pairs.filter(move |(found, _)| found == name).map(|(_, value)| value)
     }
 }
