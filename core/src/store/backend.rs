@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::operation::{Operation, Outcomes};
+use crate::algorithm::outcome::Outcome;
 use crate::base::context::Context;
 use crate::base::error::Result;
 
@@ -17,6 +18,9 @@ pub(crate) trait Backend: Any + Debug + Send + Sync {
 
     /// Finds out whether the store can count, now.
     fn ping(&self) -> Applied;
+
+    /// Hears of takes that it failed to apply and that its fallback admitted, in case it can still count some of them.
+    fn note_admitted(&self, _operations: &[Operation<'_>], _outcomes: &[Outcome]) {}
 }
 
 pub(crate) enum Applied {
