@@ -49,7 +49,7 @@ fn memory() -> ratewell::Result<Value> {
     let (before, limiter, mut next) = (resident_bytes(), Limiter::new("10/hour")?, 0);
     let mut grow = |keys: u64| {
         (std::mem::replace(&mut next, keys)..keys)
-            .for_each(|key| assert!(limiter.take(&key.to_string(), 1).unwrap().allowed()));
+            .for_each(|key| assert!(limiter.take(key.to_string(), 1).unwrap().allowed()));
         (keys.to_string(), json!(resident_bytes() - before))
     };
     Ok([100, 1_000_000, 2_000_000, 10_000_000].map(&mut grow).into_iter().collect())

@@ -31,7 +31,8 @@ fn open(source: GateSource, settings: Settings) -> Result<Handle> {
         ipv6_prefix: settings.ipv6_prefix.map(|bits| whole("ipv6Prefix", 0, bits)).transpose()?,
         header_style: settings.header_style.as_deref().map(str::parse).transpose().or_throw()?,
         watch: settings.watch,
-        site: settings.site,
+        place: settings.site.map(|site| ratewell::Place::new(site, 0, 0)),
+        ..GateOptions::default()
     };
     Gate::with_options(source, options).map(handles::hold).or_throw()
 }
@@ -140,7 +141,12 @@ pub fn check(
     let gate = handles::get::<Gate>(gate)?;
     let Given { key, policy, cost } = given.unwrap_or(Given { key: None, policy: None, cost: None });
     let plan = plan(&gate, policy)?;
-    let overrides = Overrides { key: key.as_deref(), plan: plan.as_ref(), cost: convert::cost("cost", 1, cost)? };
+    let overrides = Overrides {
+        key: key.as_ref().map(Into::into),
+        plan: plan.as_ref(),
+        cost: convert::cost("cost", 1, cost)?,
+        ..Overrides::default()
+    };
     let case = match path_case {
         PathCase::Sensitive => ratewell::PathCase::Sensitive,
         PathCase::Insensitive => ratewell::PathCase::Insensitive,

@@ -11,7 +11,14 @@ use crate::results::begin;
 
 #[napi(catch_unwind)]
 pub fn limiter(limit: Limit, store: Option<Handle>, on_store_error: String, site: String) -> Result<Handle> {
-    let limiter = bridge::limiter_made_at(Some(&site), policies(limit)?, store.map(handles::cloned).transpose()?);
+    let limiter = ratewell::Limiter::with_options(
+        policies(limit)?,
+        ratewell::LimiterOptions {
+            store: store.map(handles::cloned).transpose()?,
+            place: Some(ratewell::Place::new(site, 0, 0)),
+            ..Default::default()
+        },
+    );
     Ok(handles::hold(limiter.or_throw()?.on_store_error(on_store_error.parse().or_throw()?)))
 }
 

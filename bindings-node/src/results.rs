@@ -185,7 +185,7 @@ impl Outcome for Verdict {
         results.set(Field::StatusCode, self.status_code());
         results.set(Field::Rank, self.rank());
         let mut text = String::with_capacity(128);
-        text.extend(self.headers().iter().flat_map(|(name, value)| [name.as_str(), "\n", value.as_str(), "\n"]));
+        text.extend(self.headers().flat_map(|(name, value)| [name, "\n", value, "\n"]));
         text.extend(["\n", self.body()]);
         results.set(Field::Handle, if self.needs_settling() { handles::hold(self).into() } else { -1.0 });
         Ok(Some(text))

@@ -1,7 +1,7 @@
 //! The stores, and the clock that tests give them.
 
 use napi_derive::napi;
-use ratewell::bridge::{self, StoreCalls};
+use ratewell::bridge::StoreCalls;
 use ratewell::{ManualClock, MemoryOptions, MemoryStore, RedisOptions, RedisStore, SharedStore, Store};
 
 use crate::convert::{OrThrow, Result, seconds, whole};
@@ -57,7 +57,8 @@ pub fn redis_store(url: String, prefix: Option<String>, timeout: Option<f64>, cl
 
 #[napi(catch_unwind)]
 pub fn default_store(site: String) -> Handle {
-    handles::hold(bridge::default_store_at(&site))
+    drop(site);
+    handles::hold(Store::from(MemoryStore::new()))
 }
 
 #[napi(catch_unwind)]

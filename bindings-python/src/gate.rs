@@ -56,7 +56,10 @@ impl Gate {
         let key = key.as_ref().map(convert::key).transpose()?;
         let plan = plan.map(|plan| self.gate.plan(policies(&plan)?).or_raise()).transpose()?;
         let cost = convert::cost("cost", 1, cost.as_ref())?;
-        call::begin(py, check(&Overrides { key: key.as_deref(), plan: plan.as_ref(), cost })?)
+        call::begin(
+            py,
+            check(&Overrides { key: key.as_ref().map(Into::into), plan: plan.as_ref(), cost, ..Overrides::default() })?,
+        )
     }
 
     fn check(&self, request: &Request, overrides: &Overrides<'_>) -> bridge::Call<ratewell::Verdict> {
@@ -92,7 +95,8 @@ impl Gate {
             ipv6_prefix: ipv6_prefix.map(|bits| convert::whole("ipv6_prefix", 0, bits)).transpose()?,
             header_style: header_style.map(str::parse).transpose().or_raise()?,
             watch,
-            site,
+            place: site.map(|site| ratewell::Place::new(site, 0, 0)),
+            ..GateOptions::default()
         };
         let py = source.py();
         let source = match form {
@@ -185,7 +189,7 @@ impl Verdict {
     /// The headers to add to the handler's response, or all those of the refusal.
     #[getter]
     fn headers<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyList>> {
-        PyList::new(py, self.0.headers().iter().map(|(name, value)| (name.as_str(), value.as_str())))
+        PyList::new(py, self.0.headers())
     }
 
     /// The refusal's body. Empty if allowed.
@@ -229,7 +233,7 @@ impl Verdict {
     fn _added_to<'py>(&self, headers: &Object<'py>) -> PyResult<Bound<'py, PyList>> {
         let py = headers.py();
         let all = PyList::empty(py);
-        let mut ours: smallvec::SmallVec<[_; 4]> = self.0.headers().iter().collect();
+        let mut ours: smallvec::SmallVec<[_; 4]> = self.0.headers().collect();
         for header in headers.try_iter()? {
             let header = header?;
             if let Ok(name) = header.get_item(0)?.cast::<PyBytes>() {
@@ -257,7 +261,7 @@ impl Verdict {
     }
 
     fn __repr__(&self) -> String {
-        format!("Verdict(status_code={}, headers={:?})", self.0.status_code(), self.0.headers())
+        format!("Verdict(status_code={}, headers={:?})", self.0.status_code(), self.0.headers().collect::<Vec<_>>())
     }
 }
 

@@ -25,7 +25,14 @@ impl Limiter {
 impl Limiter {
     #[new]
     fn new(limit: &Object<'_>, given_store: Option<&Object<'_>>, on_store_error: &str, site: &str) -> PyResult<Self> {
-        let limiter = bridge::limiter_made_at(Some(site), policies(limit)?, given_store.map(store).transpose()?);
+        let limiter = ratewell::Limiter::with_options(
+            policies(limit)?,
+            ratewell::LimiterOptions {
+                store: given_store.map(store).transpose()?,
+                place: Some(ratewell::Place::new(site, 0, 0)),
+                ..Default::default()
+            },
+        );
         Ok(Self(limiter.or_raise()?.on_store_error(on_store_error.parse().or_raise()?)))
     }
 

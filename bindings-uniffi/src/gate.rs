@@ -130,11 +130,7 @@ impl Verdict {
     }
 
     pub fn headers(&self) -> Vec<Header> {
-        self.0
-            .headers()
-            .iter()
-            .map(|(name, value)| Header { name: name.to_string(), value: value.to_string() })
-            .collect()
+        self.0.headers().map(|(name, value)| Header { name: name.to_string(), value: value.to_string() }).collect()
     }
 
     pub fn body(&self) -> String {

@@ -18,7 +18,10 @@ pub struct Limiter(ratewell::Limiter);
 impl Limiter {
     #[uniffi::constructor(default(store = None, on_store_error = "local"))]
     pub fn new(limit: &[Arc<Policy>], store: Option<Arc<Store>>, on_store_error: &str) -> Result<Self> {
-        let limiter = bridge::limiter_made_at(None, policies(limit), store.map(|store| store.0.clone()))?;
+        let limiter = ratewell::Limiter::with_options(
+            policies(limit),
+            ratewell::LimiterOptions { store: store.map(|store| store.0.clone()), place: None, ..Default::default() },
+        )?;
         Ok(Self(limiter.on_store_error(on_store_error.parse()?)))
     }
 

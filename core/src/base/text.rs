@@ -15,6 +15,10 @@ pub(crate) fn digest(value: &[u8]) -> [u8; 16] {
     std::array::from_fn(|index| full[index])
 }
 
+pub(crate) fn number_digest(text: &str) -> u128 {
+    u128::from_le_bytes(digest(text.as_bytes()))
+}
+
 pub(crate) fn hex_digest(value: &[u8]) -> String {
     hex::encode(digest(value))
 }

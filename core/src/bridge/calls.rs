@@ -4,16 +4,18 @@ use std::time::Duration;
 
 use crate::base::context::Context;
 use crate::base::error::Result;
+use crate::http::admin::Selection;
 use crate::http::gate::Gate;
+use crate::http::overrides::{Overrides, Plan};
+use crate::http::passage::Passage;
 use crate::http::request::Request;
-use crate::http::rules::{Overrides, Plan};
 use crate::http::verdict::Verdict;
 use crate::limit::decision::{Decision, Status};
 use crate::limit::limiter::Limiter;
 use crate::limit::period::PeriodLimit;
 use crate::limit::reservation::Reservation;
 use crate::policy::cost::Cost;
-use crate::policy::definition::Policy;
+use crate::policy::key::Key;
 use crate::store::call::Call;
 use crate::store::handle::Store;
 
@@ -21,15 +23,16 @@ use crate::store::handle::Store;
 macro_rules! expose {
     ($name:ident for $type:ty { $(fn $method:ident($($argument:ident: $kind:ty),*) -> $result:ty;)* }) => {
         #[doc = concat!("What bindings call on a [`", stringify!($type), "`].")]
-        #[allow(missing_docs)]
+        #[allow(missing_docs, clippy::extra_unused_lifetimes)]
         pub trait $name {
-            $(fn $method(&self, $($argument: $kind),*) -> $result;)*
+            $(fn $method<'k>(&self, $($argument: $kind),*) -> $result;)*
         }
 
+        #[allow(clippy::extra_unused_lifetimes)]
         impl $name for $type {
             $(
                 #[inline(always)]
-                fn $method(&self, $($argument: $kind),*) -> $result {
+                fn $method<'k>(&self, $($argument: $kind),*) -> $result {
                     <$type>::$method(self, $($argument),*)
                 }
             )*
@@ -38,12 +41,13 @@ macro_rules! expose {
 }
 
 expose!(LimiterCalls for Limiter {
-    fn begin_take(key: &str, cost: &Cost) -> Call<Decision>;
-    fn begin_peek(key: &str) -> Call<Decision>;
-    fn begin_refund(key: &str, cost: &Cost) -> Call<Decision>;
-    fn begin_reset(key: &str) -> Call<Decision>;
-    fn begin_block(key: &str, span: Duration) -> Call<Decision>;
-    fn begin_reserve(key: &str, cost: &Cost) -> Call<Reservation>;
+    fn begin_take(key: impl Into<Key<'k>>, cost: &Cost) -> Call<Decision>;
+    fn begin_reserve(key: impl Into<Key<'k>>, cost: &Cost) -> Call<Reservation>;
+    fn begin_refund(key: impl Into<Key<'k>>, cost: &Cost) -> Call<Decision>;
+    fn begin_peek(key: impl Into<Key<'k>>) -> Call<Decision>;
+    fn begin_usage(key: impl Into<Key<'k>>) -> Call<Vec<Decision>>;
+    fn begin_reset(key: impl Into<Key<'k>>) -> Call<Decision>;
+    fn begin_block(key: impl Into<Key<'k>>, span: Duration) -> Call<Decision>;
 });
 
 expose!(PeriodLimitCalls for PeriodLimit {
@@ -62,9 +66,22 @@ expose!(StoreCalls for Store {
 
 expose!(GateCalls for Gate {
     fn begin_check(request: &Request<'_>, overrides: &Overrides<'_>) -> Call<Verdict>;
+    fn begin_usage(key: &str, selection: &Selection<'_>) -> Call<Vec<Decision>>;
+    fn begin_reset(key: &str, selection: &Selection<'_>) -> Call<Vec<Decision>>;
+    fn begin_block(key: &str, span: Duration, selection: &Selection<'_>) -> Call<Vec<Decision>>;
     fn enforces(method: &str) -> bool;
     fn header_names(is_options: bool, plan: Option<&Plan>) -> Vec<String>;
     fn generation() -> u32;
+});
+
+expose!(PassageCalls for Passage {
+    fn begin_check(gate: &Gate, request: &Request<'_>, overrides: &Overrides<'_>) -> Call<Verdict>;
+    fn begin_waive(gate: &Gate) -> Call<()>;
+    fn begin_settle(actual: &Cost) -> Call<()>;
+    fn begin_reset() -> Call<()>;
+    fn begin_respond(status: u16) -> Call<()>;
+    fn begin_finish() -> Call<()>;
+    fn for_each_header(visit: &mut dyn FnMut(&str, &str)) -> ();
 });
 
 expose!(VerdictCalls for Verdict {
@@ -79,14 +96,4 @@ expose!(ContextCalls for Context {
 /// `context`, or none, that also counts as cancelled once `interrupted` says so: Ctrl-C, in Python.
 pub fn interruptible(context: Option<&Context>, interrupted: fn() -> bool) -> Context {
     context.cloned().unwrap_or(Context::UNBOUNDED).interruptible(interrupted)
-}
-
-/// A limiter whose default store is shared with its twins in the server's other workers.
-pub fn limiter_made_at(site: Option<&str>, policies: Vec<Policy>, store: Option<Store>) -> Result<Limiter> {
-    Limiter::made_at(site, policies, store)
-}
-
-/// The store of a limiter that was given none.
-pub fn default_store_at(site: &str) -> Store {
-    Store::default_at(Some(site), "")
 }

@@ -11,6 +11,7 @@ use crate::http::options::GateOptions;
 use crate::http::proxies::TrustedProxies;
 use crate::limit::outage::OnStoreError;
 use crate::store::handle::Store;
+use crate::store::local::default;
 
 /// The block's settings under those given in code.
 pub(super) fn merged(scope: &Scope<'_>, block: Option<&Settings>, code: &GateOptions) -> Result<GateOptions> {
@@ -47,7 +48,6 @@ fn trusted_proxies(words: &Words) -> Result<TrustedProxies> {
 /// The stores of earlier loads. A reload keeps them, and with them the usage and the connections.
 #[derive(Default)]
 pub(super) struct Stores {
-    local: Option<Store>,
     #[cfg(feature = "redis")]
     redis: Option<(redis::Identity, Store)>,
 }
@@ -70,7 +70,7 @@ impl Stores {
             Some((cache, [&cache.url, &cache.host].into_iter().flatten().find(|field| !field.is_blank())?))
         });
         match location {
-            None => Ok(self.local.get_or_insert_with(|| Store::default_at(options.site.as_deref(), "config")).clone()),
+            None => Ok(default::store()),
             #[cfg(feature = "redis")]
             Some((cache, location)) => {
                 let identity = redis::identity(scope, cache, location)?;

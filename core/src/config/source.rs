@@ -63,6 +63,7 @@ impl Gate {
     /// # Errors
     /// [`Config`](crate::ErrorKind::Config) if the file cannot be read or is not valid, with the line and the field.
     #[cfg(feature = "config")]
+    #[track_caller]
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
         Self::with_options(GateSource::File(path.as_ref().to_owned()), GateOptions::default())
     }
@@ -77,6 +78,7 @@ impl Gate {
     /// # Errors
     /// [`Config`](crate::ErrorKind::Config) if the config is not valid, with the line and the field.
     #[cfg(feature = "config")]
+    #[track_caller]
     pub fn from_yaml(text: &str) -> Result<Self> {
         Self::with_options(GateSource::Yaml(text.to_owned()), GateOptions::default())
     }
@@ -97,16 +99,22 @@ impl Gate {
         match source {
             #[cfg(feature = "config")]
             GateSource::File(path) => {
-                let watch = Watch::new(&path, options.watch, Loader::new(options));
-                Ok(Self::of_rules(watch.load()?, Some(Box::new(watch))))
+                let watch = Watch::new(&path, options.watch, Loader::new(options.clone()));
+                Self::of_rules(watch.load()?, Some(Box::new(watch)), &options)
             }
             _ if options.watch => Err(Error::config("watch needs a gate that was made from a file")),
             #[cfg(feature = "config")]
-            GateSource::Yaml(text) => Ok(Self::of_rules(Loader::new(options).load_text(&text, Origin::Text)?, None)),
+            GateSource::Yaml(text) => {
+                Self::of_rules(Loader::new(options.clone()).load_text(&text, Origin::Text)?, None, &options)
+            }
             #[cfg(feature = "config")]
-            GateSource::Value(value) => Ok(Self::of_rules(Loader::new(options).load_value(&value)?, None)),
+            GateSource::Value(value) => {
+                Self::of_rules(Loader::new(options.clone()).load_value(&value)?, None, &options)
+            }
             #[cfg(feature = "config")]
-            GateSource::Mapping(json) => Ok(Self::of_rules(Loader::new(options).load_mapping(&json)?, None)),
+            GateSource::Mapping(json) => {
+                Self::of_rules(Loader::new(options.clone()).load_mapping(&json)?, None, &options)
+            }
             GateSource::Policies(policies) => Self::of_policies(policies, &options),
         }
     }

@@ -1,22 +1,26 @@
-//! The gate: rules in force, and the check that each request goes through.
+//! The gate: the rules in force for an app or for one of its endpoints.
 
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
-use arc_swap::ArcSwap;
+use arc_swap::{ArcSwap, Guard};
 
 use super::options::GateOptions;
-use super::request::Request;
-use super::rules::{GLOBAL, Overrides, Plan, Rules};
-use super::verdict::Verdict;
+use super::overrides::Plan;
+use super::rules::{GLOBAL, Rules};
 use crate::base::error::{Error, Result};
-use crate::base::switch;
-use crate::limit::counter_id::{Draft, Owner, Stack, signature};
+use crate::base::registry::Registry;
+use crate::base::text::number_digest;
+use crate::limit::counter_id::{Draft, Owner, Stack};
+use crate::limit::naming::Naming;
+use crate::limit::place::Place;
+use crate::limit::scope::{Kind, Scope};
 use crate::policy::definition::Policy;
 use crate::policy::rate::IntoPolicies;
-use crate::store::call::Call;
+use crate::store::counter::Counter;
 use crate::store::handle::Store;
+use crate::store::local::default;
 
 /// Decides on HTTP requests. Clones share their rules and counters.
 ///
@@ -35,8 +39,22 @@ pub struct Gate(Arc<Inner>);
 struct Inner {
     rules: ArcSwap<Rules>,
     generation: AtomicU32,
-    endpoint: Option<Endpoint>,
-    source: Option<Box<dyn RuleSource>>,
+    scope: Scope,
+    naming: Naming,
+    origin: Origin,
+    /// The counters of its endpoints and of the plans that it has served, for `usage`, `reset` and `block`.
+    /// They are kept apart so that an app which makes plans without end crowds out no endpoint.
+    endpoints: Known,
+    plans: Known,
+}
+
+type Known = Registry<(Scope, Arc<Counter>)>;
+
+/// Where a gate's settings come from, now and after a reload.
+enum Origin {
+    Fixed,
+    Source(Box<dyn RuleSource>),
+    Parent { gate: Gate, endpoint: Option<String> },
 }
 
 /// Where a gate gets new rules from.
@@ -48,92 +66,146 @@ pub(crate) trait RuleSource: fmt::Display + Send + Sync {
     fn reload(&self, install: &dyn Fn(Rules)) -> Result<()>;
 }
 
-/// An endpoint's name, and the gate whose store and settings it follows.
-struct Endpoint {
-    name: String,
-    parent: Gate,
-}
-
 impl Gate {
-    /// A gate that holds every request to `policies`, with a memory store of its own.
+    /// A gate that holds every request to `policies`, with counters of its own on this host.
+    ///
+    /// # Errors
+    /// [`Config`](crate::ErrorKind::Config), if a rate is malformed or two policies would share a counter.
+    #[track_caller]
     pub fn new(policies: impl IntoPolicies) -> Result<Self> {
         Self::of_policies(policies.into_policies()?, &GateOptions::default())
     }
 
     pub(crate) fn of_policies(policies: Vec<Policy>, options: &GateOptions) -> Result<Self> {
-        let global = global_stack(policies, None)?;
-        let store =
-            options.store.clone().unwrap_or_else(|| Store::default_at(options.site.as_deref(), &signature(&global)));
-        Ok(Self::of_rules(options.rules(global, store)?, None))
+        let naming = Naming { name: options.name.clone(), methods: options.methods.clone() };
+        let global = global_stack(naming.apply(policies)?, None)?;
+        let rules = options.rules(global, options.store.clone().unwrap_or_else(default::store))?;
+        let place = options.place.as_ref();
+        let scope = match options.identified_as_limiter {
+            true => Scope::of_limiter(Kind::Middleware, place, &rules.global, &rules.engine.store)?,
+            false if options.store.is_some() => Scope::default(),
+            false => Scope::of_app(place, "", &rules.global),
+        };
+        Ok(Self::assemble(rules, scope, naming, Origin::Fixed))
     }
 
-    pub(crate) fn of_rules(rules: Rules, source: Option<Box<dyn RuleSource>>) -> Self {
-        Self(Arc::new(Inner { source, ..Inner::new(rules, None) }))
+    /// A gate of the rules that a config gave.
+    #[cfg(feature = "config")]
+    pub(crate) fn of_rules(rules: Rules, source: Option<Box<dyn RuleSource>>, options: &GateOptions) -> Result<Self> {
+        if options.name.is_some() || options.methods.is_some() {
+            return Err(Error::config("name and methods are for policies given in code; a config has its own"));
+        }
+        let config = source.as_ref().map(ToString::to_string).unwrap_or_default();
+        let scope = Scope::of_app(options.place.as_ref(), &config, &rules.global);
+        Ok(Self::assemble(rules, scope, Naming::default(), source.map_or(Origin::Fixed, Origin::Source)))
     }
 
-    /// A gate for one endpoint, with policies of its own. It has this gate's store and settings, also
-    /// after a reload.
+    fn assemble(rules: Rules, scope: Scope, naming: Naming, origin: Origin) -> Self {
+        let generation = if let Origin::Parent { gate, .. } = &origin { gate.0.generation.load(SeqCst) } else { 0 };
+        Self(Arc::new(Inner {
+            rules: ArcSwap::from_pointee(put_in_force(rules, scope)),
+            generation: AtomicU32::new(generation),
+            scope,
+            naming,
+            origin,
+            endpoints: Registry::new(),
+            plans: Registry::new(),
+        }))
+    }
+
+    /// A gate for one endpoint, whose unnamed policies count for that endpoint alone. It has this gate's store and
+    /// settings, also after a reload.
+    ///
+    /// ```
+    /// use ratewell::{Gate, Request};
+    ///
+    /// let export = Gate::new("100/minute")?.for_endpoint("POST /export", "5/hour")?;
+    /// let verdict = export.check(&Request::new("POST", "/export").peer("203.0.113.7"));
+    /// assert_eq!(verdict.decision().map(|decision| decision.policy()), Some("POST /export"));
+    /// # Ok::<(), ratewell::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As [`new`](Self::new).
     pub fn for_endpoint(&self, endpoint: &str, policies: impl IntoPolicies) -> Result<Self> {
-        let generation = AtomicU32::new(self.generation());
-        let rules = self.rules_like_own(global_stack(policies.into_policies()?, Some(endpoint))?);
-        let endpoint = Endpoint { name: endpoint.to_owned(), parent: self.clone() };
-        Ok(Self(Arc::new(Inner { generation, ..Inner::new(rules, Some(endpoint)) })))
+        self.for_endpoint_with(endpoint, policies, Naming::default())
+    }
+
+    /// As [`for_endpoint`](Self::for_endpoint), with a name or methods for its policies and for its plans.
+    pub fn for_endpoint_with(&self, endpoint: &str, policies: impl IntoPolicies, naming: Naming) -> Result<Self> {
+        let global = global_stack(naming.apply(policies.into_policies()?)?, Some(endpoint))?;
+        Ok(self.child(global, self.0.scope, naming, Some(endpoint.to_owned())))
+    }
+
+    /// As [`for_endpoint_with`](Self::for_endpoint_with), where routes have no stable names. Its counters go by the
+    /// rules of a [`Limiter`](crate::Limiter) that is made at `place`.
+    pub fn for_place(&self, policies: impl IntoPolicies, place: Option<&Place>, naming: Naming) -> Result<Self> {
+        let global = global_stack(naming.apply(policies.into_policies()?)?, None)?;
+        let scope = Scope::of_limiter(Kind::Middleware, place, &global, &self.store())?;
+        Ok(self.child(global, scope, naming, None))
+    }
+
+    fn child(&self, global: Stack, scope: Scope, naming: Naming, endpoint: Option<String>) -> Self {
+        self.remember(scope, &global, |inner| &inner.endpoints);
+        Self::assemble(self.rules_like_own(global), scope, naming, Origin::Parent { gate: self.clone(), endpoint })
     }
 
     fn rules_like_own(&self, global: Stack) -> Rules {
-        let own = self.0.rules.load();
+        let own = self.current_rules();
         Rules::new(global, own.client_ip.clone(), own.engine.clone(), own.header_style)
     }
 
-    /// Whether the global rule can refuse a request of this method. Only then may an endpoint's gate
-    /// stand in for its parent's rule.
-    pub(crate) fn enforces(&self, method: &str) -> bool {
-        self.0
-            .rules
-            .load()
-            .global
-            .iter()
-            .any(|counter| !counter.policy.shadow && counter.policy.methods.contains(method))
-    }
-
-    /// Makes `policies` ready for [`Overrides::plan`].
-    pub fn plan(&self, policies: impl IntoPolicies) -> Result<Plan> {
-        global_stack(policies.into_policies()?, self.0.endpoint.as_ref().map(|endpoint| &*endpoint.name)).map(Plan)
-    }
-
-    /// Decides on `request`, and charges it.
-    pub fn check(&self, request: &Request<'_>) -> Verdict {
-        // With no overrides to be wrong, and no `Raise`, a check cannot fail.
-        self.begin_check(request, &Overrides::default()).wait().unwrap_or_default()
-    }
-
-    /// As [`check`](Self::check), without blocking.
-    pub async fn check_async(&self, request: &Request<'_>) -> Verdict {
-        self.begin_check(request, &Overrides::default()).wait_async().await.unwrap_or_default()
-    }
-
-    /// As [`check`](Self::check), with the app's own key, plan or cost.
+    /// Makes `policies` ready for [`Overrides::plan`](crate::Overrides::plan).
     ///
     /// # Errors
-    /// [`Config`](crate::ErrorKind::Config), if the cost is out of range or names no policy.
-    pub fn check_with(&self, request: &Request<'_>, overrides: &Overrides<'_>) -> Result<Verdict> {
-        self.begin_check(request, overrides).wait()
+    /// As [`new`](Self::new).
+    pub fn plan(&self, policies: impl IntoPolicies) -> Result<Plan> {
+        let endpoint = if let Origin::Parent { endpoint, .. } = &self.0.origin { endpoint.as_deref() } else { None };
+        let stack = global_stack(self.0.naming.apply(policies.into_policies()?)?, endpoint)?;
+        self.remember(self.0.scope, &stack, |inner| &inner.plans);
+        Ok(Plan(self.0.scope.applied_to_all(&stack, &self.current_rules().engine.store)))
     }
 
-    /// As [`check_with`](Self::check_with), without blocking.
-    pub async fn check_with_async(&self, request: &Request<'_>, overrides: &Overrides<'_>) -> Result<Verdict> {
-        self.begin_check(request, overrides).wait_async().await
-    }
-
-    pub(crate) fn begin_check(&self, request: &Request<'_>, overrides: &Overrides<'_>) -> Call<Verdict> {
-        self.reload_if_changed();
-        let rules = self.0.rules.load();
-        let (style, is_preflight) = (rules.header_style, request.is_preflight());
-        match rules.operations(request, overrides) {
-            Ok(operations) if !operations.is_empty() && switch::is_enabled() => {
-                rules.engine.run(operations, move |engine, answer| Verdict::new(engine, answer, style, is_preflight))
+    fn remember(&self, scope: Scope, stack: &Stack, list: fn(&Inner) -> &Known) {
+        for counter in stack {
+            // One counter may be keyed in two ways, and each has keys of its own.
+            let key_type = counter.policy.key_by.as_ref().map_or(0, |key_by| number_digest(&key_by.to_string()));
+            let key = counter.fingerprint() ^ scope.of(counter) ^ key_type;
+            for known in self.lineage().map(|gate| list(&gate.0)).filter(|known| known.get(key).is_none()) {
+                known.get_or_insert(key, Arc::new((scope, counter.clone())), |_| true);
             }
-            other => Call::Ready(other.map(|_| Verdict::default())),
+        }
+    }
+
+    /// The counters of its endpoints, and then of the plans that this process has served, each by name.
+    pub(super) fn remembered(&self, with_plans: bool) -> Stack {
+        let store = self.store();
+        let lists = [Some(&self.0.endpoints), with_plans.then_some(&self.0.plans)];
+        let sorted = lists.into_iter().flatten().flat_map(|list| {
+            let mut known = list.values();
+            known.sort_by(|a, b| (&*a.1.label, &a.1.id).cmp(&(&*b.1.label, &b.1.id)));
+            known
+        });
+        sorted.map(|known| known.0.applied(&known.1, &store)).collect()
+    }
+
+    /// Checks that this gate and `other`, on one app, would not use up each other's allowance.
+    ///
+    /// # Errors
+    /// [`Config`](crate::ErrorKind::Config), if both have an unnamed policy with the same numbers on one given store.
+    pub fn check_apart_from(&self, other: &Self) -> Result<()> {
+        let (own, others) = (self.rules(), other.rules());
+        let store = &own.engine.store;
+        let is_shared =
+            !self.is(other) && !store.is_default() && store.identity().ptr_eq(&others.engine.store.identity());
+        let is_twin =
+            |counter: &&Arc<Counter>| !counter.is_named() && others.global.iter().any(|it| it.id == counter.id);
+        match own.global.iter().find(is_twin).filter(|_| is_shared) {
+            None => Ok(()),
+            Some(twin) => Err(Error::config(format!(
+                "this app has two limits of {} on one store, which would use up each other's allowance; give each a name",
+                twin.policy.rate()
+            ))),
         }
     }
 
@@ -147,67 +219,71 @@ impl Gate {
         self.0.rules.load().engine.store.clone()
     }
 
-    /// The lower-case names of the only headers that a check reads, until the
-    /// [generation](Self::generation) changes.
-    pub(crate) fn header_names(&self, is_options: bool, plan: Option<&Plan>) -> Vec<String> {
-        self.0.rules.load().header_names(is_options, plan.map_or(&[], |plan| &plan.0))
-    }
-
-    /// How often the rules have been replaced.
-    pub(crate) fn generation(&self) -> u32 {
-        self.reload_if_changed();
-        self.0.generation.load(SeqCst)
-    }
-
-    /// Reads the file again and swaps the rules in one step. Usage is kept. If the file is bad, the
-    /// old rules stay in force.
+    /// Reads the file again and swaps the rules in one step. Usage is kept.
+    ///
+    /// # Errors
+    /// [`Config`](crate::ErrorKind::Config), if the gate has no file or the file is bad. The old rules stay in force.
     pub fn reload(&self) -> Result<()> {
-        let source =
-            self.0.source.as_ref().ok_or_else(|| Error::config("only a gate that was made from a file can reload"))?;
+        let Origin::Source(source) = &self.0.origin else {
+            return Err(Error::config("only a gate that was made from a file can reload"));
+        };
         source.reload(&|rules| {
-            self.0.rules.store(Arc::new(announce(rules)));
+            self.0.rules.store(Arc::new(put_in_force(rules, self.0.scope)));
             self.0.generation.fetch_add(1, SeqCst);
         })
     }
 
+    /// How often the rules have been replaced.
     #[inline]
-    fn reload_if_changed(&self) {
-        if let Some(Endpoint { parent, .. }) = &self.0.endpoint
-            && let generation = parent.generation()
-            && generation != self.0.generation.load(SeqCst)
-        {
-            self.0.rules.rcu(|own| parent.rules_like_own(own.global.clone()));
-            self.0.generation.store(generation, SeqCst);
-        }
-        if let Some(source) = &self.0.source
-            && source.has_changed()
-        {
-            match self.reload() {
+    pub(crate) fn generation(&self) -> u32 {
+        match &self.0.origin {
+            Origin::Parent { gate, .. }
+                if let new = gate.generation()
+                    && new != self.0.generation.load(SeqCst) =>
+            {
+                self.0.rules.rcu(|own| gate.rules_like_own(own.global.clone()).in_scope(self.0.scope));
+                self.0.generation.store(new, SeqCst);
+            }
+            Origin::Source(source) if source.has_changed() => match self.reload() {
                 Ok(()) => tracing::info!("reloaded {source}"),
                 Err(error) => tracing::error!("keeping the old rules: {error}"),
-            }
+            },
+            _ => {}
         }
+        self.0.generation.load(SeqCst)
     }
 
-    #[cfg(feature = "tower")]
+    /// The rules, reloaded if it is time.
+    #[inline]
+    pub(super) fn current_rules(&self) -> Guard<Arc<Rules>> {
+        self.generation();
+        self.0.rules.load()
+    }
+
+    pub(crate) fn rules(&self) -> Arc<Rules> {
+        Guard::into_inner(self.current_rules())
+    }
+
     pub(super) fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
-    pub(crate) fn rules(&self) -> Arc<Rules> {
-        self.0.rules.load_full()
+    /// Itself, and then each gate that it follows the settings of.
+    pub(super) fn lineage(&self) -> impl Iterator<Item = &Self> {
+        std::iter::successors(Some(self), |gate| match &gate.0.origin {
+            Origin::Parent { gate, .. } => Some(gate),
+            _ => None,
+        })
+    }
+
+    pub(super) fn is_endpoint(&self) -> bool {
+        matches!(self.0.origin, Origin::Parent { .. })
     }
 }
 
-impl Inner {
-    fn new(rules: Rules, endpoint: Option<Endpoint>) -> Self {
-        Self { rules: ArcSwap::from_pointee(announce(rules)), generation: AtomicU32::new(0), endpoint, source: None }
-    }
-}
-
-fn announce(rules: Rules) -> Rules {
+fn put_in_force(rules: Rules, scope: Scope) -> Rules {
     rules.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-    rules
+    rules.in_scope(scope)
 }
 
 fn global_stack(policies: Vec<Policy>, endpoint: Option<&str>) -> Result<Stack> {

@@ -1,13 +1,17 @@
 //! From an HTTP request to a verdict: request, route, identity, and the response's headers.
 
 mod address;
+pub(crate) mod admin;
 pub(crate) mod advice;
+mod check;
 pub(crate) mod client_ip;
 mod forwarding;
 pub(crate) mod gate;
 mod identity;
 mod inspect;
 pub(crate) mod options;
+pub(crate) mod overrides;
+pub(crate) mod passage;
 pub(crate) mod path;
 pub(crate) mod proxies;
 pub(crate) mod request;
@@ -15,19 +19,22 @@ pub(crate) mod response;
 pub(crate) mod route;
 pub(crate) mod rules;
 mod template;
+mod toll;
 #[cfg(feature = "tower")]
 mod tower;
 mod typed_key;
 pub(crate) mod verdict;
 
+pub use admin::Selection;
 pub use gate::Gate;
 pub use identity::extract_key;
 pub use inspect::*;
 pub use options::GateOptions;
+pub use overrides::{GlobalRule, Overrides, Plan};
+pub use passage::Passage;
 pub use proxies::TrustedProxies;
 pub use request::{PathCase, PeerSource, Request};
-pub use response::{Header, HeaderStyle};
-pub use rules::{Overrides, Plan};
+pub use response::HeaderStyle;
 #[cfg(feature = "tower")]
 pub use tower::{RateLimitLayer, RateLimitService};
 pub use verdict::Verdict;

@@ -8,10 +8,12 @@ use crate::base::error::{Error, Result};
 use crate::limit::counter_id::Stack;
 use crate::limit::engine::Engine;
 use crate::limit::outage::OnStoreError;
+use crate::limit::place::Place;
 use crate::store::handle::Store;
 
-/// Settings given in code. Each overrides the config's `cache` or `ratewell` block.
-#[derive(Clone, Debug, Default)]
+/// Settings given in code. Each overrides the config's `cache` or `ratewell` block. Fill in the rest with
+/// `..Default::default()`.
+#[derive(Clone, Debug)]
 pub struct GateOptions {
     /// Where to count.
     pub store: Option<Store>,
@@ -27,8 +29,34 @@ pub struct GateOptions {
     pub header_style: Option<HeaderStyle>,
     /// Reloads the file when it changes.
     pub watch: bool,
-    /// Where in the app's code the gate is made, by which the default store finds its twins in other workers.
-    pub site: Option<String>,
+    /// Names every policy given in code that has no name, also in a plan.
+    pub name: Option<String>,
+    /// The HTTP methods of every policy given in code that lists none, also in a plan.
+    pub methods: Option<Vec<String>>,
+    /// What tells gates with no store apart: by default, where these options are made.
+    pub place: Option<Place>,
+    /// Its counters go by the rules of a [`Limiter`](crate::Limiter), not of an app: for middleware that may be put
+    /// on any route.
+    pub identified_as_limiter: bool,
+}
+
+impl Default for GateOptions {
+    #[track_caller]
+    fn default() -> Self {
+        Self {
+            store: None,
+            on_store_error: None,
+            trusted_proxies: None,
+            client_ip_header: None,
+            ipv6_prefix: None,
+            header_style: None,
+            watch: false,
+            name: None,
+            methods: None,
+            place: Some(Place::caller()),
+            identified_as_limiter: false,
+        }
+    }
 }
 
 impl GateOptions {

@@ -6,19 +6,21 @@ use percent_encoding::{CONTROLS, utf8_percent_encode};
 use smallvec::SmallVec;
 use smol_str::{SmolStr, format_smolstr};
 
-use crate::base::clock::{Micros, SECOND};
+use crate::base::clock::{Micros, SECOND, system_now};
 use crate::base::error::{Error, Result};
 use crate::base::text::choose;
 use crate::limit::answer::Answer;
 use crate::limit::decision::Decision;
 use crate::policy::fields::Refusal;
+use crate::store::handle::Store;
 
 /// A response header's name and value, both ASCII.
-pub type Header = (SmolStr, SmolStr);
+type Header = (SmolStr, SmolStr);
 pub(super) type Headers = SmallVec<[Header; 3]>;
 
 /// Which headers describe the limit. `Retry-After` is sent with all of them.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum HeaderStyle {
     /// `X-RateLimit-Limit`, `X-RateLimit-Remaining` and `X-RateLimit-Reset`.
     #[default]
@@ -44,8 +46,13 @@ impl FromStr for HeaderStyle {
     }
 }
 
-/// The headers of a response, refused or not, for a `decision` made at `now`.
-pub(super) fn describe(style: HeaderStyle, answer: &Answer<'_>, decision: &Decision, now: Micros) -> Headers {
+/// The headers of a response, refused or not, for a `decision` that was made at `now` on the operation at `index`.
+pub(super) fn describe(
+    style: HeaderStyle,
+    answer: &Answer<'_>,
+    (index, decision): (usize, &Decision),
+    now: Micros,
+) -> Headers {
     let wait = decision.retry_after.filter(|_| !decision.allowed()).unwrap_or(decision.reset_after);
     let mut headers = Headers::new();
     if matches!(style, HeaderStyle::XRateLimit | HeaderStyle::Both) {
@@ -55,11 +62,13 @@ pub(super) fn describe(style: HeaderStyle, answer: &Answer<'_>, decision: &Decis
     }
     if matches!(style, HeaderStyle::Draft10 | HeaderStyle::Both) {
         let enforced =
-            answer.operations.iter().map(|operation| &operation.counter).filter(|counter| !counter.policy.shadow);
+            answer.operations.iter().map(|operation| &operation.counter).filter(|counter| {
+                !counter.policy.shadow && (!counter.is_ceiling() || counter.label == decision.policy)
+            });
         let policies = enforced.map(|counter| {
             let quota = &counter.policy.quota;
             // The field has whole seconds only, and a rounded window would misstate the rate.
-            let window = if quota.window.is_multiple_of(SECOND) {
+            let window = if quota.window.is_multiple_of(SECOND) && !quota.holds_slots() {
                 format!(";w={}", quota.window / SECOND)
             } else {
                 String::new()
@@ -67,11 +76,20 @@ pub(super) fn describe(style: HeaderStyle, answer: &Answer<'_>, decision: &Decis
             format!("{};q={}{window}", field_string(&counter.label), quota.limit)
         });
         headers.push((SmolStr::new_static("RateLimit-Policy"), policies.collect::<Vec<_>>().join(",").into()));
+        // The draft's `t` is the time until there is more quota, not until all of it is back.
+        let more_after = || answer.outcomes[index].more_after(answer.operations[index].counter.quota());
+        let wait = decision.retry_after.filter(|_| !decision.allowed()).unwrap_or_else(more_after);
         let state =
             format_smolstr!("{};r={};t={}", field_string(&decision.policy), decision.remaining, wait.div_ceil(SECOND));
         headers.push((SmolStr::new_static("RateLimit"), state));
     }
     headers
+}
+
+/// The Unix time of an outcome of `store`. A local store's own clock does not follow a step of the system's.
+pub(super) fn unix_time(store: &Store, now: Micros) -> Micros {
+    let system = store.clock().map_or_else(system_now, |_| now);
+    if system.abs_diff(now) < SECOND { now } else { system }
 }
 
 /// Adds what only a refusal has. The policy's own headers win over ours of the same name.

@@ -8,37 +8,24 @@ use smallvec::SmallVec;
 
 use super::client_ip::ClientIp;
 pub(super) use super::identity::PREFLIGHT;
-use super::identity::{self, AppKey, Client, Identity};
+use super::identity::{self, AppKey, Client};
+use super::overrides::{GlobalRule, Overrides};
 use super::request::Request;
 use super::response::HeaderStyle;
 use super::route::{Pattern, Router};
 use crate::base::error::Result;
 use crate::limit::counter_id::Stack;
 use crate::limit::engine::Engine;
-use crate::policy::cost::Cost;
+use crate::limit::scope::Scope;
 use crate::policy::fields::Methods;
+use crate::policy::key::Key;
 use crate::store::counter::Counter;
 use crate::store::operation::{Operation, Operations};
 
 /// The name of the rule for requests that match no route.
 pub(crate) const GLOBAL: &str = "global";
-
-/// Policies that stand in for a gate's global rule on one request: a customer's plan. Made by
-/// [`Gate::plan`](crate::Gate::plan).
-#[derive(Clone)]
-pub struct Plan(pub(super) Stack);
-
-/// What the app knows of one request that the request itself does not show.
-#[derive(Clone, Default)]
-pub struct Overrides<'a> {
-    /// The client's key, such as the authenticated user. Policies keyed by IP, a header or globally keep that.
-    /// A blank key is no key.
-    pub key: Option<&'a str>,
-    /// Replaces the global rule. Routes keep their own.
-    pub plan: Option<&'a Plan>,
-    /// What the request costs.
-    pub cost: Cost,
-}
+/// What a key starts with while the gate stands in for a limit that the request has yet to reach.
+pub(super) const UNREACHED: &str = "unreached:";
 
 pub(crate) struct Route {
     pub name: String,
@@ -137,34 +124,73 @@ impl Rules {
         matches
     }
 
+    /// The takes that `request` comes to.
     pub(crate) fn operations<'a>(&'a self, request: &Request<'_>, overrides: &Overrides<'a>) -> Result<Operations<'a>> {
-        let global = overrides.plan.map_or(&self.global, |plan| &plan.0);
+        let any_name_will_do = overrides.has_plans || overrides.plan.is_some();
         overrides
             .cost
-            .check("cost", 1, |name| global.iter().chain(self.counters()).any(|counter| *counter.label == *name))?;
+            .check("cost", |name| any_name_will_do || self.counters().any(|counter| *counter.label == *name))?;
         let client = Client::new(&self.client_ip, request);
-        let app_key = overrides.key.map_or(AppKey::None, AppKey::ForAll);
         let mut operations = Operations::new();
-        for (_, counter) in self.matches(request, global, drop) {
-            let Some(Identity { mut key, .. }) = client.identify(&counter.policy, app_key) else { continue };
-            if request.is_preflight() {
-                key.insert_str(0, PREFLIGHT);
-            }
-            let operation = Operation::new(counter, key, counter.taking(counter.units(&overrides.cost)));
-            // Two matching rules may name one policy. A request is charged to it once, by the stricter.
-            let share = |operation: &Operation<'_>| {
-                operation.counter.units(&overrides.cost) as f64 / operation.counter.quota().capacity as f64
+        for (route, counter) in self.matches(request, self.global_for(overrides), drop) {
+            let Some(identity) = client.identify(&counter.policy, app_key(overrides, counter)) else { continue };
+            let is_standing_in = match overrides.global_rule {
+                GlobalRule::UntilReplaced => route.is_none(),
+                rule => rule == GlobalRule::UntilRechecked,
             };
-            match operations
-                .iter_mut()
-                .find(|other| other.counter.fingerprint() == counter.fingerprint() && other.key == operation.key)
-            {
-                Some(twin) if share(&operation) > share(twin) => *twin = operation,
-                Some(_) => {}
-                None => operations.push(operation),
+            let prefixes = [(request.is_preflight(), PREFLIGHT), (is_standing_in, UNREACHED)];
+            let take = |counter: &'a Arc<Counter>, mut key: String, cost| {
+                prefixes.iter().filter(|(applies, _)| *applies).for_each(|(_, prefix)| key.insert_str(0, prefix));
+                Operation::new(counter, key, counter.taking(cost))
+            };
+            let cost = counter.units(&overrides.cost);
+            add_once(&mut operations, take(counter, identity.key, cost));
+            if let Some((key, ceiling)) = identity.ceiling_key.and_then(|key| Some((key, counter.ceiling()?))) {
+                add_once(&mut operations, take(ceiling, key, cost));
             }
         }
         Ok(operations)
+    }
+
+    /// Whether `request` cannot be decided without the address of its peer.
+    #[cfg(feature = "tower")]
+    pub(super) fn needs_peer(&self, request: &Request<'_>, overrides: &Overrides<'_>) -> bool {
+        let needs =
+            |(_, counter): &(_, &Arc<Counter>)| identity::needs_address(&counter.policy, app_key(overrides, counter));
+        !self.client_ip.trusts_unix() && self.matches(request, self.global_for(overrides), drop).iter().any(needs)
+    }
+
+    fn global_for<'a>(&'a self, overrides: &Overrides<'a>) -> &'a Stack {
+        static NONE: Stack = Stack::new();
+        match overrides.global_rule {
+            GlobalRule::Lifted => &NONE,
+            _ => overrides.plan.map_or(&self.global, |plan| &plan.0),
+        }
+    }
+
+    /// The same rules, with their counters as they count in `scope`.
+    pub(super) fn in_scope(mut self, scope: Scope) -> Self {
+        for stack in self.routes.iter_mut().map(|route| &mut route.stack).chain([&mut self.global]) {
+            *stack = scope.applied_to_all(stack, &self.engine.store);
+        }
+        self
+    }
+}
+
+fn app_key<'a>(overrides: &'a Overrides<'_>, counter: &Counter) -> AppKey<'a> {
+    match &overrides.key {
+        None => AppKey::None,
+        Some(Key::One(key)) => AppKey::ForAll(key),
+        Some(keys) => keys.stated_for(&counter.label).map_or(AppKey::None, AppKey::ForPolicy),
+    }
+}
+
+/// Two matching rules may name one policy. A request is charged to it once, by the stricter.
+fn add_once<'a>(operations: &mut Operations<'a>, take: Operation<'a>) {
+    match operations.iter_mut().find(|other| other.has_same_key_as(&take)) {
+        Some(twin) if take.is_stricter_than(twin) => *twin = take,
+        Some(_) => {}
+        None => operations.push(take),
     }
 }
 

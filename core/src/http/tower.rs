@@ -10,8 +10,8 @@ use tower_layer::Layer;
 use tower_service::Service;
 
 use super::gate::Gate;
+use super::overrides::Overrides;
 use super::request::Request;
-use super::rules::Overrides;
 use super::verdict::Verdict;
 use crate::limit::decision::Decision;
 use crate::store::call::Call;
@@ -133,7 +133,7 @@ fn show<B>(verdict: Verdict, response: &mut Response<B>) {
         return;
     }
     for (name, value) in verdict.headers() {
-        if let (Ok(name), Ok(value)) = (HeaderName::try_from(name.as_str()), HeaderValue::try_from(value.as_str())) {
+        if let (Ok(name), Ok(value)) = (HeaderName::try_from(name), HeaderValue::try_from(value)) {
             response.headers_mut().insert(name, value);
         }
     }

@@ -1,44 +1,48 @@
 //! What an adapter does with a request.
 
+use std::cmp::Reverse;
+use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use smol_str::SmolStr;
 
-use super::response;
-use super::response::{Header, HeaderStyle, Headers};
+use super::response::{self, HeaderStyle, Headers};
+use super::toll::Toll;
 use crate::base::clock::{DAY, Micros};
 use crate::base::error::Result;
 use crate::base::range;
-use crate::limit::answer;
-use crate::limit::answer::Answer;
+use crate::limit::answer::{self, Answer};
 use crate::limit::decision::{Decision, Status};
 use crate::limit::engine::Engine;
-use crate::limit::reservation::Reservation;
 use crate::policy::fields::Refusal;
 use crate::store::call::Call;
-use crate::store::counter::Counter;
 
 /// A gate's answer: let the request through with these headers, or send this response.
-#[derive(Debug, Default)]
+#[derive(Clone, Default)]
 #[must_use]
 pub struct Verdict {
     decision: Option<Decision>,
     headers: Headers,
     body: SmolStr,
     delay: Micros,
-    /// The charges of policies that count only failures.
-    refundable: Option<Box<Reservation>>,
-    is_preflight: bool,
+    /// Kept if the response's status may change the charge, and no passage sees to that.
+    toll: Option<Toll>,
 }
 
 impl Verdict {
-    pub(super) fn new(engine: &Engine, answer: &Answer<'_>, style: HeaderStyle, is_preflight: bool) -> Self {
+    pub(super) fn new(engine: &Engine, answer: &Answer<'_>, style: HeaderStyle) -> Self {
         let (index, decision) = answer::tightest(answer);
         let policy = &answer.operations[index].counter.policy;
-        let mut verdict = Self { is_preflight, ..Self::default() };
+        let mut verdict = Self::default();
         // With no count behind them the numbers would be made up, and a shadow is not the client's concern.
         if answer.source.has_counted() && !policy.shadow {
-            verdict.headers = response::describe(style, answer, &decision, answer.outcomes[index].now);
+            verdict.headers = response::describe(
+                style,
+                answer,
+                (index, &decision),
+                response::unix_time(&engine.store, answer.outcomes[index].now),
+            );
         }
         if decision.allowed() {
             let smoothing = answer.pairs().filter(|(operation, _)| operation.counter.policy.max_delay.is_some());
@@ -46,10 +50,6 @@ impl Verdict {
                 answer::decision(&operation.counter, &operation.action, outcome, answer.source).delay
             });
             verdict.delay = delays.max().unwrap_or(0);
-            let counts_failures = |counter: &Counter| counter.policy.success.is_some();
-            if answer.operations.iter().any(|operation| counts_failures(&operation.counter)) {
-                verdict.refundable = Some(Box::new(Reservation::new(engine, answer, counts_failures)));
-            }
         } else {
             let unavailable = Refusal { body: SmolStr::new_static("Service Unavailable"), ..Refusal::default() };
             let refusal = if decision.status == Status::Unknown { &unavailable } else { &policy.refusal };
@@ -75,9 +75,9 @@ impl Verdict {
         }
     }
 
-    /// The headers to add to the handler's response, or all those of the refusal.
-    pub fn headers(&self) -> &[Header] {
-        &self.headers
+    /// The headers to add to the handler's response, or all those of the refusal. They are ASCII.
+    pub fn headers(&self) -> impl ExactSizeIterator<Item = (&str, &str)> + Clone {
+        self.headers.iter().map(|(name, value)| (name.as_str(), value.as_str()))
     }
 
     /// The refusal's body. Empty if allowed.
@@ -97,11 +97,14 @@ impl Verdict {
 
     /// Whether a policy counts only failures, so that [`settle`](Self::settle) has work to do.
     pub fn needs_settling(&self) -> bool {
-        self.refundable.is_some()
+        self.toll.is_some()
     }
 
     /// Refunds the policies that count only failures, if the request was a success: by the handler's
     /// word if it gave one, else by the response's status.
+    ///
+    /// # Errors
+    /// None today: a gate carries on when its store fails.
     pub fn settle(&self, status: u16, succeeded: Option<bool>) -> Result<()> {
         self.begin_settle(status, succeeded).wait()
     }
@@ -112,12 +115,18 @@ impl Verdict {
     }
 
     pub(crate) fn begin_settle(&self, status: u16, succeeded: Option<bool>) -> Call<()> {
-        let Some(reservation) = &self.refundable else { return Call::Ready(Ok(())) };
-        let by_status = |counter: &Counter| counter.policy.success.iter().flatten().any(|&listed| listed == status);
-        let is_answered_preflight = self.is_preflight && (200..300).contains(&status);
-        reservation.settle_with(|counter| {
-            succeeded.unwrap_or_else(|| is_answered_preflight || by_status(counter)).then_some(0)
-        })
+        self.toll.as_ref().map_or(Call::DONE, |toll| toll.respond(status, succeeded))
+    }
+
+    pub(super) fn with_toll(self, toll: Option<Toll>) -> Self {
+        Self { toll, ..self }
+    }
+
+    /// Of several gates' verdicts on one request, the greatest is shown: a refusal, then one that has headers, then
+    /// the one with less remaining, then the later reset.
+    pub(super) fn tightness(&self) -> impl Ord + use<> {
+        let decision = self.decision.as_ref();
+        decision.map(|it| (!it.allowed(), !self.headers.is_empty(), Reverse(it.remaining), it.reset_after))
     }
 
     /// Of several gates' verdicts on one request, the one of the highest rank is shown: a refusal, then
@@ -132,10 +141,26 @@ impl Verdict {
     }
 }
 
+impl fmt::Debug for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Verdict")
+            .field("decision", &self.decision)
+            .field("headers", &self.headers)
+            .finish_non_exhaustive()
+    }
+}
+
 /// Keys are hashed or are addresses, so they are safe to log. Refusals are routine, hence the levels.
 fn log(answer: &Answer<'_>) {
+    static HAS_MET_CEILING: AtomicBool = AtomicBool::new(false);
     for (operation, _) in answer.pairs().filter(|(_, outcome)| !outcome.fits) {
         match operation.counter.policy.shadow {
+            false if operation.counter.is_ceiling() && !HAS_MET_CEILING.swap(true, Relaxed) => tracing::warn!(
+                "{:?} refused {}, which has used up the allowances of too many keys. If those are real clients behind one \
+                 address, raise the policy's address_ceiling; if keys are verified upstream, set it to false",
+                operation.counter.label,
+                operation.key
+            ),
             true => tracing::info!("shadow policy {:?} would refuse {}", operation.counter.label, operation.key),
             false => tracing::debug!("policy {:?} refused {}", operation.counter.label, operation.key),
         }

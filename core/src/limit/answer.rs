@@ -44,6 +44,11 @@ impl Answer<'_> {
         !self.pairs().any(|(operation, outcome)| outcome.vetoes(&operation.action))
     }
 
+    /// Each operation's decision, as if it had come alone.
+    pub(crate) fn decisions(&self) -> impl Iterator<Item = Decision> {
+        self.pairs().map(|(operation, outcome)| decision(&operation.counter, &operation.action, outcome, self.source))
+    }
+
     pub(crate) fn decision(&self) -> Decision {
         tightest(self).1
     }
@@ -57,7 +62,7 @@ pub(crate) fn decision(counter: &Counter, action: &Action, outcome: &Outcome, so
     let (take, fits, delay) = match action {
         Action::Take(take) if outcome.fits => (*take, true, outcome.delay(quota, take)),
         Action::Take(take) => (*take, false, 0),
-        _ => (Take::of(counter.policy.cost), remaining >= counter.policy.cost, 0),
+        _ => (Take::of(counter.policy.cost), outcome.has_room(quota, counter.policy.cost), 0),
     };
     let shadow = counter.policy.shadow;
     let (status, retry_after) = match source {
@@ -89,15 +94,19 @@ pub(crate) fn tightest(answer: &Answer<'_>) -> (usize, Decision) {
         Action::Take(take) => take.cost,
         _ => 1,
     };
-    let is_shadow = |index: usize| answer.operations[index].counter.policy.shadow;
+    // A shadow is not the client's concern, and nor is a ceiling until it refuses.
+    let is_hidden = |index: usize| {
+        let counter = &answer.operations[index].counter;
+        (counter.policy.shadow, counter.is_ceiling() && answer.outcomes[index].fits)
+    };
 
     let (mut chosen, mut tightest) = (0, read(0));
     let (mut delay, mut shadowed) = (tightest.delay, tightest.shadowed);
     for index in 1..answer.operations.len() {
         let other = read(index);
         (delay, shadowed) = (delay.max(other.delay), shadowed || other.shadowed);
-        if is_shadow(chosen)
-            .cmp(&is_shadow(index))
+        if is_hidden(chosen)
+            .cmp(&is_hidden(index))
             .then_with(|| tightness((&other, cost(index)), (&tightest, cost(chosen))))
             .is_gt()
         {

@@ -145,10 +145,13 @@ impl Owner<'_> {
             (None, Self::Rule { name, .. }) => Some(name),
             (None, _) => None,
         };
-        let mut id = format!("{}:{}:", escape(name.unwrap_or_default()), quota.algorithm.name());
+        let mut id = format!("{}:{}", escape(name.unwrap_or_default()), quota.algorithm.name());
         match quota.alignment.as_deref() {
-            None => id += &format_duration(quota.window),
+            // Its window is the lease, and a change of that must not free the slots.
+            None if quota.holds_slots() => {}
+            None => id += &format!(":{}", format_duration(quota.window)),
             Some(alignment) => {
+                id.push(':');
                 id += &alignment.unit.map_or_else(|| format_duration(quota.window), |unit| unit.name().to_owned());
                 let _ = write!(id, "~{}", escape(alignment.zone_name.as_deref().unwrap_or("local")));
             }
@@ -181,9 +184,4 @@ impl Owner<'_> {
 
 fn escape(text: &str) -> String {
     utf8_percent_encode(&bounded_key(text), ID_SYNTAX).to_string()
-}
-
-/// Text that is equal for two stacks only if they count alike.
-pub(crate) fn signature(stack: &Stack) -> String {
-    stack.iter().map(|counter| format!("{} {};", counter.id, counter.policy)).collect()
 }

@@ -7,6 +7,7 @@ use crate::base::error::{Error, Result};
 use crate::base::{clock, switch};
 use crate::metrics;
 use crate::metrics::Event;
+use crate::store::backend::Applied;
 use crate::store::call::Call;
 use crate::store::counter::Counter;
 use crate::store::handle::Store;
@@ -19,6 +20,16 @@ pub(crate) struct Engine {
 }
 
 impl Engine {
+    /// The same store, with its failures raised.
+    pub(crate) fn strict(&self) -> Self {
+        Self { store: self.store.clone(), on_store_error: OnStoreError::Raise }
+    }
+
+    /// Where this host counts while the store is failing.
+    pub(crate) fn on_fallback(&self) -> Self {
+        Self { store: Store::of_local(self.store.fallback().clone()), on_store_error: self.on_store_error }
+    }
+
     /// Applies `operations`, all or nothing, and hands the answer to `finish`.
     #[inline]
     pub(crate) fn run<T: Send + 'static>(
@@ -34,14 +45,30 @@ impl Engine {
         if let Some(local) = self.store.as_local() {
             return Call::Ready(self.conclude(&operations, local.apply_all(&operations), finish));
         }
-        // What was counted in an outage would otherwise come back in the next.
-        if operations.iter().all(|operation| operation.action == Action::Reset) {
-            let _ = self.store.fallback().apply_all(&operations);
-        }
         let applied = self.store.backend().apply(&operations);
         let (engine, operations): (_, Operations<'static>) =
             (self.clone(), operations.into_iter().map(Operation::into_owned).collect());
-        Call::new(applied, move |reply| engine.conclude(&operations, reply, finish))
+        let is_news = matches!(applied, Applied::InFlight(_));
+        Call::new(applied, move |reply| {
+            // An outage starts from what the store last said.
+            if let (true, Ok(outcomes)) = (is_news, &reply) {
+                engine.store.fallback().remember(&operations, outcomes);
+            }
+            engine.conclude(&operations, reply, finish)
+        })
+    }
+
+    /// As [`run`](Self::run), unless the operations could not be made.
+    #[inline]
+    pub(crate) fn run_checked<T: Send + 'static>(
+        &self,
+        operations: Result<Operations<'_>>,
+        finish: impl FnOnce(&Self, &Answer<'_>) -> T + Send + 'static,
+    ) -> Call<T> {
+        match operations {
+            Ok(operations) => self.run(operations, finish),
+            Err(error) => Call::Ready(Err(error)),
+        }
     }
 
     #[inline]
@@ -92,7 +119,7 @@ pub(crate) fn count(counter: &Counter, action: &Action, outcome: &Outcome, admit
     let Action::Take(take) = action else { return };
     let event = match (outcome.fits, take.shadow) {
         (_, false) if source == Source::DenyAll => Event::Unavailable,
-        (true, _) if admitted => Event::Allowed,
+        (true, _) if admitted && !counter.is_ceiling() => Event::Allowed,
         (true, _) => return,
         (false, true) => Event::ShadowRefused,
         (false, false) => Event::Refused,

@@ -1,17 +1,26 @@
 //! Limits on keys: which counter a policy gets, what happens in an outage, and the answers that callers see.
 
 pub(crate) mod answer;
+pub(crate) mod charges;
 pub(crate) mod counter_id;
 pub(crate) mod decision;
 pub(crate) mod engine;
 pub(crate) mod limiter;
+pub(crate) mod naming;
 pub(crate) mod outage;
 pub(crate) mod pacing;
 pub(crate) mod period;
+pub(crate) mod place;
 pub(crate) mod reservation;
+pub(crate) mod scope;
+mod standing;
+mod taking;
 
 pub use decision::{Decision, Status};
-pub use limiter::Limiter;
+pub use limiter::{Limiter, LimiterOptions};
+pub use naming::Naming;
 pub use outage::OnStoreError;
 pub use period::PeriodLimit;
+pub use place::Place;
 pub use reservation::Reservation;
+pub use scope::reset_all;

@@ -11,13 +11,14 @@ use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::{clock, range};
 use crate::policy::cost::Cost;
+use crate::policy::key::Key;
 use crate::store::call::Call;
 
 /// One caller's wait, as a series of [attempts](Pacer::attempt).
 #[derive(Clone, Debug)]
 pub struct Pacer {
     limiter: Limiter,
-    key: String,
+    key: Key<'static>,
     cost: Cost,
     timeout: Option<Duration>,
     started: Instant,
@@ -36,9 +37,9 @@ pub struct Turn {
 
 impl Pacer {
     /// Starts the wait's timeout.
-    pub fn new(limiter: &Limiter, key: &str, cost: Cost, timeout: Option<Duration>) -> Self {
+    pub fn new<'k>(limiter: &Limiter, key: impl Into<Key<'k>>, cost: Cost, timeout: Option<Duration>) -> Self {
         let manual = limiter.store().clock().map(|clock| (clock.clone(), clock.now()));
-        Self { limiter: limiter.clone(), key: key.to_owned(), cost, timeout, started: Instant::now(), manual }
+        Self { limiter: limiter.clone(), key: key.into().into_owned(), cost, timeout, started: Instant::now(), manual }
     }
 
     /// Does the whole wait on this thread.
@@ -61,8 +62,8 @@ impl Pacer {
         let patience = self.timeout.map(|timeout| clock::micros(timeout.saturating_sub(waited)).min(range::CENTURY));
         let clock = self.limiter.store().clock().cloned();
         self.limiter.begin(
-            &self.key,
-            self.limiter.check(&self.cost),
+            Key::from(&self.key),
+            self.limiter.check_take(&self.cost),
             |counter| {
                 let take = counter.take(counter.units(&self.cost));
                 let is_delaying = counter.quota().algorithm == Algorithm::LeakyBucket && !take.shadow;
@@ -112,21 +113,44 @@ fn next_turn(answer: &Answer<'_>, patience: Option<Micros>) -> Result<Turn> {
 impl Limiter {
     /// Sleeps until `cost` fits, takes it, and then sleeps out a leaky bucket's delay.
     ///
-    /// Fails at once with [`ErrorKind::DeadlineExceeded`], charging nothing, if that would take
-    /// longer than `timeout`. Under a [`ManualClock`] it moves the clock in place of sleeping.
-    pub fn wait(&self, key: &str, cost: impl Into<Cost>, timeout: Option<Duration>) -> Result<Decision> {
+    /// Under a [`ManualClock`] it moves the clock in place of sleeping.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// let pace = ratewell::Limiter::new(ratewell::Policy::leaky_bucket(100, Duration::from_secs(1))?)?;
+    /// for _ in 0..3 {
+    ///     assert!(pace.wait("api.example.com", 1, Some(Duration::from_secs(30)))?.allowed()); // 10 ms apart
+    /// }
+    /// # Ok::<(), ratewell::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`ErrorKind::DeadlineExceeded`] at once, with nothing charged, if the wait would pass `timeout`. Otherwise as
+    /// [`take`](Self::take).
+    pub fn wait<'k>(
+        &self,
+        key: impl Into<Key<'k>>,
+        cost: impl Into<Cost>,
+        timeout: Option<Duration>,
+    ) -> Result<Decision> {
         Pacer::new(self, key, cost.into(), timeout).block(&Context::UNBOUNDED)
     }
 
     /// As [`wait`](Self::wait), until `context` is cancelled and with its deadline as the timeout.
-    pub fn wait_ctx(&self, context: &Context, key: &str, cost: impl Into<Cost>) -> Result<Decision> {
+    pub fn wait_ctx<'k>(&self, context: &Context, key: impl Into<Key<'k>>, cost: impl Into<Cost>) -> Result<Decision> {
         context.check()?;
         Pacer::new(self, key, cost.into(), context.time_left()).block(context)
     }
 
     /// As [`wait`](Self::wait), on tokio. Drop the future to cancel.
     #[cfg(feature = "tokio")]
-    pub async fn wait_async(&self, key: &str, cost: impl Into<Cost>, timeout: Option<Duration>) -> Result<Decision> {
+    pub async fn wait_async<'k>(
+        &self,
+        key: impl Into<Key<'k>>,
+        cost: impl Into<Cost>,
+        timeout: Option<Duration>,
+    ) -> Result<Decision> {
         let pacer = Pacer::new(self, key, cost.into(), timeout);
         loop {
             let turn = pacer.attempt().wait_async().await??;

@@ -39,12 +39,12 @@ impl Cost {
         }
     }
 
-    /// Checks that each number is `least` or more, and that each name is a policy's.
+    /// Checks that each number is in range, and that each name is a policy's.
     #[inline(always)]
-    pub(crate) fn check(&self, what: &str, least: u64, is_policy: impl Fn(&str) -> bool) -> Result<()> {
+    pub(crate) fn check(&self, what: &str, is_policy: impl Fn(&str) -> bool) -> Result<()> {
         match self {
             Self::Default => Ok(()),
-            Self::Each(units) => range::units(what, least, *units).map(drop),
+            Self::Each(units) => range::units(what, 0, *units).map(drop),
             Self::ByPolicy(named) => named.iter().try_for_each(|(name, units)| {
                 if !is_policy(name) {
                     return Err(Error::config(format!(
@@ -52,7 +52,7 @@ impl Cost {
                         quote(name)
                     )));
                 }
-                range::units(what, least, *units).map(drop)
+                range::units(what, 0, *units).map(drop)
             }),
         }
     }

@@ -1,10 +1,13 @@
 //! A call on its way to a store: the one place that has a blocking and an async form.
 #![cfg_attr(not(feature = "bridge"), allow(dead_code))]
 
-use super::backend::{Applied, Exchange, Ticket};
+use std::pin::Pin;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use super::backend::{Applied, Deliver, Exchange, Ticket};
 use super::operation::Outcomes;
 use crate::base::context::Context;
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 
 /// A call to block on or to await. Nothing goes over the network until then.
 #[must_use]
@@ -78,7 +81,77 @@ impl<T: Send + 'static> Call<T> {
     }
 }
 
+impl Call<()> {
+    pub(crate) const DONE: Self = Self::Ready(Ok(()));
+
+    /// This call and then `next`, even if this one fails.
+    pub(crate) fn followed_by(self, next: Self) -> Self {
+        match next {
+            Self::Ready(Ok(())) => self,
+            next => self.then(|first| Ok(next.then(|second| first.and(second)))).flatten(),
+        }
+    }
+}
+
+impl<T: Send + 'static> Call<Call<T>> {
+    /// One call for both round trips. Once the first is answered, the second is not withdrawn.
+    pub(crate) fn flatten(self) -> Call<T> {
+        match self {
+            Self::Ready(first) => first.unwrap_or_else(|error| Call::Ready(Err(error))),
+            Self::Pending(first) => {
+                let result = Arc::<Mutex<Option<Result<T>>>>::default();
+                let exchange = Box::new(Sequence { first, result: result.clone() });
+                let finish = move |outcomes: Result<Outcomes>| {
+                    outcomes?;
+                    let result = result.lock().unwrap_or_else(PoisonError::into_inner).take();
+                    result.unwrap_or_else(|| Err(Error::store("the call to the store was dropped")))
+                };
+                Call::Pending(Pending { exchange, finish: Box::new(finish) })
+            }
+        }
+    }
+}
+
+/// A round trip, and whichever its answer calls for. The last result is left in `result`.
+struct Sequence<T> {
+    first: Pending<Call<T>>,
+    result: Arc<Mutex<Option<Result<T>>>>,
+}
+
+fn leave<T>(place: &Mutex<Option<Result<T>>>, result: Result<T>) -> Result<Outcomes> {
+    *place.lock().unwrap_or_else(PoisonError::into_inner) = Some(result);
+    Ok(Outcomes::new())
+}
+
+impl<T: Send + 'static> Exchange for Sequence<T> {
+    fn wait(self: Box<Self>, context: &Context) -> Result<Outcomes> {
+        leave(&self.result, self.first.exchange(context).finish()?.wait_ctx(context))
+    }
+
+    fn send(self: Box<Self>) -> Pin<Box<dyn Future<Output = Result<Outcomes>> + Send>> {
+        Box::pin(async move { leave(&self.result, Call::Pending(self.first).wait_async().await?.wait_async().await) })
+    }
+
+    fn submit(self: Box<Self>, deliver: Deliver) -> Ticket {
+        let result = self.result;
+        self.first.submit(move |answered| match Call::Ready(answered.finish()).flatten() {
+            Call::Ready(last) => deliver(leave(&result, last)),
+            Call::Pending(second) => second.detach(move |last| deliver(leave(&result, last))),
+        })
+    }
+}
+
 impl<T: Send + 'static> Pending<T> {
+    /// Sends the call for good. `deliver` runs once, on any thread.
+    pub(crate) fn detach(self, deliver: impl FnOnce(Result<T>) + Send + 'static) {
+        let ticket = Arc::<OnceLock<Ticket>>::default();
+        let kept_until_answered = ticket.clone();
+        let _ = ticket.set(self.submit(move |answered| {
+            deliver(answered.finish());
+            drop(kept_until_answered);
+        }));
+    }
+
     /// Blocks this thread on the round trip, and leaves the last step to the caller.
     pub fn exchange(self, context: &Context) -> Answered<T> {
         Answered { outcomes: self.exchange.wait(context), finish: self.finish }

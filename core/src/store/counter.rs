@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use once_cell::race::OnceBox;
+
 use crate::algorithm::{Action, Quota, Take};
 use crate::base::label::Label;
 use crate::base::text;
@@ -17,18 +19,65 @@ pub(crate) struct Counter {
     pub label: Label,
     pub tally: Tally,
     digest: u128,
+    scope: u128,
+    /// If this is an address ceiling, the label of the policy that it is for.
+    ceiling_for: Option<Label>,
+    ceiling: OnceBox<Option<Arc<Counter>>>,
 }
 
 impl Counter {
     pub(crate) fn new(policy: Policy, id: String, label: &str) -> Arc<Self> {
-        let digest = u128::from_le_bytes(text::digest(id.as_bytes()));
-        Arc::new(Self { policy, id, label: Label::new(label), tally: Tally::new(), digest })
+        Arc::new(Self::unscoped(policy, text::number_digest(&id), id, Label::new(label)))
+    }
+
+    fn unscoped(policy: Policy, digest: u128, id: String, label: Label) -> Self {
+        Self { policy, id, label, tally: Tally::new(), digest, scope: 0, ceiling_for: None, ceiling: OnceBox::new() }
+    }
+
+    /// The same counter, kept apart in a local table from those of other scopes.
+    pub(crate) fn in_scope(self: &Arc<Self>, scope: u128) -> Arc<Self> {
+        if scope == self.scope {
+            return self.clone();
+        }
+        Arc::new(Self {
+            scope,
+            ..Self::unscoped(self.policy.clone(), self.digest, self.id.clone(), self.label.clone())
+        })
+    }
+
+    /// What one address is held to across all the keys that it could invent, unless the policy lifts that.
+    pub(crate) fn ceiling(&self) -> Option<&Arc<Self>> {
+        let make = || {
+            let policy = Policy { max_delay: None, ..self.policy.ceiling()? };
+            // Its algorithm may differ from the policy's, and so would its stored value.
+            let id = format!("{}@ceiling-{}", self.id, policy.quota.algorithm.name());
+            let label = Label::new(&format!("{} (address ceiling)", &*self.label));
+            let own = Self::unscoped(policy, text::number_digest(&id), id, label);
+            Some(Arc::new(Self { scope: self.scope, ceiling_for: Some(self.label.clone()), ..own }))
+        };
+        self.ceiling.get_or_init(|| Box::new(make())).as_ref()
+    }
+
+    #[inline]
+    pub(crate) fn is_ceiling(&self) -> bool {
+        self.ceiling_for.is_some()
+    }
+
+    /// The units that `cost` states for this policy. A ceiling costs what its policy does.
+    #[inline(always)]
+    pub(crate) fn stated(&self, cost: &Cost) -> Option<u64> {
+        cost.stated_for(self.ceiling_for.as_ref().unwrap_or(&self.label))
+    }
+
+    /// Whether it goes by a name, its policy's or its route's, and not by its numbers.
+    pub(crate) fn is_named(&self) -> bool {
+        !self.id.starts_with(':')
     }
 
     /// What names it in a local table. Counters with equal fingerprints share their keys there.
     #[inline(always)]
     pub(crate) fn fingerprint(&self) -> u128 {
-        self.digest
+        self.digest ^ self.scope
     }
 
     #[inline(always)]
@@ -39,7 +88,7 @@ impl Counter {
     /// What `cost` comes to under this policy.
     #[inline(always)]
     pub(crate) fn units(&self, cost: &Cost) -> u64 {
-        cost.stated_for(&self.label).unwrap_or(self.policy.cost)
+        self.stated(cost).unwrap_or(self.policy.cost)
     }
 
     #[inline(always)]

@@ -26,6 +26,23 @@ impl<'a> Operation<'a> {
         Self { counter: Cow::Borrowed(counter), key: key.into(), action }
     }
 
+    /// What it takes, if it is a take.
+    pub(crate) fn cost(&self) -> u64 {
+        if let Action::Take(take) = self.action { take.cost } else { 0 }
+    }
+
+    /// Whether, in one store, the two would count on the same state.
+    pub(crate) fn has_same_key_as(&self, other: &Operation<'_>) -> bool {
+        self.counter.fingerprint() == other.counter.fingerprint() && self.key == other.key
+    }
+
+    /// Whether it takes the larger share of its policy's capacity.
+    pub(crate) fn is_stricter_than(&self, other: &Operation<'_>) -> bool {
+        let scaled =
+            |a: &Operation<'_>, b: &Operation<'_>| u128::from(a.cost()) * u128::from(b.counter.quota().capacity);
+        scaled(self, other) > scaled(other, self)
+    }
+
     pub(crate) fn into_owned(self) -> Operation<'static> {
         Operation {
             counter: Cow::Owned(self.counter.into_owned()),

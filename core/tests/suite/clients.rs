@@ -193,7 +193,7 @@ fn a_proxys_address_never_makes_its_clients_exempt() {
 }
 
 fn admitted_as(gate: &Gate, request: &Request<'_>, key: &str) -> usize {
-    let overrides = Overrides { key: Some(key), ..Overrides::default() };
+    let overrides = Overrides { key: Some(key.into()), ..Overrides::default() };
     (0..10).filter(|_| gate.check_with(request, &overrides).unwrap().allowed()).count()
 }
 

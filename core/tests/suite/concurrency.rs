@@ -37,7 +37,7 @@ fn stacks_in_either_order_neither_deadlock_nor_charge_for_refusals() {
         let stacks = [[tight.clone(), loose.clone()], [loose.clone(), tight.clone()]]
             .map(|stack| Limiter::new(stack).unwrap().with_store(&store));
         assert_eq!(race(8, 50, |thread| stacks[thread % 2].take("key", 1).unwrap().allowed()), 100);
-        assert_eq!(Limiter::new(loose.clone()).unwrap().with_store(&store).peek("key").unwrap().remaining(), 900);
+        assert_eq!(stacks[0].usage("key").unwrap()[1].remaining(), 900);
     }
 }
 
@@ -57,9 +57,15 @@ fn nothing_is_admitted_once_a_block_has_returned() {
     let redis = Redis::start();
     for store in redis.all_stores(&clock()) {
         let limiter = Limiter::new("1000000/minute").unwrap().with_store(&store);
-        let after_block =
-            |thread| (thread > 0 && limiter.block("key", secs(5)).is_ok()) & limiter.take("key", 1).unwrap().allowed();
+        let after_block = |thread| {
+            if thread > 0 {
+                assert!(!limiter.block("key", secs(5)).unwrap().allowed());
+            }
+            // Thread 0 only takes, so that its writes race with the blocks.
+            limiter.take("key", 1).unwrap().allowed() && thread > 0
+        };
         assert_eq!(race(8, 20, after_block), 0);
+        assert_eq!(limiter.peek("key").unwrap().retry_after(), Some(secs(5)));
     }
 }
 

@@ -21,7 +21,7 @@ pub fn get(path: &str) -> Request<'_> {
 }
 
 fn header<'a>(verdict: &'a Verdict, name: &str) -> Option<&'a str> {
-    verdict.headers().iter().find(|(found, _)| found == name).map(|(_, value)| value.as_str())
+    verdict.headers().find(|(found, _)| *found == name).map(|(_, value)| value)
 }
 
 pub fn rule(gate: &Gate, request: &Request<'_>) -> String {
@@ -81,7 +81,7 @@ fn responses_carry_the_gateways_headers() {
         &clock,
     );
     let pairs =
-        |verdict: Verdict| verdict.headers().iter().map(|(name, value)| format!("{name}: {value}")).collect::<Vec<_>>();
+        |verdict: Verdict| verdict.headers().map(|(name, value)| format!("{name}: {value}")).collect::<Vec<_>>();
     let reset = |after: u64| format!("X-RateLimit-Reset: {}", START + after);
     assert_eq!(pairs(gate.check(&get("/"))), ["X-RateLimit-Limit: 10", "X-RateLimit-Remaining: 1", &reset(7)]);
     assert_eq!(pairs(gate.check(&get("/"))), ["X-RateLimit-Limit: 10", "X-RateLimit-Remaining: 0", &reset(13)]);
@@ -139,7 +139,7 @@ fn a_shadow_route_leaves_the_next_rule_in_force() {
     assert_eq!((counts.allowed, counts.refused, counts.shadow_refused), (1, 0, 199));
     let alone = self::gate("rate_limit: {enable: true, limit: 1, window: 60, shadow: true}");
     assert_eq!(admitted(&alone, &get("/")), 200);
-    assert!(alone.check(&get("/")).headers().is_empty());
+    assert!(alone.check(&get("/")).headers().next().is_none());
 }
 
 #[test]
@@ -184,14 +184,14 @@ fn the_app_may_supply_the_key_the_plan_and_the_cost() {
     let admitted = |path, overrides: Overrides<'_>| {
         (0..20).filter(|_| gate.check_with(&get(path), &overrides).unwrap().allowed()).count()
     };
-    let user = |key| Overrides { key: Some(key), ..Overrides::default() };
+    let user = |key: &'static str| Overrides { key: Some(key.into()), ..Overrides::default() };
     assert_eq!([admitted("/", user("a")), admitted("/", user("b"))], [2, 2]);
     assert_eq!(admitted("/", Overrides { plan: Some(&paid), cost: Cost::Each(2), ..user("c") }), 5);
     assert_eq!(
         [admitted("/login", Overrides { plan: Some(&paid), ..user("a") }), admitted("/login", user("b"))],
         [1, 0]
     );
-    config_error(gate.check_with(&get("/"), &Overrides { cost: Cost::Each(0), ..user("a") }));
+    config_error(gate.check_with(&get("/"), &Overrides { cost: Cost::Each(u64::MAX), ..user("a") }));
 }
 
 #[test]

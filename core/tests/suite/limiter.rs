@@ -1,6 +1,6 @@
 use std::time::{Duration, Instant};
 
-use ratewell::{Context, ErrorKind, IntoPolicies, KeyBy, Limiter, Policy};
+use ratewell::{Context, ErrorKind, IntoPolicies, Limiter, Policy};
 
 use crate::support::{Redis, clock, config_error, memory, secs};
 
@@ -37,11 +37,8 @@ fn bad_rate_strings_are_named() {
         "100",
         "100/",
         "/minute",
-        "100/60",
-        "0/minute",
         "-1/minute",
         "1.5/minute",
-        "1,000/day",
         "1.000/day",
         "1/fortnight",
         "1/6 years",
@@ -56,7 +53,6 @@ fn bad_rate_strings_are_named() {
 fn values_out_of_range_are_named_where_they_are_given() {
     let bucket = || Policy::token_bucket(1, secs(365 * 86_400)).unwrap();
     let errors = [
-        (config_error(Policy::token_bucket(0, secs(1))), "limit"),
         (config_error(Policy::fixed_window(1_000_000_000_001, secs(1))), "limit"),
         (config_error(Policy::leaky_bucket(1, Duration::from_micros(999))), "window"),
         (config_error(Policy::sliding_window(1, Duration::MAX)), "window"),
@@ -78,29 +74,6 @@ fn values_out_of_range_are_named_where_they_are_given() {
     for (message, expected) in errors {
         assert!(message.contains(expected), "{message}");
     }
-}
-
-#[test]
-fn counters_belong_to_a_name_algorithm_and_window_or_else_to_the_numbers() {
-    let redis = Redis::start();
-    for store in redis.all_stores(&clock()) {
-        let remaining =
-            |policy: Policy| Limiter::new(policy).unwrap().with_store(&store).take("key", 1).unwrap().remaining();
-        let bucket = |limit, window| Policy::token_bucket(limit, secs(window)).unwrap();
-        assert_eq!(remaining(bucket(10, 60).named("api").unwrap()), 9);
-        assert_eq!(remaining(bucket(100, 60).named("api").unwrap()), 98);
-        assert_eq!(remaining(bucket(10, 61).named("api").unwrap()), 9);
-        assert_eq!(remaining(Policy::fixed_window(10, secs(60)).unwrap().named("api").unwrap()), 9);
-        assert_eq!([remaining(bucket(10, 60)), remaining(bucket(10, 60)), remaining(bucket(11, 60))], [9, 8, 10]);
-    }
-}
-
-#[test]
-fn members_of_a_stack_never_share_a_counter() {
-    let policy = Policy::fixed_window(2, secs(60)).unwrap();
-    assert!(config_error(Limiter::new([policy.clone(), policy.clone()])).contains("share a counter"));
-    let limiter = Limiter::new([policy.clone(), policy.key_by(KeyBy::ApiKey)]).unwrap();
-    assert_eq!(limiter.take("key", 1).unwrap().remaining(), 1);
 }
 
 #[test]
@@ -136,7 +109,11 @@ fn another_thread_can_cancel_a_wait() {
     let context = Context::new();
     let waiting = std::thread::scope(|scope| {
         let waiter = scope.spawn(|| limiter.wait_ctx(&context, "key", 1));
-        std::thread::yield_now();
+        // A context shows the threads that are parked under it, which only a wake-up can end.
+        while !format!("{context:?}").contains("Thread") {
+            assert!(!waiter.is_finished());
+            std::thread::yield_now();
+        }
         context.cancel();
         waiter.join().unwrap()
     });

@@ -9,10 +9,10 @@ use crate::base::clock::ManualClock;
 use crate::base::error::Result;
 use crate::http::gate::Gate;
 use crate::http::identity::Client;
+use crate::http::overrides::Overrides;
 use crate::http::request::Request;
-use crate::http::response::HeaderStyle;
-use crate::http::rules::{Overrides, Rules};
-use crate::http::verdict::Verdict;
+use crate::http::rules::Rules;
+use crate::http::toll::Toll;
 use crate::limit::answer::{Answer, Source};
 use crate::limit::engine::Engine;
 use crate::policy::fields::KeyBy;
@@ -130,11 +130,10 @@ impl Rehearsal {
             let place = places[at].1;
             observe(Ruling { place, policy: &policies[place], key: &operation.key, refused: !outcome.fits });
         }
-        // A verdict is most of a check's cost, so one is made only where it has something to give back.
         if let Some(status) = status
-            && operations.iter().any(|operation| operation.counter.policy.success.is_some())
+            && Toll::needs_status_for(&answer)
         {
-            Verdict::new(engine, &answer, HeaderStyle::None, request.is_preflight()).settle(status, None)?;
+            Toll::new(engine, &answer, request.is_preflight()).respond(status, None).wait()?;
         }
         Ok(Played { allowed: answer.is_admitted(), route })
     }

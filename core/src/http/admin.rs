@@ -1,0 +1,186 @@
+//! Helping one client: how it stands under all of a gate's policies, and setting that by hand.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::gate::Gate;
+use super::identity::PREFLIGHT;
+use super::overrides::Plan;
+use super::rules::UNREACHED;
+use super::typed_key::TypedKey;
+use crate::algorithm::Action;
+use crate::base::error::{Error, Result};
+use crate::base::range;
+use crate::base::text::quote;
+use crate::limit::counter_id::Stack;
+use crate::limit::decision::Decision;
+use crate::limit::engine::Engine;
+use crate::policy::fields::KeyBy;
+use crate::store::call::Call;
+use crate::store::counter::Counter;
+use crate::store::operation::Operation;
+
+/// A config may have thousands of routes, and one call of the store must stay short.
+const OPERATIONS_IN_CALL: usize = 256;
+
+/// Which of a gate's policies to act on. By default it is all of them: those of its rules, of its endpoints, and of
+/// the plans that this process has served.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Selection<'a> {
+    /// Only the policy of this name.
+    pub policy: Option<&'a str>,
+    /// The client's plan, in place of the global rule and of other plans.
+    pub plan: Option<&'a Plan>,
+}
+
+/// A key as it is stored, and how it stands under one policy.
+pub(super) type Standing = (String, Decision);
+
+impl Gate {
+    /// How a client stands under each policy that could count it. Charges nothing.
+    ///
+    /// `key` is what the app gives as the client's key, or one such as `ip:203.0.113.7`, `apikey:VALUE`,
+    /// `header:NAME:VALUE` or `global`. Put `app:` before a key of the app's that looks like one of those.
+    ///
+    /// ```
+    /// use ratewell::{Gate, Request, Selection};
+    ///
+    /// let gate = Gate::new("10/minute")?;
+    /// assert!(gate.check(&Request::new("GET", "/").peer("203.0.113.7")).allowed());
+    /// assert_eq!(gate.usage("ip:203.0.113.7", &Selection::default())?[0].remaining(), 9);
+    /// assert_eq!(gate.reset("ip:203.0.113.7", &Selection::default())?[0].remaining(), 10);
+    /// # Ok::<(), ratewell::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`Config`](crate::ErrorKind::Config), if no selected policy counts such a key.
+    /// [`Store`](crate::ErrorKind::Store), if the store could not do it.
+    pub fn usage(&self, key: &str, selection: &Selection<'_>) -> Result<Vec<Decision>> {
+        self.begin_usage(key, selection).wait()
+    }
+
+    /// As [`usage`](Self::usage), without blocking.
+    pub async fn usage_async(&self, key: &str, selection: &Selection<'_>) -> Result<Vec<Decision>> {
+        self.begin_usage(key, selection).wait_async().await
+    }
+
+    /// Lets a client start afresh, and lifts any block. The key, the result and the errors are as for
+    /// [`usage`](Self::usage).
+    pub fn reset(&self, key: &str, selection: &Selection<'_>) -> Result<Vec<Decision>> {
+        self.begin_reset(key, selection).wait()
+    }
+
+    /// As [`reset`](Self::reset), without blocking.
+    pub async fn reset_async(&self, key: &str, selection: &Selection<'_>) -> Result<Vec<Decision>> {
+        self.begin_reset(key, selection).wait_async().await
+    }
+
+    /// Refuses a client for `span`. The key, the result and the errors are as for [`usage`](Self::usage).
+    pub fn block(&self, key: &str, span: Duration, selection: &Selection<'_>) -> Result<Vec<Decision>> {
+        self.begin_block(key, span, selection).wait()
+    }
+
+    /// As [`block`](Self::block), without blocking.
+    pub async fn block_async(&self, key: &str, span: Duration, selection: &Selection<'_>) -> Result<Vec<Decision>> {
+        self.begin_block(key, span, selection).wait_async().await
+    }
+
+    pub(crate) fn begin_usage(&self, key: &str, selection: &Selection<'_>) -> Call<Vec<Decision>> {
+        self.begin_on_client(key, selection, Ok(Action::Peek))
+    }
+
+    pub(crate) fn begin_reset(&self, key: &str, selection: &Selection<'_>) -> Call<Vec<Decision>> {
+        self.begin_on_client(key, selection, Ok(Action::Reset))
+    }
+
+    pub(crate) fn begin_block(&self, key: &str, span: Duration, selection: &Selection<'_>) -> Call<Vec<Decision>> {
+        self.begin_on_client(key, selection, range::span("a block", span).map(Action::Block))
+    }
+
+    /// Thirty-two hex digits may be a value, or the digest that a log and `top` show. A reset or a block of the wrong
+    /// reading harms nobody, so both are acted on, and the one in use is reported.
+    fn begin_on_client(&self, key: &str, selection: &Selection<'_>, action: Result<Action>) -> Call<Vec<Decision>> {
+        let decisions = |standings: Vec<Standing>| standings.into_iter().map(|(_, decision)| decision).collect();
+        let begin = || {
+            let (action, typed) = (action?, TypedKey::parse(key, self.rules().client_ip.ipv6_prefix)?);
+            let as_value = self.begin_on_typed(&typed, selection, action);
+            let Some(digest) = typed.as_digest() else { return Ok(as_value) };
+            let as_digest = self.begin_on_typed(&digest, selection, action);
+            let is_in_use = |standings: &[Standing]| standings.iter().any(|(_, decision)| decision.reset_after > 0);
+            let in_use =
+                move |value: Vec<_>| as_digest.map(move |digest| if is_in_use(&value) { value } else { digest });
+            Ok(as_value.map(in_use).flatten())
+        };
+        Call::Ready(begin()).flatten().map(decisions)
+    }
+
+    pub(super) fn begin_on_typed(
+        &self,
+        typed: &TypedKey<'_>,
+        selection: &Selection<'_>,
+        action: Action,
+    ) -> Call<Vec<Standing>> {
+        let engine = self.rules().engine.strict();
+        let operations =
+            self.selected(selection).and_then(|counters| operations_on(typed, &counters, selection, action));
+        Call::Ready(operations.map(|operations| run_in_turns(engine, operations, Vec::new()))).flatten()
+    }
+
+    /// The counters that `selection` stands for, in the order of the rules.
+    pub(super) fn selected(&self, selection: &Selection<'_>) -> Result<Stack> {
+        let rules = self.rules();
+        let global = selection.plan.map_or(&rules.global, |plan| &plan.0);
+        let own = global.iter().chain(rules.routes.iter().flat_map(|route| &route.stack)).cloned();
+        let mut counters: Stack = own.chain(self.remembered(selection.plan.is_none())).collect();
+        let Some(name) = selection.policy else { return Ok(counters) };
+        // An unnamed stack's policies are called `rule (rate)`.
+        counters.retain(|counter| {
+            counter.label.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with(" ("))
+        });
+        match counters.is_empty() {
+            true => Err(Error::config(format!("there is no policy named {} here", quote(name)))),
+            false => Ok(counters),
+        }
+    }
+}
+
+/// An operation, and whether its result is shown even if the key would be allowed.
+type Errand = (Operation<'static>, bool);
+
+/// Besides a client's own key, there are those of its preflights and of its requests that stopped short of a limit.
+/// An address also has its ceilings.
+fn operations_on(
+    typed: &TypedKey<'_>,
+    counters: &[Arc<Counter>],
+    selection: &Selection<'_>,
+    action: Action,
+) -> Result<Vec<Errand>> {
+    let is_block = matches!(action, Action::Block(_));
+    let (mut errands, mut seen) = (Vec::new(), HashSet::new());
+    for counter in counters {
+        let Some(key) = typed.stored_for(&counter.policy, selection.policy.is_some()) else { continue };
+        if seen.insert((counter.fingerprint(), key.clone())) {
+            for prefix in ["", UNREACHED, PREFLIGHT].into_iter().take(if is_block { 1 } else { 3 }) {
+                errands
+                    .push((Operation::new(counter, format!("{prefix}{key}"), action).into_owned(), prefix.is_empty()));
+            }
+            let has_ceiling = counter.policy.key_by.as_ref().is_some_and(|key_by| *key_by != KeyBy::Ip);
+            let ceiling = counter.ceiling().filter(|_| has_ceiling && !is_block && key.starts_with("ip:"));
+            errands.extend(ceiling.map(|ceiling| (Operation::new(ceiling, key, action).into_owned(), false)));
+        }
+    }
+    if errands.is_empty() { Err(typed.uncounted()) } else { Ok(errands) }
+}
+
+fn run_in_turns(engine: Engine, mut errands: Vec<Errand>, mut standings: Vec<Standing>) -> Call<Vec<Standing>> {
+    let rest = errands.split_off(errands.len().min(OPERATIONS_IN_CALL));
+    let (operations, are_shown): (_, Vec<_>) = errands.into_iter().unzip();
+    let turn = engine.run(operations, move |_, answer| {
+        let results = answer.operations.iter().zip(answer.decisions()).zip(are_shown);
+        let shown = results.filter(|((_, decision), is_shown)| *is_shown || !decision.allowed());
+        standings.extend(shown.map(|((operation, decision), _)| (operation.key.to_string(), decision)));
+        standings
+    });
+    if rest.is_empty() { turn } else { turn.map(move |standings| run_in_turns(engine, rest, standings)).flatten() }
+}

@@ -1,0 +1,32 @@
+//! Where in a program a limit is made.
+
+use std::fmt;
+use std::panic::Location;
+
+/// A place in the source. It is the same in every worker, which the order of creation is not.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Place {
+    pub(crate) file: String,
+    line: u32,
+    column: u32,
+}
+
+impl Place {
+    /// A place by its file, line and column.
+    pub fn new(file: impl Into<String>, line: u32, column: u32) -> Self {
+        Self { file: file.into(), line, column }
+    }
+
+    /// The place of this call, or of the call of the `#[track_caller]` function that it is in.
+    #[track_caller]
+    pub fn caller() -> Self {
+        let location = Location::caller();
+        Self::new(location.file(), location.line(), location.column())
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}:{}", self.file.escape_debug(), self.line, self.column)
+    }
+}

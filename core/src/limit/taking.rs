@@ -1,0 +1,158 @@
+//! A limiter's operations that charge a key, or give units back to it.
+
+use super::answer::{self, Source};
+use super::decision::Decision;
+use super::engine;
+use super::limiter::Limiter;
+use super::reservation::Reservation;
+use crate::algorithm::Action;
+use crate::base::context::Context;
+use crate::base::error::{Error, Result};
+use crate::base::text::{LONGEST_PLAIN_KEY, quote};
+use crate::base::{range, switch};
+use crate::policy::cost::Cost;
+use crate::policy::key::Key;
+use crate::store::call::Call;
+use crate::store::counter::Counter;
+use crate::store::operation::Operation;
+
+impl Limiter {
+    /// Takes `cost` from `key` if it fits. A refused take charges nothing.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use ratewell::{Limiter, Policy};
+    ///
+    /// let minute = Duration::from_secs(60);
+    /// let limiter = Limiter::new([
+    ///     Policy::token_bucket(10, minute)?.named("user")?,
+    ///     Policy::token_bucket(100, minute)?.named("tenant")?,
+    /// ])?;
+    /// assert_eq!(limiter.take([("user", "ada"), ("tenant", "acme")], 4)?.remaining(), 6);
+    /// # Ok::<(), ratewell::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// A refusal is a decision, not an error. [`Config`](crate::ErrorKind::Config), if the key or the cost does not
+    /// suit the policies. [`Store`](crate::ErrorKind::Store), only under [`Raise`](crate::OnStoreError::Raise).
+    #[inline]
+    pub fn take<'k>(&self, key: impl Into<Key<'k>>, cost: impl Into<Cost>) -> Result<Decision> {
+        let (key, cost) = (key.into(), cost.into());
+        match self.take_here(&key, &cost) {
+            Some(decision) => Ok(decision),
+            None => self.begin_any_take(key, &cost).wait(),
+        }
+    }
+
+    /// As [`take`](Self::take), but fails when `context` ends.
+    pub fn take_ctx<'k>(&self, context: &Context, key: impl Into<Key<'k>>, cost: impl Into<Cost>) -> Result<Decision> {
+        context.check()?;
+        self.begin_take(key, &cost.into()).wait_ctx(context)
+    }
+
+    /// As [`take`](Self::take), without blocking. Dropping the future withdraws a take not yet sent.
+    pub async fn take_async<'k>(&self, key: impl Into<Key<'k>>, cost: impl Into<Cost>) -> Result<Decision> {
+        self.begin_take(key, &cost.into()).wait_async().await
+    }
+
+    /// Takes an estimate, to [settle](Reservation::settle) when the real cost is known.
+    ///
+    /// ```
+    /// # let limiter = ratewell::Limiter::new("10/minute")?;
+    /// limiter.reserve("user1", 9)?.settle(2)?;
+    /// assert_eq!(limiter.peek("user1")?.remaining(), 8);
+    /// # Ok::<(), ratewell::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As [`take`](Self::take).
+    pub fn reserve<'k>(&self, key: impl Into<Key<'k>>, cost: impl Into<Cost>) -> Result<Reservation> {
+        self.begin_reserve(key, &cost.into()).wait()
+    }
+
+    /// As [`reserve`](Self::reserve), without blocking.
+    pub async fn reserve_async<'k>(&self, key: impl Into<Key<'k>>, cost: impl Into<Cost>) -> Result<Reservation> {
+        self.begin_reserve(key, &cost.into()).wait_async().await
+    }
+
+    /// Gives `cost` back to `key`, up to its capacity. A cost by policy touches only the policies that it names.
+    ///
+    /// ```
+    /// # let limiter = ratewell::Limiter::new("10/minute")?;
+    /// assert_eq!(limiter.take("user1", 4)?.remaining(), 6);
+    /// assert_eq!(limiter.refund("user1", 3)?.remaining(), 9);
+    /// # Ok::<(), ratewell::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As [`take`](Self::take).
+    pub fn refund<'k>(&self, key: impl Into<Key<'k>>, cost: impl Into<Cost>) -> Result<Decision> {
+        self.begin_refund(key, &cost.into()).wait()
+    }
+
+    /// As [`refund`](Self::refund), without blocking.
+    pub async fn refund_async<'k>(&self, key: impl Into<Key<'k>>, cost: impl Into<Cost>) -> Result<Decision> {
+        self.begin_refund(key, &cost.into()).wait_async().await
+    }
+
+    pub(crate) fn begin_reserve<'k>(&self, key: impl Into<Key<'k>>, cost: &Cost) -> Call<Reservation> {
+        self.begin(key.into(), self.check_take(cost), |counter| counter.taking(counter.units(cost)), Reservation::new)
+    }
+
+    pub(crate) fn begin_refund<'k>(&self, key: impl Into<Key<'k>>, cost: &Cost) -> Call<Decision> {
+        let refund = |counter: &Counter| match cost {
+            Cost::ByPolicy(_) if counter.stated(cost).is_none() => Action::Peek,
+            _ => Action::refund(counter.units(cost)),
+        };
+        self.begin(key.into(), self.check_cost(cost), refund, |_, answer| answer.decision())
+    }
+
+    /// One policy in local memory goes the shortest way.
+    #[inline(always)]
+    pub(crate) fn begin_take<'k>(&self, key: impl Into<Key<'k>>, cost: &Cost) -> Call<Decision> {
+        let key = key.into();
+        match self.take_here(&key, cost) {
+            Some(decision) => Call::Ready(Ok(decision)),
+            None => self.begin_any_take(key, cost),
+        }
+    }
+
+    /// `None` if the take is not that simple, or failed; nothing has been charged then. All that this
+    /// calls is inlined, since passing its small structs through memory took as long as the rest.
+    #[inline(always)]
+    fn take_here(&self, key: &Key<'_>, cost: &Cost) -> Option<Decision> {
+        let ([counter], Some(local), Key::One(key), None) =
+            (&*self.stack, self.engine.store.as_local(), key, &self.fault)
+        else {
+            return None;
+        };
+        let units = match *cost {
+            Cost::Default => counter.policy.cost,
+            Cost::Each(units @ ..=range::MAX_UNITS) => units,
+            _ => return None,
+        };
+        if key.len() > LONGEST_PLAIN_KEY || counter.quota().holds_slots() || !switch::is_enabled() {
+            return None;
+        }
+        let action = counter.taking(units);
+        let outcome = local.apply_one(&Operation::new(counter, &**key, action)).ok()?;
+        engine::count(counter, &action, &outcome, true, Source::Store);
+        Some(answer::decision(counter, &action, &outcome, Source::Store))
+    }
+
+    #[inline(never)]
+    fn begin_any_take(&self, key: Key<'_>, cost: &Cost) -> Call<Decision> {
+        let take = |counter: &Counter| counter.taking(counter.units(cost));
+        self.begin(key, self.check_take(cost), take, |_, answer| answer.decision())
+    }
+
+    pub(super) fn check_take(&self, cost: &Cost) -> Result<()> {
+        match self.stack.iter().find(|counter| counter.quota().holds_slots()) {
+            None => self.check_cost(cost),
+            Some(slots) => Err(Error::config(format!(
+                "{} is a cap on what is in flight, and a take would never give its slot back; use hold",
+                quote(&slots.label)
+            ))),
+        }
+    }
+}
