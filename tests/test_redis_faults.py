@@ -183,3 +183,17 @@ def test_a_cancelled_take_is_withdrawn_but_what_is_given_back_is_not(start_redis
     asyncio.run(leave())
     assert [limiter.peek("taken").remaining, limiter.peek("refunded").remaining] == [100, 94]
     assert observer.peek("settled").remaining == 70
+
+
+def test_a_blocking_take_does_not_overtake_a_refund_that_nobody_waits_for(redis, unique):
+    limiter = Limiter("1000/hour", RedisStore(redis.url, prefix=unique, timeout=10))
+    warm(limiter, WAYS["blocking"])
+    limiter.take("key", 1000)
+
+    async def refund_and_take():
+        refund = limiter.refund_async("key", 1)
+        refund.send(None)
+        refund.close()
+        return limiter.take("key")
+
+    assert all(asyncio.run(refund_and_take()) for _ in range(100))

@@ -35,12 +35,15 @@ pub(super) struct Router {
     at_url: Arc<Server>,
     nodes: RwLock<HashMap<Address, Arc<Server>>>,
     refusals: Refusals,
+    /// Held by each transaction on its way that nobody need be waiting for, and so it counts them.
+    owed: Arc<()>,
 }
 
 /// What stays with a transaction from one server to the next.
 struct Journey {
     departure: Departure,
     withdrawn: Option<Arc<AtomicBool>>,
+    _owed: Option<Arc<()>>,
     detours: u8,
     deliver: Deliver,
 }
@@ -49,7 +52,8 @@ impl Router {
     pub(super) fn start(directory: Directory, timeout: Duration) -> Result<Arc<Self>> {
         let (runtime, directory) = (io_thread::handle()?, Arc::new(directory));
         let at_url = Server::start(Target::new(Location::Url, directory.clone(), Arc::default(), timeout), &runtime);
-        Ok(Arc::new(Self { runtime, directory, at_url, nodes: RwLock::default(), refusals: Refusals::default() }))
+        let (nodes, refusals, owed) = Default::default();
+        Ok(Arc::new(Self { runtime, directory, at_url, nodes, refusals, owed }))
     }
 
     /// How `transaction` ends, if that is known without asking: it was just refused, or every server that
@@ -61,7 +65,9 @@ impl Router {
 
     /// Makes the call on this thread, if it can be. `None` if nothing ran.
     pub(super) fn call_here(&self, transaction: &Transaction, context: &Context) -> Option<Result<Outcomes>> {
-        if context.is_bounded() || !self.directory.grouping().allows(transaction.keys()) {
+        // A take must not overtake the release or the refund that makes room for it.
+        let would_overtake = Arc::strong_count(&self.owed) > 1;
+        if would_overtake || context.is_bounded() || !self.directory.grouping().allows(transaction.keys()) {
             return None;
         }
         let departure = Departure::of(transaction);
@@ -77,7 +83,8 @@ impl Router {
         withdrawn: Option<Arc<AtomicBool>>,
         deliver: Deliver,
     ) {
-        let journey = Journey { departure: Departure::of(&transaction), withdrawn, detours: 0, deliver };
+        let _owed = (!transaction.ends_with_caller()).then(|| self.owed.clone());
+        let journey = Journey { departure: Departure::of(&transaction), withdrawn, _owed, detours: 0, deliver };
         self.route(transaction, journey);
     }
 
