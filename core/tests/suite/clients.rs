@@ -1,8 +1,9 @@
 //! Who a request is counted as.
 
-use ratewell::{Gate, KeyBy, Overrides, PeerSource, Request, TrustedProxies, extract_key};
+use ratewell::{Gate, KeyBy, Overrides, PeerSource, Request, Selection, TrustedProxies, extract_key};
 
 use crate::gate::{admitted, gate, get};
+use crate::support::config_error;
 
 const CLIENT: &str = "203.0.113.7";
 const FORWARDED_FOR: &str = "X-Forwarded-For";
@@ -209,6 +210,46 @@ fn the_apps_key_is_trimmed_and_replaces_no_explicit_ip_header_or_global() {
             [2, 0, second_user],
             "{key_type}"
         );
+    }
+}
+
+#[test]
+fn invented_keys_meet_the_ceiling_unless_the_address_is_the_whole_sites() {
+    let admitted = |fields: &str, settings: &str, peer, headers: Headers<'_>| {
+        let policy = format!("{{enable: true, limit: 1, window: 60, key_type: apikey, {fields}}}");
+        let gate = gate(&format!("rate_limit: {policy}\nratewell: {{{settings}}}"));
+        (0..50).filter(|key| gate.check(&from(peer, headers).header("X-API-Key", &key.to_string())).allowed()).count()
+    };
+    let ceilings = ["", "address_ceiling: 3", "address_ceiling: true", "address_ceiling: false"];
+    assert_eq!(ceilings.map(|fields| admitted(fields, "", CLIENT, &[])), [10, 3, 10, 50]);
+    let forwarded = [(FORWARDED_FOR, "192.0.2.1")];
+    assert_eq!([CLIENT, "10.0.0.1"].map(|peer| admitted("", "", peer, &forwarded)), [10, 50]);
+    assert_eq!(admitted("", "trusted_proxies: private", "10.0.0.1", &forwarded), 10);
+    assert_eq!(admitted("", "trusted_proxies: private", "10.0.0.1", &[forwarded[0], (REAL_IP, CLIENT)]), 10);
+}
+
+#[test]
+fn a_typed_key_finds_the_policies_that_count_it() {
+    let gate = gate(
+        "rate_limit:
+  - {enable: true, limit: 9, window: 60, name: own}
+  - {enable: true, limit: 9, window: 60, name: key, key_type: apikey}
+  - {enable: true, limit: 9, window: 60, name: tenant, key_type: header, key_header: X-Tenant}
+  - {enable: true, limit: 9, window: 60, name: all, key_type: global}",
+    );
+    let _ = gate.check(&from("2001:db8::1", &[("X-API-Key", "k:1"), ("X-Tenant", "acme")]));
+    let _ = gate.check_with(&get("/"), &Overrides { key: Some("user:7".into()), ..Overrides::default() });
+    let used = |key| {
+        let usage = gate.usage(key, &Selection::default())?;
+        let used = usage.iter().filter(|it| it.remaining() < 9 && it.limit() == 9);
+        ratewell::Result::Ok(used.map(|it| it.policy().to_owned()).collect::<Vec<_>>().join(" "))
+    };
+    let keys = ["ip:2001:db8::2", "IP: 2001:db8::/64", "apikey:k:1", "header:x-tenant: acme", "global", "app:user:7"];
+    assert_eq!(keys.map(|key| used(key).unwrap()), ["own", "own", "key", "tenant", "all", "own key"]);
+    for (key, cause) in
+        [("user:7", "put app: before it"), ("apikey: ", "no value"), ("ip:10.0.0.0/8", "not one client")]
+    {
+        assert!(config_error(used(key)).contains(cause), "{key}");
     }
 }
 
