@@ -2,3 +2,4 @@
 #![cfg_attr(doctest, doc = include_str!("../../README.md"))]
 #![cfg_attr(doctest, doc = include_str!("../../docs/limiter.md"))]
 #![cfg_attr(doctest, doc = include_str!("../../docs/frameworks.md"))]
+#![cfg_attr(doctest, doc = include_str!("../../docs/axum.md"))]

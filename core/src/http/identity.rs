@@ -134,7 +134,12 @@ impl<'a, 'r> Client<'a, 'r> {
 /// Whether `policy` has to know the client's address, for its key, its ceiling or its exempt networks.
 #[cfg(feature = "tower")]
 pub(crate) fn needs_address(policy: &Policy, app_key: AppKey<'_>) -> bool {
-    !policy.exempt_networks.is_empty() || (app_key.replacing(policy).is_none() && policy.key_by != Some(KeyBy::Global))
+    let own_key_needs_it = match policy.key_by {
+        None | Some(KeyBy::Ip) => true,
+        Some(KeyBy::Global) => false,
+        Some(_) => policy.address_ceiling.is_some(),
+    };
+    !policy.exempt_networks.is_empty() || (own_key_needs_it && app_key.replacing(policy).is_none())
 }
 
 /// A part of a request that may identify its client.

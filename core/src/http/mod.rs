@@ -36,5 +36,5 @@ pub use proxies::TrustedProxies;
 pub use request::{PathCase, PeerSource, Request};
 pub use response::HeaderStyle;
 #[cfg(feature = "tower")]
-pub use tower::{RateLimitLayer, RateLimitService};
+pub use tower::{RateLimitBody, RateLimitLayer, RateLimitService};
 pub use verdict::Verdict;
