@@ -32,6 +32,8 @@ pub struct Selection<'a> {
     pub policy: Option<&'a str>,
     /// The client's plan, in place of the global rule and of other plans.
     pub plan: Option<&'a Plan>,
+    /// Whether clients have plans. If so, a process that has served none and is given none cannot know the policies.
+    pub has_plans: bool,
 }
 
 /// A key as it is stored, and how it stands under one policy.
@@ -133,13 +135,23 @@ impl Gate {
         let global = selection.plan.map_or(&rules.global, |plan| &plan.0);
         let own = global.iter().chain(rules.routes.iter().flat_map(|route| &route.stack)).cloned();
         let mut counters: Stack = own.chain(self.remembered(selection.plan.is_none())).collect();
-        let Some(name) = selection.policy else { return Ok(counters) };
+        let Some(name) = selection.policy else {
+            return match selection.has_plans && selection.plan.is_none() && !self.has_served_a_plan() {
+                true => Err(Error::config(
+                    "limits here come from a policy callback, and this process has served no plan yet; pass the client's plan as policy",
+                )),
+                false => Ok(counters),
+            };
+        };
         // An unnamed stack's policies are called `rule (rate)`.
         counters.retain(|counter| {
             counter.label.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with(" ("))
         });
         match counters.is_empty() {
-            true => Err(Error::config(format!("there is no policy named {} here", quote(name)))),
+            true => Err(Error::config(format!(
+                "there is no policy named {} here; if it is in a plan, pass the plan",
+                quote(name)
+            ))),
             false => Ok(counters),
         }
     }

@@ -189,6 +189,10 @@ impl Gate {
         sorted.map(|known| known.0.applied(&known.1, &store)).collect()
     }
 
+    pub(super) fn has_served_a_plan(&self) -> bool {
+        !self.0.plans.values().is_empty()
+    }
+
     /// Checks that this gate and `other`, on one app, would not use up each other's allowance.
     ///
     /// # Errors

@@ -185,12 +185,27 @@ fn usage_reset_and_block_cover_routes_endpoints_and_plans() {
     assert_eq!((allowed(), remaining(&gate, "ada")), ([true; 4], vec![9, 19, 29, 39]));
     gate.block("app:ada", secs(600), &Selection::default()).unwrap();
     assert_eq!(allowed(), [false; 4]);
-    gate.reset("ada", &Selection { policy: Some("export"), plan: None }).unwrap();
+    gate.reset("ada", &Selection { policy: Some("export"), ..Selection::default() }).unwrap();
     assert_eq!(allowed(), [false, false, true, false]);
     gate.reset("ada", &Selection::default()).unwrap();
     assert_eq!(allowed(), [true; 4]);
-    assert!(config_error(gate.usage("ada", &Selection { policy: Some("nope"), plan: None })).contains("nope"));
+    assert!(
+        config_error(gate.usage("ada", &Selection { policy: Some("nope"), ..Selection::default() })).contains("nope")
+    );
     assert!(config_error(gate.usage("apikey:secret", &Selection::default())).contains("no policy counts"));
+}
+
+#[test]
+fn a_process_that_has_served_no_plan_asks_for_it_and_does_not_report_success() {
+    let store = memory(&clock());
+    let (serving, fresh) = (gate_in(&store, "9/hour"), gate_in(&store, "9/hour"));
+    let plan = serving.plan("1/minute").unwrap();
+    let is_allowed = || passes(&Passage::new(), &serving, &Overrides { plan: Some(&plan), ..Overrides::default() });
+    assert_eq!([is_allowed(), is_allowed()], [true, false]);
+    let selection = Selection { has_plans: true, ..Selection::default() };
+    assert!(config_error(fresh.reset(CLIENT, &selection)).contains("plan"));
+    fresh.reset(CLIENT, &Selection { plan: Some(&fresh.plan("1/minute").unwrap()), ..selection }).unwrap();
+    assert!(is_allowed());
 }
 
 #[test]
