@@ -84,6 +84,9 @@ impl Engine {
         };
         let answer = Answer { operations, outcomes: &outcomes, source };
         let admitted = answer.is_admitted();
+        if admitted && source == Source::Fallback {
+            self.store.backend().note_admitted(operations, &outcomes);
+        }
         answer
             .pairs()
             .for_each(|(operation, outcome)| count(&operation.counter, &operation.action, outcome, admitted, source));
