@@ -3,7 +3,9 @@
 import cluster from 'node:cluster'
 import { existsSync } from 'node:fs'
 import { join } from 'node:path'
+import { isMainThread } from 'node:worker_threads'
 import type * as Native from './native'
+import { Role } from './native'
 import { platform } from './platform'
 
 export type { Cost as NativeCost, Handle, Limit as NativeLimit } from './native'
@@ -15,8 +17,14 @@ export type Begun = string | null | undefined
 const built = join(__dirname, `ratewell.${platform}.node`)
 export const addon: typeof Native = require(existsSync(built) ? built : `@ratewell/${platform}`)
 
-addon.queueLogLines()
-if (cluster.isWorker) addon.setServer(process.ppid)
+addon.start(role())
+
+/** The core finds the rest of the family by itself. A test runner's threads each stand alone. */
+function role(): Role | undefined {
+  if (isMainThread) return cluster.isWorker ? Role.Worker : undefined
+  const isTest = process.env.JEST_WORKER_ID !== undefined || process.env.VITEST_WORKER_ID !== undefined
+  return isTest ? Role.TestThread : Role.WorkerThread
+}
 
 const owners = new FinalizationRegistry(addon.release)
 
@@ -24,15 +32,4 @@ const owners = new FinalizationRegistry(addon.release)
 export function own(owner: object, handle: Native.Handle): Native.Handle {
   owners.register(owner, handle)
   return handle
-}
-
-/** Tells apart the programs that one primary runs, as PM2's does. */
-export function appName(): string {
-  return `${process.env.pm_id === undefined ? '' : process.env.name} ${process.argv[1]}`
-}
-
-/** The line of the app that is making a limiter. It is the same in every worker. */
-export function callingSite(): string {
-  const frames = String(new Error().stack).split('\n').slice(1)
-  return `${appName()} ${frames.find((frame) => !frame.includes(__dirname))}`
 }

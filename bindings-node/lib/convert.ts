@@ -4,12 +4,16 @@ import type { NativeCost } from './addon'
 import { ConfigError } from './errors'
 
 export type Key = string | number | bigint
+/** One key for every policy, or each policy's own by its name. */
+export type Keys = Key | Readonly<Record<string, Key | null | undefined>> | ReadonlyMap<string, Key>
 /** Units under every policy, or by policy name. */
 export type Cost = number | Readonly<Record<string, number>> | ReadonlyMap<string, number>
 
 /** @internal Names the value's type only, as the value may be a secret. */
 export function wrongType(name: string, wanted: string, value: unknown): never {
-  throw new ConfigError(`${name} must be ${wanted}, not ${value === null ? 'null' : typeof value}`)
+  throw new ConfigError(
+    `${name} must be ${wanted}, not ${value === null ? 'null' : Array.isArray(value) ? 'a list' : typeof value}`,
+  )
 }
 
 /** @internal */
@@ -54,6 +58,35 @@ export function key(value: unknown): string {
     : wrongType('key', 'a string or a number', value)
 }
 
+/** @internal A list is no mapping, though a client can send one where the app expects text. */
+export function keys(value: unknown): string | [string, string][] {
+  if (typeof value !== 'object' || value === null) return key(value)
+  if (!isPlain(value) && !(value instanceof Map))
+    wrongType('key', 'a string, a number or a mapping by policy name', value)
+  const given = pairs('key', value).filter(([, each]) => each !== undefined && each !== null)
+  return given.map(([policy, each]) => [policy, key(each)])
+}
+
+/** @internal Whether it is an object literal, of any realm, and no instance of a class. */
+export function isPlain(value: object): boolean {
+  return Object.getPrototypeOf(Object.getPrototypeOf(value) ?? value) === null
+}
+
+/** @internal */
+export function actualCost(value: unknown): NativeCost {
+  return cost('actual', value) ?? wrongType('actual', 'a number', value)
+}
+
+/** @internal A reader of one of these words. */
+export function choice<T>(name: string, meanings: Record<string, T>): (word: string) => T {
+  const known = new Map(Object.entries(meanings))
+  return (word) => {
+    const meaning = known.get(word)
+    if (meaning === undefined) throw new ConfigError(`${name} must be one of ${[...known.keys()].join(', ')}`)
+    return meaning
+  }
+}
+
 /** @internal */
 export function cost(name: string, value: unknown): NativeCost | undefined {
   if (typeof value !== 'object' || value === null) return optional(number, name, value)
@@ -66,11 +99,11 @@ export function trustedProxies(value: unknown): number | string[] | undefined {
 }
 
 /** @internal A misspelled option would otherwise be a setting silently lost. */
-export function options<T extends object>(value: T | undefined, known: readonly string[]): Partial<T> {
+export function options<T extends object>(value: T | undefined, known: readonly string[], what = 'option'): Partial<T> {
   if (value === undefined) return {}
   if (typeof value !== 'object' || value === null) wrongType('options', `an object such as { ${known[0]} }`, value)
   for (const name in value) {
-    if (!known.includes(name)) throw new ConfigError(`unknown option '${name}'; the options are ${known.join(', ')}`)
+    if (!known.includes(name)) throw new ConfigError(`unknown ${what} '${name}'; the ${what}s are ${known.join(', ')}`)
   }
   return value
 }

@@ -1,4 +1,4 @@
-import { addon, own } from './addon'
+import { addon, type Begun, own } from './addon'
 import * as convert from './convert'
 import { Field } from './native'
 import { nothing, numbers, perform } from './results'
@@ -58,7 +58,22 @@ export function readDecision(): Decision {
     policySerial = numbers[Field.PolicySerial]
     policy = addon.lastPolicy()
   }
-  const status = readStatus()
+  return decisionOf(numbers, policy)
+}
+
+/** @internal */
+export function readDecisions(text: Begun): Decision[] {
+  const rows: [string, (number | null)[]][] = JSON.parse(text as string)
+  return rows.map(([policy, fields]) =>
+    decisionOf(
+      Float64Array.from(fields, (field) => field ?? Infinity),
+      policy,
+    ),
+  )
+}
+
+function decisionOf(numbers: Float64Array, policy: string): Decision {
+  const status = numbers[Field.Status] as Status
   return {
     allowed: status === Status.ALLOWED || status === Status.HIT_QUOTA,
     status,
@@ -81,8 +96,7 @@ export function readOptionalDecision(): Decision | null {
 /** @internal */
 export function readReservation(): Reservation {
   const settle = async (actual: convert.Cost) => {
-    const units = convert.cost('actual', actual) ?? convert.wrongType('actual', 'a number', actual)
-    return perform(() => addon.settleReservation(handle, units), nothing)
+    return perform(() => addon.settleReservation(handle, convert.actualCost(actual)), nothing)
   }
   // The function owns the handle, since it may be kept without its object.
   const handle = own(settle, numbers[Field.Handle])

@@ -1,21 +1,27 @@
-import type { IncomingHttpHeaders } from 'node:http'
 import { fileURLToPath } from 'node:url'
-import { addon, callingSite, type Handle, type NativeLimit, own } from './addon'
+import { addon, type Begun, type Handle, type NativeLimit, own } from './addon'
+import { configNode, isMapping } from './config'
 import * as convert from './convert'
-import { type Cost, type Key, number, optional, text } from './convert'
-import { ConfigError } from './errors'
-import { type Given, PathCase, type Settings } from './native'
-import { type KeyType, type Limit, nativeLimit, Policy } from './policy'
+import { type Cost, type Key, type Keys, number, optional, text } from './convert'
+import { type Decision, readDecisions } from './decision'
+import { type Given, GlobalRule, type Naming, PathCase, type Selection, type Settings } from './native'
+import { type Place, placeOfCall } from './place'
+import { type KeyType, type Limit, nativeLimit } from './policy'
+import { described, flatHeaders, type Message, pathOf, type Request } from './request'
 import { native, perform } from './results'
 import { refuseToBlock, Store, storeHandle } from './store'
 import { readVerdict, type Verdict } from './verdict'
 
 /** Settings given in code. Each overrides the config's `cache` or `ratewell` block. */
 export interface GateOptions {
+  /** Names every policy that has no name. */
+  name?: string
+  /** The HTTP methods of every policy that lists none. */
+  methods?: string | readonly string[]
   store?: Store
   onStoreError?: 'local' | 'allow' | 'deny'
-  /** The networks whose forwarding headers are believed, or a number of hops. */
-  trustedProxies?: readonly string[] | number
+  /** Whose forwarding headers are believed: networks, `'private'`, `'unix'`, or a number of hops. */
+  trustedProxies?: string | readonly string[] | number
   /** The header with the client's address, in place of `X-Forwarded-For` and `X-Real-IP`. */
   clientIpHeader?: string
   ipv6Prefix?: number
@@ -23,219 +29,252 @@ export interface GateOptions {
 }
 
 /** @internal */
-export const GATE_OPTIONS = ['store', 'onStoreError', 'trustedProxies', 'clientIpHeader', 'ipv6Prefix', 'headerStyle']
-
-type HeaderValue = string | Uint8Array | readonly string[] | undefined
-
-/** What a gate needs to know of an HTTP request. */
-export interface Request {
-  method?: string
-  /** As the app's router sees it, without the query. */
-  path?: string
-  query?: string
-  headers?: Iterable<readonly [string, HeaderValue]> | Record<string, HeaderValue>
-  /** The address that the connection came from. */
-  peer?: string | null
-}
+export const GATE_OPTIONS = [
+  'name',
+  'methods',
+  'store',
+  'onStoreError',
+  'trustedProxies',
+  'clientIpHeader',
+  'ipv6Prefix',
+  'headerStyle',
+]
 
 /** What the app knows of a request that the request itself does not show. */
-export interface Overrides {
-  /** The client, such as the authenticated user. */
-  key?: Key | null
-  /** The client's plan, in place of the global rule. */
+export interface Overrides extends Pick<Request, 'peer' | 'pathCase'> {
+  /** The client, such as the authenticated user, or a key for each policy by name. */
+  key?: Keys | null
+  /** The client's plan, in place of the global rule. `null` says that there are plans, and this client has none. */
   policy?: Limit | null
   cost?: Cost | null
 }
 
-/** @internal A request as an adapter sees it. */
-export interface Incoming {
-  method: string
-  path: string
-  query: string | undefined
-  peer: string | undefined
-  headers: IncomingHttpHeaders
-  pathCase: PathCase
+/**
+ * Whether the gate's own limit is in force. It is `'lifted'` if an endpoint's limit is checked in its place. A request
+ * that has yet to be authenticated is checked `'untilRechecked'`: that charge is given back by the gate's next check.
+ */
+export type GlobalRuleUse = 'applies' | 'lifted' | 'untilReplaced' | 'untilRechecked'
+
+export interface ControlOptions {
+  /** One policy's name, or the client's plan as a `Policy` or a list. By default, all policies and endpoints. */
+  policy?: Limit
 }
+
+const OVERRIDES = ['key', 'policy', 'cost', 'peer', 'pathCase']
+const PASSAGE_OVERRIDES = [...OVERRIDES, 'globalRule']
+const pathCaseOf = convert.choice('pathCase', {
+  sensitive: PathCase.Sensitive,
+  insensitive: PathCase.Insensitive,
+  either: PathCase.Either,
+})
+const globalRuleOf = convert.choice('globalRule', {
+  applies: GlobalRule.Applies,
+  lifted: GlobalRule.Lifted,
+  untilReplaced: GlobalRule.UntilReplaced,
+  untilRechecked: GlobalRule.UntilRechecked,
+})
 
 /** Stands in for a config, for a gate that is made in another way. */
 class Made {
-  constructor(readonly make: () => Handle) {}
+  constructor(
+    readonly make: () => Handle,
+    readonly canReload = false,
+  ) {}
 }
 
-function settings(given: GateOptions | undefined, watch = false): Settings {
+function naming({ name, methods }: GateOptions): Naming {
+  return { name: optional(text, 'name', name), methods: optional(convert.words, 'methods', methods) }
+}
+
+function settings(given: GateOptions | undefined, place: Place, more?: Partial<Settings>): Settings {
   const options = convert.options(given, GATE_OPTIONS)
   return {
+    naming: naming(options),
     store: optional(storeHandle, 'store', options.store),
     onStoreError: optional(text, 'onStoreError', options.onStoreError),
     trustedProxies: convert.trustedProxies(options.trustedProxies),
     clientIpHeader: optional(text, 'clientIpHeader', options.clientIpHeader),
     ipv6Prefix: optional(number, 'ipv6Prefix', options.ipv6Prefix),
     headerStyle: optional(text, 'headerStyle', options.headerStyle),
-    watch,
-    site: callingSite(),
+    place,
+    ...more,
   }
 }
 
-/** @internal */
-export function isMapping(config: unknown): config is object {
-  return Object.prototype.toString.call(config) === '[object Object]' && !(config instanceof Policy)
+function open(config: Limit | object, settings: Settings): Handle {
+  if (isMapping(config)) return addon.gateOfConfig(configNode(config), settings)
+  return addon.gateOfLimit(nativeLimit('limit', config), settings)
 }
 
-function checked(request: Request): Request {
-  return typeof request === 'object' && request !== null ? request : convert.wrongType('request', 'an object', request)
-}
-
-function asJson(config: object): string {
-  try {
-    // NaN would become null, which is a field left out.
-    return JSON.stringify(config, (_, value) =>
-      ['number', 'bigint'].includes(typeof value) && !Number.isFinite(value) ? String(value) : value,
-    )
-  } catch (error) {
-    throw new ConfigError(`the config must be plain data: ${(error as Error).message}`)
-  }
-}
-
-function nativeOverrides({ key, policy, cost }: Overrides): Given {
-  return {
-    key: key === undefined || key === null ? undefined : convert.key(key),
-    policy: optional(nativeLimit, 'policy', policy),
-    cost: convert.cost('cost', cost),
-  }
-}
-
-/** Each name, then its value, with a byte in each character as in Node's own headers. */
-function flatHeaders(headers: Request['headers']): string[] {
-  const bytes = (value: unknown) => Buffer.from(value instanceof Uint8Array ? value : text('a header', value))
-  return convert
-    .pairs('headers', headers ?? [])
-    .flatMap(([name, values]) => convert.list(values ?? []).flatMap((value) => [name, bytes(value).toString('latin1')]))
+function selection(options: ControlOptions | undefined): Selection {
+  const { policy } = convert.options(options, ['policy'])
+  return typeof policy === 'string' ? { policy } : { plan: optional(nativeLimit, 'policy', policy) }
 }
 
 /** Decides on HTTP requests, by a config object, or by a `Policy`, a rate or a list of those. */
 export class Gate {
-  readonly #handle: Handle
-  /** The headers that most requests need. Only a gate from a file, or an endpoint's under it, can come to need others. */
+  /** @internal */
+  readonly handle: Handle
+  /** Only a gate from a file, or an endpoint's under it, can come to need other headers. */
+  readonly #canReload: boolean
+  /** The headers that most requests need. */
   #usual: { generation: number; names: string[] } | undefined
-  #canReload = false
 
   constructor(config: Limit | object, options?: GateOptions) {
-    const make = () => {
-      if (config instanceof Made) return config.make()
-      return isMapping(config)
-        ? addon.gateOfConfig(asJson(config), settings(options))
-        : addon.gateOfLimit(nativeLimit('limit', config), settings(options))
-    }
-    this.#handle = own(this, native(make))
+    const made =
+      config instanceof Made ? config : new Made(() => open(config, settings(options, placeOfCall(new.target))))
+    this.handle = own(this, native(made.make))
+    this.#canReload = made.canReload
   }
 
   /** A gate from a YAML file. With `watch`, it reloads when the file changes. */
   static fromFile(path: string | URL, given?: GateOptions & { watch?: boolean }): Gate {
     const { watch, ...options } = convert.options(given, [...GATE_OPTIONS, 'watch'])
     const file = path instanceof URL ? fileURLToPath(path) : text('path', path)
-    const gate = new Gate(new Made(() => addon.gateOfFile(file, settings(options, Boolean(watch)))))
-    gate.#canReload = true
-    return gate
+    const all = settings(options, placeOfCall(Gate.fromFile), { watch: Boolean(watch) })
+    return new Gate(new Made(() => addon.gateOfFile(file, all), true))
   }
 
   /** A gate from YAML text. */
   static fromYaml(yaml: string, options?: GateOptions): Gate {
-    return new Gate(new Made(() => addon.gateOfYaml(text('yaml', yaml), settings(options))))
+    const all = settings(options, placeOfCall(Gate.fromYaml))
+    return new Gate(new Made(() => addon.gateOfYaml(text('yaml', yaml), all)))
+  }
+
+  /** @internal */
+  static madeAt(place: Place, config: Limit | object, options: GateOptions, identifiedAsLimiter = false): Gate {
+    return new Gate(new Made(() => open(config, settings(options, place, { identifiedAsLimiter }))))
+  }
+
+  /** @internal */
+  static checkLimit(limit: Limit, options: GateOptions): void {
+    native(() => addon.checkLimit(nativeLimit('limit', limit), naming(options)))
   }
 
   /** What is doubtful about the config in force. Each was also logged, once. */
   get warnings(): string[] {
-    return addon.warnings(this.#handle)
+    return addon.warnings(this.handle)
   }
 
   /** The store that it counts in. */
   get store(): Store {
-    return new Store(() => addon.gateStore(this.#handle))
+    return new Store(() => addon.gateStore(this.handle))
   }
 
   /** Reads the file again and swaps the rules in one step, keeping the usage. If it throws, the old rules stay. */
   reload(): void {
-    native(() => addon.reload(this.#handle))
+    native(() => addon.reload(this.handle))
   }
 
-  /** Decides on `request`, and charges it. */
-  async check(request: Request, overrides?: Overrides): Promise<Verdict> {
-    return this.#check(request, overrides)
+  /** Decides on `request`, and charges it. A `Passage` does this for several gates, and holds slots. */
+  async check(request: Request | Message, overrides?: Overrides): Promise<Verdict> {
+    return perform(() => this.begin(undefined, request, overrides), readVerdict)
   }
 
   /** As `check`, for a store on this host. */
-  checkSync(request: Request, overrides?: Overrides): Verdict {
-    refuseToBlock(addon.isRemote(this.store.handle), 'check')
-    return this.#check(request, overrides) as Verdict
+  checkSync(request: Request | Message, overrides?: Overrides): Verdict {
+    refuseToBlock(addon.gateIsRemote(this.handle), 'check')
+    return perform(() => this.begin(undefined, request, overrides), readVerdict) as Verdict
   }
 
-  #check(request: Request, overrides?: Overrides): Verdict | Promise<Verdict> {
-    const { method = 'GET', path = '/', query, headers, peer } = checked(request)
-    const begin = () =>
-      addon.check(
-        this.#handle,
-        text('method', method),
-        text('path', path),
-        optional(text, 'query', query),
-        optional(text, 'peer', peer),
-        flatHeaders(headers),
-        PathCase.Sensitive,
-        nativeOverrides(convert.options(overrides, ['key', 'policy', 'cost'])),
-      )
-    return perform(begin, readVerdict)
+  /** How a client stands under each policy. `key` is what the `key` callback returns, or such as `ip:203.0.113.7`. */
+  async usage(key: Key, options?: ControlOptions): Promise<Decision[]> {
+    return perform(() => addon.gateUsage(this.handle, convert.key(key), selection(options)), readDecisions)
   }
 
-  /** @internal A check that hands the addon only the headers which the rules read. */
-  checkIncoming(request: Incoming, overrides?: Overrides): Verdict | Promise<Verdict> {
-    const { method, path, query, peer, pathCase } = request
-    const begin = () => {
-      const given = overrides && nativeOverrides(overrides)
-      let headers: string[] | undefined
-      for (const name of this.#headerNames(method === 'OPTIONS', given?.policy)) {
-        const value = request.headers[name]
-        if (value === undefined) continue
-        headers ??= []
-        headers.push(name, String(value))
-      }
-      return addon.check(this.#handle, method, path, query, peer, headers, pathCase, given)
-    }
-    return perform(begin, readVerdict)
+  /** Makes a client as new, and lifts any block. */
+  async reset(key: Key, options?: ControlOptions): Promise<Decision[]> {
+    return perform(() => addon.gateReset(this.handle, convert.key(key), selection(options)), readDecisions)
+  }
+
+  /** Refuses a client for that long. */
+  async block(key: Key, seconds: number, options?: ControlOptions): Promise<Decision[]> {
+    const begin = () => addon.gateBlock(this.handle, convert.key(key), number('seconds', seconds), selection(options))
+    return perform(begin, readDecisions)
+  }
+
+  /**
+   * For adapters: a gate for one endpoint, with this gate's store and settings. The endpoint goes by a name that
+   * is the same in every worker or, if the framework has none, by the place where its middleware is made.
+   */
+  forEndpoint(endpoint: string | Place, limit: Limit, options?: Pick<GateOptions, 'name' | 'methods'>): Gate {
+    const given = [nativeLimit('limit', limit), naming(convert.options(options, ['name', 'methods']))] as const
+    const make = () =>
+      typeof endpoint === 'string'
+        ? addon.gateForEndpoint(this.handle, endpoint, ...given)
+        : addon.gateForPlace(this.handle, endpoint, ...given)
+    return new Gate(new Made(make, this.#canReload))
+  }
+
+  /** For adapters: whether the global rule can refuse a request of this method, and so may replace another. */
+  enforces(method: string): boolean {
+    return addon.enforces(this.handle, text('method', method))
+  }
+
+  /** For adapters: throws a `ConfigError` if the two, on one app, would use up each other's allowance. */
+  checkApartFrom(other: Gate): void {
+    native(() => addon.checkApart(this.handle, other.handle))
+  }
+
+  /** @internal Begins a check, alone or as a step of a passage. */
+  begin(passage: Handle | undefined, request: Request | Message, overrides?: Overrides): Begun {
+    const view = described(request)
+    const { method = 'GET' } = view
+    const given =
+      overrides || view.methodAlias || view.peerIsResolved
+        ? nativeGiven(view, convert.options(overrides, passage === undefined ? OVERRIDES : PASSAGE_OVERRIDES))
+        : undefined
+    return addon.check(
+      passage,
+      this.handle,
+      text('method', method),
+      pathOf(view),
+      optional(text, 'query', view.query),
+      optional(text, 'peer', overrides?.peer ?? view.peer),
+      flatHeaders(view.headers, () => this.#headerNames(method === 'OPTIONS', given?.plan)),
+      pathCaseOf(overrides?.pathCase ?? view.pathCase ?? 'sensitive'),
+      given,
+    )
   }
 
   #headerNames(isOptions: boolean, plan?: NativeLimit): string[] {
-    if (isOptions || plan) return addon.headerNames(this.#handle, isOptions, plan)
-    const generation = this.#canReload ? addon.generation(this.#handle) : 0
+    if (isOptions || plan) return addon.headerNames(this.handle, isOptions, plan)
+    const generation = this.#canReload ? addon.generation(this.handle) : 0
     if (this.#usual?.generation !== generation)
-      this.#usual = { generation, names: addon.headerNames(this.#handle, false) }
+      this.#usual = { generation, names: addon.headerNames(this.handle, false) }
     return this.#usual.names
   }
+}
 
-  /** @internal A gate for one endpoint, with this gate's store and settings. */
-  forEndpoint(endpoint: string, limit: Limit): Gate {
-    const gate = new Gate(new Made(() => addon.endpointGate(this.#handle, endpoint, nativeLimit('limit', limit))))
-    gate.#canReload = this.#canReload
-    return gate
-  }
-
-  /** @internal Whether the global rule can refuse a request of this method. */
-  enforces(method: string): boolean {
-    return addon.enforces(this.#handle, method)
+function nativeGiven(
+  view: Request,
+  { key, policy, cost, globalRule }: Overrides & { globalRule?: GlobalRuleUse },
+): Given {
+  return {
+    key: key === undefined || key === null ? undefined : convert.keys(key),
+    plan: optional(nativeLimit, 'policy', policy),
+    hasPlans: policy !== undefined,
+    cost: convert.cost('cost', cost),
+    globalRule: globalRuleOf(globalRule ?? 'applies'),
+    methodAlias: optional(text, 'methodAlias', view.methodAlias),
+    peerIsResolved: Boolean(view.peerIsResolved),
   }
 }
 
 /** The key that a policy of this key type counts `request` under, such as `ip:203.0.113.7`. */
 export function extractKey(
-  request: Request,
+  request: Request | Message,
   keyType: KeyType,
-  options?: { keyHeader?: string; trustedProxies?: readonly string[] | number },
+  options?: { keyHeader?: string; trustedProxies?: GateOptions['trustedProxies'] },
 ): string {
-  const { query, headers, peer } = checked(request)
+  const { query, headers, peer } = described(request)
   const { keyHeader, trustedProxies } = convert.options(options, ['keyHeader', 'trustedProxies'])
+  const all = 'url' in request ? request.headers : headers
   return native(() =>
     addon.extractKey(
       optional(text, 'query', query),
       optional(text, 'peer', peer),
-      flatHeaders(headers),
+      flatHeaders(headers, () => convert.pairs('headers', all).map(([name]) => name)),
       text('keyType', keyType),
       optional(text, 'keyHeader', keyHeader),
       convert.trustedProxies(trustedProxies),

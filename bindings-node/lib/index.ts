@@ -2,10 +2,10 @@
 
 import { addon } from './addon'
 
-export type { Cost, Key } from './convert'
+export type { Cost, Key, Keys } from './convert'
 export { type Decision, type Reservation, Status } from './decision'
 export { Cancelled, ConfigError, DeadlineExceeded, RatewellError, StoreError, UnknownCode } from './errors'
-export { extractKey, Gate, type GateOptions, type Overrides, type Request } from './gate'
+export { type ControlOptions, extractKey, Gate, type GateOptions, type GlobalRuleUse, type Overrides } from './gate'
 export {
   Limiter,
   type LimiterOptions,
@@ -14,9 +14,12 @@ export {
 } from './limiter'
 export { type Logger, setLogger } from './log'
 export { type Metrics, metrics, type PolicyCounts } from './metrics'
+export type { PolicySettings } from './native'
+export type { Passage as RateLimitState } from './passage'
+export { Passage, type PassageOverrides } from './passage'
 export { PeriodLimit, type PeriodOptions } from './period'
 export { type KeyType, type Limit, Policy } from './policy'
-export type { RateLimitState } from './state'
+export type { Message, Request } from './request'
 export {
   ManualClock,
   type MemoryOptions,
@@ -26,9 +29,14 @@ export {
   SharedStore,
   Store,
 } from './store'
-export type { Verdict } from './verdict'
+export type { Header, Verdict } from './verdict'
 
 /** Turns every limiter and gate of this process off, or on again. For an app's own tests. */
 export function setEnabled(enabled: boolean): void {
   addon.setEnabled(Boolean(enabled))
+}
+
+/** Empties every default store of this process, and forgets which limiters were made. For an app's own tests. */
+export function resetAll(): void {
+  addon.resetAll()
 }

@@ -1,15 +1,25 @@
 import { setTimeout as sleep } from 'node:timers/promises'
-import { addon, type Begun, callingSite, type Handle, type NativeCost, own } from './addon'
+import { addon, type Begun, type Handle, type NativeCost, own } from './addon'
 import * as convert from './convert'
-import { type Cost, type Key, number, optional, signalOf, text } from './convert'
-import { type Decision, type Reservation, readDecision, readOptionalDecision, readReservation } from './decision'
+import { type Cost, type Keys, number, optional, signalOf, text } from './convert'
+import {
+  type Decision,
+  type Reservation,
+  readDecision,
+  readDecisions,
+  readOptionalDecision,
+  readReservation,
+} from './decision'
 import { aborted, typed } from './errors'
-import { Field } from './native'
+import { Field, type Keys as NativeKeys } from './native'
+import { placeOfCall } from './place'
 import { type Limit, nativeLimit } from './policy'
 import { conclude, native, numbers, perform, type Reader } from './results'
 import { refuseToBlock, Store, storeHandle } from './store'
 
 export interface LimiterOptions {
+  /** Names every policy that has no name. A name owns its counters, so a named limiter may be made for each call. */
+  name?: string
   /** What happens while the store is failing; `'local'` by default. */
   onStoreError?: 'local' | 'allow' | 'deny' | 'raise'
 }
@@ -34,24 +44,28 @@ function costOf(options?: TakeOptions | number): NativeCost | undefined {
 
 /** One policy, or a stack of them that admits a take only if all do. */
 export class Limiter {
-  /** The store that it counts in. With none given, the workers of a `cluster` share their counters. */
+  /** The store that it counts in. With none given, the workers and threads of a program share their counters. */
   readonly store: Store
   readonly #handle: Handle
   readonly #isRemote: boolean
 
   constructor(limit: Limit, store?: Store | null, options?: LimiterOptions) {
-    const onStoreError = text('onStoreError', convert.options(options, ['onStoreError']).onStoreError ?? 'local')
-    const given = optional(storeHandle, 'store', store)
-    this.#handle = own(
-      this,
-      native(() => addon.limiter(nativeLimit('limit', limit), given, onStoreError, callingSite())),
-    )
+    const { name, onStoreError } = convert.options(options, ['name', 'onStoreError'])
+    const make = () =>
+      addon.limiter(
+        nativeLimit('limit', limit),
+        optional(storeHandle, 'store', store),
+        optional(text, 'name', name),
+        text('onStoreError', onStoreError ?? 'local'),
+        name ? undefined : placeOfCall(new.target),
+      )
+    this.#handle = own(this, native(make))
     this.store = store ?? new Store(() => addon.limiterStore(this.#handle))
     this.#isRemote = addon.isRemote(this.store.handle)
   }
 
   /** Takes the cost from `key` if it fits. A refused take charges nothing. Look at `.allowed`. */
-  take(key: Key, options?: TakeOptions | number): Promise<Decision> {
+  take(key: Keys, options?: TakeOptions | number): Promise<Decision> {
     // Not `async`, which would wrap Redis's promise in another.
     try {
       return Promise.resolve(this.#take(key, options))
@@ -61,38 +75,43 @@ export class Limiter {
   }
 
   /** As `take`, for a store on this host. */
-  takeSync(key: Key, options?: TakeOptions | number): Decision {
+  takeSync(key: Keys, options?: TakeOptions | number): Decision {
     refuseToBlock(this.#isRemote, 'take')
     return this.#take(key, options) as Decision
   }
 
   /** As `take`, but rejects with `DeadlineExceeded` or `Cancelled` when `signal` aborts. */
-  async takeCtx(signal: AbortSignal, key: Key, options?: TakeOptions | number): Promise<Decision> {
+  async takeCtx(signal: AbortSignal, key: Keys, options?: TakeOptions | number): Promise<Decision> {
     return this.#run(addon.take, key, costOf(options), readDecision, signalOf(signal))
   }
 
   /** How `key` stands now, and whether a take would fit. Charges nothing. */
-  async peek(key: Key): Promise<Decision> {
+  async peek(key: Keys): Promise<Decision> {
     return this.#run(addon.peek, key, undefined, readDecision)
   }
 
+  /** How `key` stands under each policy, in order. Charges nothing. */
+  async usage(key: Keys): Promise<Decision[]> {
+    return this.#run(addon.usage, key, undefined, readDecisions)
+  }
+
   /** Gives the cost back to `key`, up to its capacity. */
-  async refund(key: Key, options?: TakeOptions | number): Promise<Decision> {
+  async refund(key: Keys, options?: TakeOptions | number): Promise<Decision> {
     return this.#run(addon.refund, key, costOf(options), readDecision)
   }
 
   /** Makes `key` as new, and lifts any block. */
-  async reset(key: Key): Promise<Decision> {
+  async reset(key: Keys): Promise<Decision> {
     return this.#run(addon.reset, key, undefined, readDecision)
   }
 
   /** Refuses `key` for that long, or for as long as it is blocked already. */
-  async block(key: Key, seconds: number): Promise<Decision> {
+  async block(key: Keys, seconds: number): Promise<Decision> {
     return this.#run(addon.block, key, number('seconds', seconds), readDecision)
   }
 
   /** Takes an estimate, to `settle` when the real cost is known. */
-  async reserve(key: Key, options?: TakeOptions | number): Promise<Reservation> {
+  async reserve(key: Keys, options?: TakeOptions | number): Promise<Reservation> {
     return this.#run(addon.reserve, key, costOf(options), readReservation)
   }
 
@@ -101,11 +120,11 @@ export class Limiter {
    * with `DeadlineExceeded`, charging nothing, if that would take longer than `timeout`. Under a
    * `ManualClock` it moves the clock in place of sleeping.
    */
-  async wait(key: Key, options?: WaitOptions | number): Promise<Decision> {
+  async wait(key: Keys, options?: WaitOptions | number): Promise<Decision> {
     const { cost, timeout, signal } =
       typeof options === 'number' ? { cost: options } : convert.options(options, ['cost', 'timeout', 'signal'])
     const patience = optional(number, 'timeout', timeout)
-    const pacer = native(() => addon.pacer(this.#handle, convert.key(key), convert.cost('cost', cost), patience))
+    const pacer = native(() => addon.pacer(this.#handle, convert.keys(key), convert.cost('cost', cost), patience))
     const readTurn = () => ({ seconds: numbers[Field.Pause], decision: readOptionalDecision() })
     try {
       for (;;) {
@@ -122,8 +141,9 @@ export class Limiter {
     }
   }
 
-  #take(key: Key, options?: TakeOptions | number): Decision | Promise<Decision> {
-    if (options !== undefined) return this.#run(addon.take, key, costOf(options), readDecision)
+  #take(key: Keys, options?: TakeOptions | number): Decision | Promise<Decision> {
+    if (options !== undefined || typeof key === 'object')
+      return this.#run(addon.take, key, costOf(options), readDecision)
     try {
       takeDefault(this.#handle, convert.key(key))
     } catch (error) {
@@ -133,12 +153,12 @@ export class Limiter {
   }
 
   #run<T, Amount>(
-    call: (limiter: Handle, key: string, amount: Amount) => Begun,
-    key: Key,
+    call: (limiter: Handle, key: NativeKeys, amount: Amount) => Begun,
+    key: Keys,
     amount: Amount,
     read: Reader<T>,
     signal?: AbortSignal,
   ): T | Promise<T> {
-    return perform(() => call(this.#handle, convert.key(key), amount), read, signal)
+    return perform(() => call(this.#handle, convert.keys(key), amount), read, signal)
   }
 }

@@ -13,11 +13,16 @@ let logger: Logger = {
 /** Sends Ratewell's log to `to`. Until then, warnings and errors go to the console. */
 export function setLogger(to: Logger): void {
   logger = to
-  addon.queueLogLines(to.debug ? 10 : to.info ? 20 : 30)
+  addon.setLogLevel(to.debug ? 10 : to.info ? 20 : 30)
 }
 
 /** @internal */
 export function flushLog(): void {
   const lines: [keyof typeof LEVELS, string][] = JSON.parse(addon.takeLogLines() ?? '[]')
   for (const [level, message] of lines) logger[LEVELS[level]]?.(message)
+}
+
+/** Writes an adapter's error to Ratewell's log. */
+export function logError(message: string): void {
+  logger.error?.(message)
 }

@@ -3,26 +3,40 @@
 /** Moves the clock, and gives its new time. */
 export declare function advanceClock(clock: Handle, seconds: number): number
 
+export declare function areEqual(policy: Handle, other: Handle): boolean
+
 export declare function attempt(pacer: Handle): string | null
 
-export declare function block(limiter: Handle, key: string, span: number): string | null
+export declare function block(limiter: Handle, key: Keys, span: number): string | null
 
 export declare function calendar(limit: number, unit: string, timezone?: string | undefined | null): Handle
 
-export declare function check(gate: Handle, method: string, path: string, query: string | undefined | null, peer: string | undefined | null, headers: Array<string> | undefined | null, pathCase: PathCase, given?: Given | undefined | null): string | null
+export declare function check(passage: Handle | undefined | null, gate: Handle, method: string, path: string, query: string | undefined | null, peer: string | undefined | null, headers: Array<string> | undefined | null, pathCase: PathCase, given?: Given | undefined | null): string | null
+
+export declare function checkApart(gate: Handle, other: Handle): void
+
+/** Fails as an endpoint's gate would. */
+export declare function checkLimit(limit: Limit, naming: Naming): void
 
 /** Takes the answers that have arrived, and says how many there are to [`receive`]. */
 export declare function collect(inbox: Handle): number
 
+export declare function concurrent(limit: number, lease?: number | undefined | null): Handle
+
+/** A value in a config: one of the three, or null. */
+export interface ConfigNode {
+  text?: string
+  list?: Array<ConfigNode>
+  map?: Array<[string, ConfigNode]>
+}
+
 export type Cost = number | Array<NamedCost>
 
-export declare function defaultStore(site: string): Handle
+export declare const DEEPEST_CONFIG: number
 
-export declare function describeLimit(limit: Limit): string
+export declare function describePolicy(policy: Handle): string
 
 export declare function describeStore(store: Handle): string
-
-export declare function endpointGate(gate: Handle, endpoint: string, limit: Limit): Handle
 
 export declare function enforces(gate: Handle, method: string): boolean
 
@@ -49,14 +63,25 @@ export declare const enum Field {
   /** Seconds to sleep, or to hold a request. */
   Pause = 12,
   StatusCode = 13,
-  Rank = 14,
+  /** Whether a passage must hear how its response ends. */
+  HasEnd = 14,
   /** The array's length. */
   Count = 15,
 }
 
+export declare function finish(passage: Handle): string | null
+
 export declare function fixedWindow(limit: number, window: number): Handle
 
-export declare function gateOfConfig(json: string, settings: Settings): Handle
+export declare function gateBlock(gate: Handle, key: string, span: number, selection: Selection): string | null
+
+export declare function gateForEndpoint(gate: Handle, endpoint: string, limit: Limit, naming: Naming): Handle
+
+export declare function gateForPlace(gate: Handle, place: Place, limit: Limit, naming: Naming): Handle
+
+export declare function gateIsRemote(gate: Handle): boolean
+
+export declare function gateOfConfig(config: ConfigNode, settings: Settings): Handle
 
 export declare function gateOfFile(path: string, settings: Settings): Handle
 
@@ -64,21 +89,44 @@ export declare function gateOfLimit(limit: Limit, settings: Settings): Handle
 
 export declare function gateOfYaml(text: string, settings: Settings): Handle
 
+export declare function gateReset(gate: Handle, key: string, selection: Selection): string | null
+
 export declare function gateStore(gate: Handle): Handle
+
+export declare function gateUsage(gate: Handle, key: string, selection: Selection): string | null
 
 export declare function generation(gate: Handle): number
 
+/** What most requests lack. */
 export interface Given {
-  key?: string
-  policy?: Limit
+  key?: Keys
+  plan?: Limit
+  hasPlans: boolean
   cost?: Cost
+  globalRule: GlobalRule
+  methodAlias?: string
+  peerIsResolved: boolean
+}
+
+export declare const enum GlobalRule {
+  Applies = 0,
+  Lifted = 1,
+  UntilReplaced = 2,
+  UntilRechecked = 3,
 }
 
 export type Handle = number
 
+export declare function hasPassed(passage: Handle, gate: Handle): boolean
+
 export declare function headerNames(gate: Handle, isOptions: boolean, limit?: Limit | undefined | null): Array<string>
 
+export declare function holdsSlots(passage: Handle): boolean
+
 export declare function isRemote(store: Handle): boolean
+
+/** One key, or each policy's name and key. */
+export type Keys = string | Array<[string, string]>
 
 export declare function lastPolicy(): string
 
@@ -87,7 +135,7 @@ export declare function leakyBucket(limit: number, window: number): Handle
 /** Policies and rate strings. */
 export type Limit = Array<Handle | string>
 
-export declare function limiter(limit: Limit, store: Handle | undefined | null, onStoreError: string, site: string): Handle
+export declare function limiter(limit: Limit, store: Handle | undefined | null, name: string | undefined | null, onStoreError: string, place?: Place | undefined | null): Handle
 
 export declare function limiterStore(limiter: Handle): Handle
 
@@ -104,10 +152,23 @@ export interface NamedCost {
   units: number
 }
 
+export interface Naming {
+  name?: string
+  methods?: Array<string>
+}
+
 /** `deliver` runs when there are answers to [`receive`]. It does not keep the process alive. */
 export declare function openInbox(deliver: () => void): Handle
 
-export declare function pacer(limiter: Handle, key: string, cost?: Cost | undefined | null, timeout?: number | undefined | null): Handle
+export declare function openPassage(): Handle
+
+export declare function pacer(limiter: Handle, key: Keys, cost?: Cost | undefined | null, timeout?: number | undefined | null): Handle
+
+export declare function parseRates(text: string): Array<Handle>
+
+export declare function passageDecision(passage: Handle): string | null
+
+export declare function passageHeaders(passage: Handle): string
 
 export declare const enum PathCase {
   Sensitive = 0,
@@ -115,7 +176,7 @@ export declare const enum PathCase {
   Either = 2,
 }
 
-export declare function peek(limiter: Handle, key: string): string | null
+export declare function peek(limiter: Handle, key: Keys): string | null
 
 export declare function periodLimit(period: number, quota: number, store: Handle, keyPrefix: string, align: boolean, timezone?: string | undefined | null): Handle
 
@@ -127,15 +188,49 @@ export declare function periodTake(limit: Handle, key: string): string | null
 
 export declare function ping(store: Handle): string | null
 
-/** Queues log lines, from `level` up if one is given. */
-export declare function queueLogLines(level?: number | undefined | null): void
+export interface Place {
+  file: string
+  line: number
+  column: number
+}
+
+export declare function policySettings(policy: Handle): PolicySettings
+
+/** All that a policy was given. Times are seconds. */
+export interface PolicySettings {
+  /** As a config spells it, such as `token-bucket`. A calendar is a `fixed-window`. */
+  algorithm: string
+  limit: number
+  /** Absent for a calendar and for slots. */
+  window?: number
+  calendar?: string
+  lease?: number
+  aligned: boolean
+  timezone?: string
+  burst?: number
+  name?: string
+  keyType?: string
+  keyHeader?: string
+  addressCeiling?: number
+  message?: string
+  headers: Array<[string, string]>
+  cost: number
+  /** Empty for all of them. */
+  methods: Array<string>
+  exemptNetworks: Array<string>
+  maxDelay?: number
+  blockFor?: number
+  /** Present if only failures count: the statuses that are not failures. */
+  success?: Array<number>
+  shadow: boolean
+}
 
 /** Writes the next answer with its call's number. That of a withdrawn call is dropped. */
 export declare function receive(inbox: Handle): string | null
 
 export declare function redisStore(url: string, prefix?: string | undefined | null, timeout?: number | undefined | null, clock?: Handle | undefined | null): Handle
 
-export declare function refund(limiter: Handle, key: string, cost?: Cost | undefined | null): string | null
+export declare function refund(limiter: Handle, key: Keys, cost?: Cost | undefined | null): string | null
 
 export declare function release(handle: Handle): void
 
@@ -143,32 +238,55 @@ export declare function reload(gate: Handle): void
 
 export declare function removeSharedStore(name: string): void
 
-export declare function reserve(limiter: Handle, key: string, cost?: Cost | undefined | null): string | null
+export declare function report(passage: Handle, success: boolean): void
 
-export declare function reset(limiter: Handle, key: string): string | null
+export declare function reserve(limiter: Handle, key: Keys, cost?: Cost | undefined | null): string | null
+
+export declare function reset(limiter: Handle, key: Keys): string | null
+
+export declare function resetAll(): void
+
+export declare function resetPassage(passage: Handle): string | null
+
+export declare function respond(passage: Handle, status: number): string | null
 
 /** The thread's array, which is `candidate` unless an earlier copy of the package brought one. */
 export declare function resultArray(candidate: Float64Array): Float64Array
 
+/** What a thread or a process is to the program that started it. */
+export declare const enum Role {
+  Worker = 0,
+  WorkerThread = 1,
+  TestThread = 2,
+}
+
 export declare function runCommand(arguments: Array<string>): number
+
+export interface Selection {
+  policy?: string
+  plan?: Limit
+}
 
 export declare function send(inbox: Handle): void
 
 export declare function setEnabled(enabled: boolean): void
 
-/** Says that this process is a worker of the server with this pid. */
-export declare function setServer(pid: number): void
+export declare function setLogLevel(level: number): void
 
 export interface Settings {
+  naming: Naming
   store?: Handle
   onStoreError?: string
   trustedProxies?: number | Array<string>
   clientIpHeader?: string
   ipv6Prefix?: number
   headerStyle?: string
-  watch: boolean
-  site?: string
+  place: Place
+  watch?: boolean
+  identifiedAsLimiter?: boolean
 }
+
+export declare function settlePassage(passage: Handle, actual: Cost): string | null
 
 export declare function settleReservation(reservation: Handle, actual: Cost): string | null
 
@@ -176,9 +294,14 @@ export declare function settleVerdict(verdict: Handle, status: number, succeeded
 
 export declare function sharedStore(name: string, clock?: Handle | undefined | null, maxKeys?: number | undefined | null): Handle
 
+export declare function slidingLog(limit: number, window: number): Handle
+
 export declare function slidingWindow(limit: number, window: number): Handle
 
-export declare function take(limiter: Handle, key: string, cost?: Cost | undefined | null): string | null
+/** Runs once in each thread that loads the addon. */
+export declare function start(role?: Role | undefined | null): void
+
+export declare function take(limiter: Handle, key: Keys, cost?: Cost | undefined | null): string | null
 
 /** The commonest call, with as little to convert as can be. */
 export declare function takeDefault(limiter: Handle, key: string): void
@@ -187,7 +310,13 @@ export declare function takeLogLines(): string | null
 
 export declare function tokenBucket(limit: number, window: number): Handle
 
+export declare function usage(limiter: Handle, key: Keys): string | null
+
+export declare function waive(passage: Handle, gate: Handle): string | null
+
 export declare function warnings(gate: Handle): Array<string>
+
+export declare function withAddressCeiling(policy: Handle, allowances?: number | undefined | null): Handle
 
 export declare function withAlignment(policy: Handle, timezone?: string | undefined | null): Handle
 
@@ -215,4 +344,4 @@ export declare function withName(policy: Handle, name: string): Handle
 
 export declare function withShadow(policy: Handle, isOn: boolean): Handle
 
-export declare function withSuccess(policy: Handle, statuses: Array<number>): Handle
+export declare function withSuccess(policy: Handle, statuses: Array<string>): Handle

@@ -1,10 +1,11 @@
 import { addon, type Handle, type NativeLimit, own } from './addon'
 import { list, number, optional, options, pairs, text, words, wrongType } from './convert'
+import type { PolicySettings } from './native'
 import { native } from './results'
 
 /** A policy, a rate such as `'10/second; 1000/day'`, or a list of those. */
 export type Limit = Policy | string | readonly (Policy | string)[]
-export type KeyType = 'ip' | 'user' | 'apikey' | 'clientid' | 'header'
+export type KeyType = 'ip' | 'user' | 'apikey' | 'clientid' | 'header' | 'global'
 
 /** @internal */
 export function nativeLimit(name: string, limit: unknown): NativeLimit {
@@ -14,13 +15,32 @@ export function nativeLimit(name: string, limit: unknown): NativeLimit {
   })
 }
 
+const SETTINGS = {
+  enumerable: true,
+  get(this: Policy) {
+    return Object.freeze(addon.policySettings(this.handle))
+  },
+}
+
 /** One limit. Start from an algorithm and refine: each step checks its input and returns a new policy. */
 export class Policy {
-  /** @internal */
-  readonly handle: Handle
+  /** All that it was given. This is its only own property, so that deep equality compares policies by value. */
+  declare readonly settings: Readonly<PolicySettings>
+  readonly #handle: Handle
 
   private constructor(make: () => Handle) {
-    this.handle = own(this, native(make))
+    this.#handle = own(this, native(make))
+    Object.defineProperty(this, 'settings', SETTINGS)
+  }
+
+  /** @internal */
+  get handle(): Handle {
+    return this.#handle
+  }
+
+  /** A fixed window for each rate in such as `'100/day; 5/minute'`. */
+  static parse(rates: string): Policy[] {
+    return native(() => addon.parseRates(text('rates', rates))).map((handle) => new Policy(() => handle))
   }
 
   private static of(algorithm: typeof addon.fixedWindow, limit: number, window: number): Policy {
@@ -49,6 +69,17 @@ export class Policy {
   /** `limit` in the last `window` seconds, estimated from two weighted counters. */
   static slidingWindow(limit: number, window: number): Policy {
     return Policy.of(addon.slidingWindow, limit, window)
+  }
+
+  /** Exactly `limit` in any span of `window` seconds. It keeps each take's time, so `limit` is at most 10,000. */
+  static slidingLog(limit: number, window: number): Policy {
+    return Policy.of(addon.slidingLog, limit, window)
+  }
+
+  /** `limit` holders at once. One that is dead or cut off for `lease` seconds, 30 by default, loses its slot. */
+  static concurrent(limit: number, lease?: number | { lease?: number }): Policy {
+    const seconds = typeof lease === 'object' && lease !== null ? options(lease, ['lease']).lease : lease
+    return new Policy(() => addon.concurrent(number('limit', limit), optional(number, 'lease', seconds)))
   }
 
   /** `limit` in each day, week or month of `timezone`, or of the system's zone. */
@@ -119,11 +150,20 @@ export class Policy {
     return this.refine(addon.withBlockFor, number('blockFor', seconds))
   }
 
-  /** Charges each HTTP request first, and refunds it if its status is in `success` or the handler reports a success. */
-  countFailures(...success: (number | readonly number[])[]): Policy {
+  /**
+   * Charges each HTTP request first, and refunds it if the handler reports a success or its status is in `success`:
+   * statuses, classes such as `'2xx'`, or ranges such as `'200-303'`.
+   */
+  countFailures(...success: (number | string | readonly (number | string)[])[]): Policy {
+    const asText = (status: unknown) => (typeof status === 'number' ? String(status) : text('success', status))
+    return this.refine(addon.withSuccess, success.flatMap(list).map(asText))
+  }
+
+  /** How many allowances one address gets across the keys that it sends; 10 by default. `false` is for verified keys. */
+  addressCeiling(allowances: number | false): Policy {
     return this.refine(
-      addon.withSuccess,
-      success.flatMap(list).map((status) => number('success', status)),
+      addon.withAddressCeiling,
+      allowances === false ? undefined : number('addressCeiling', allowances),
     )
   }
 
@@ -132,7 +172,33 @@ export class Policy {
     return this.refine(addon.withShadow, Boolean(shadow))
   }
 
+  get algorithm(): string {
+    return this.settings.algorithm
+  }
+
+  get limit(): number {
+    return this.settings.limit
+  }
+
+  /** Seconds. A calendar and slots have none. */
+  get window(): number | undefined {
+    return this.settings.window
+  }
+
+  get name(): string | undefined {
+    return this.settings.name
+  }
+
+  /** Whether `other` is a policy with the same settings. */
+  equals(other: unknown): boolean {
+    return other instanceof Policy && addon.areEqual(this.handle, other.handle)
+  }
+
   toString(): string {
-    return `Policy(${addon.describeLimit([this.handle])})`
+    return `Policy(${addon.describePolicy(this.handle)})`
+  }
+
+  [Symbol.for('nodejs.util.inspect.custom')](): string {
+    return this.toString()
   }
 }

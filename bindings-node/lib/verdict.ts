@@ -3,6 +3,20 @@ import { type Decision, readOptionalDecision } from './decision'
 import { Field } from './native'
 import { nothing, numbers, perform } from './results'
 
+export type Header = [name: string, value: string]
+
+/** @internal Adds the headers at the start of `text` to `headers`, and gives the rest. */
+export function parseHeaders(text: string, headers: Header[]): string {
+  let start = 0
+  while (text[start] !== '\n') {
+    const middle = text.indexOf('\n', start)
+    const end = text.indexOf('\n', middle + 1)
+    headers.push([text.slice(start, middle), text.slice(middle + 1, end)])
+    start = end + 1
+  }
+  return text.slice(start + 1)
+}
+
 /** A gate's answer: let the request through with these headers, or send this response. */
 export class Verdict {
   /** Whether the request goes on to its handler. */
@@ -10,14 +24,13 @@ export class Verdict {
   /** 200 if allowed; else 429, or 503 if the store failed under `onStoreError: 'deny'`. */
   readonly statusCode: number
   /** The headers to add to the handler's response, or all those of the refusal. */
-  readonly headers: [string, string][] = []
+  readonly headers: Header[] = []
   /** The refusal's body. Empty if allowed. */
   readonly body: string
   /** `null` if no policy applies. */
   readonly decision: Decision | null
   /** Seconds to hold the request before its handler runs, under a policy with a `maxDelay`. */
   readonly delay: number
-  readonly #rank: number
   readonly #unsettled: Handle | undefined
 
   /** @internal */
@@ -26,16 +39,8 @@ export class Verdict {
     this.allowed = this.statusCode === 200
     this.decision = readOptionalDecision()
     this.delay = numbers[Field.Pause]
-    this.#rank = numbers[Field.Rank]
     this.#unsettled = numbers[Field.Handle] < 0 ? undefined : own(this, numbers[Field.Handle])
-    let start = 0
-    while (text[start] !== '\n') {
-      const middle = text.indexOf('\n', start)
-      const end = text.indexOf('\n', middle + 1)
-      this.headers.push([text.slice(start, middle), text.slice(middle + 1, end)])
-      start = end + 1
-    }
-    this.body = text.slice(start + 1)
+    this.body = parseHeaders(text, this.headers)
   }
 
   /** Whether a policy counts only failures, so that `settle` has work to do. */
@@ -50,11 +55,6 @@ export class Verdict {
   async settle(status: number, succeeded?: boolean): Promise<void> {
     const handle = this.#unsettled
     if (handle !== undefined) return perform(() => addon.settleVerdict(handle, status, succeeded), nothing)
-  }
-
-  /** @internal Whether this, rather than another gate's verdict on the same request, should be shown. */
-  outranks(other: Verdict): boolean {
-    return this.#rank > other.#rank
   }
 }
 

@@ -56,12 +56,12 @@ pub struct NamedCost {
 pub type Cost = Either<f64, Vec<NamedCost>>;
 
 #[inline]
-pub fn cost(name: &str, least: u64, value: Option<Cost>) -> Result<ratewell::Cost> {
+pub fn cost(name: &str, value: Option<Cost>) -> Result<ratewell::Cost> {
     match value {
         None => Ok(ratewell::Cost::Default),
-        Some(Either::A(units)) => whole(name, least, units).map(ratewell::Cost::Each),
+        Some(Either::A(units)) => whole(name, 0, units).map(ratewell::Cost::Each),
         Some(Either::B(named)) => {
-            let named = named.into_iter().map(|cost| Ok((cost.policy, whole(name, least, cost.units)?)));
+            let named = named.into_iter().map(|cost| Ok((cost.policy, whole(name, 0, cost.units)?)));
             named.collect::<Result<_>>().map(ratewell::Cost::ByPolicy)
         }
     }
@@ -73,4 +73,29 @@ pub fn trusted_proxies(value: Option<Either<f64, Vec<String>>>) -> Result<Option
         Either::B(networks) => TrustedProxies::networks(networks).or_throw(),
     };
     value.map(read).transpose()
+}
+
+/// One key, or each policy's name and key.
+#[napi]
+pub type Keys = Either<String, Vec<(String, String)>>;
+
+#[inline]
+pub fn key(keys: Keys) -> ratewell::Key<'static> {
+    match keys {
+        Either::A(key) => key.into(),
+        Either::B(named) => ratewell::Key::ByPolicy(named),
+    }
+}
+
+#[napi(object, object_to_js = false)]
+pub struct Place {
+    pub file: String,
+    pub line: u32,
+    pub column: u32,
+}
+
+impl From<Place> for ratewell::Place {
+    fn from(Place { file, line, column }: Place) -> Self {
+        Self::new(file, line, column)
+    }
 }

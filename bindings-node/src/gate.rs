@@ -1,40 +1,79 @@
-//! Gates, and the requests that they check.
+//! Gates: making them, and looking after their clients.
 
 use napi::Either;
 use napi_derive::napi;
-use ratewell::bridge::{GateCalls, VerdictCalls};
-use ratewell::{Gate, GateOptions, GateSource, KeyBy, Overrides, Plan, Request, Verdict};
+use ratewell::bridge::{self, GateCalls};
+use ratewell::{ConfigValue, Gate, GateOptions, GateSource, Plan};
 
-use crate::convert::{self, Cost, OrThrow, Result, whole};
+use crate::convert::{self, OrThrow, Place, Result, seconds, whole};
 use crate::handles::{self, Handle};
 use crate::policy::{Limit, policies};
 use crate::results::begin;
 
 #[napi(object, object_to_js = false)]
+pub struct Naming {
+    pub name: Option<String>,
+    pub methods: Option<Vec<String>>,
+}
+
+impl From<Naming> for ratewell::Naming {
+    fn from(Naming { name, methods }: Naming) -> Self {
+        Self { name, methods }
+    }
+}
+
+#[napi(object, object_to_js = false)]
 pub struct Settings {
+    pub naming: Naming,
     pub store: Option<Handle>,
     pub on_store_error: Option<String>,
     pub trusted_proxies: Option<Either<f64, Vec<String>>>,
     pub client_ip_header: Option<String>,
     pub ipv6_prefix: Option<f64>,
     pub header_style: Option<String>,
-    pub watch: bool,
-    pub site: Option<String>,
+    pub place: Place,
+    pub watch: Option<bool>,
+    pub identified_as_limiter: Option<bool>,
 }
 
 fn open(source: GateSource, settings: Settings) -> Result<Handle> {
-    let options = GateOptions {
-        store: settings.store.map(handles::cloned).transpose()?,
-        on_store_error: settings.on_store_error.as_deref().map(str::parse).transpose().or_throw()?,
-        trusted_proxies: convert::trusted_proxies(settings.trusted_proxies)?,
-        client_ip_header: settings.client_ip_header,
-        ipv6_prefix: settings.ipv6_prefix.map(|bits| whole("ipv6Prefix", 0, bits)).transpose()?,
-        header_style: settings.header_style.as_deref().map(str::parse).transpose().or_throw()?,
-        watch: settings.watch,
-        place: settings.site.map(|site| ratewell::Place::new(site, 0, 0)),
-        ..GateOptions::default()
-    };
+    let mut options = GateOptions::default();
+    options.name = settings.naming.name;
+    options.methods = settings.naming.methods;
+    options.store = settings.store.map(handles::cloned).transpose()?;
+    options.on_store_error = settings.on_store_error.as_deref().map(str::parse).transpose().or_throw()?;
+    options.trusted_proxies = convert::trusted_proxies(settings.trusted_proxies)?;
+    options.client_ip_header = settings.client_ip_header;
+    options.ipv6_prefix = settings.ipv6_prefix.map(|bits| whole("ipv6Prefix", 0, bits)).transpose()?;
+    options.header_style = settings.header_style.as_deref().map(str::parse).transpose().or_throw()?;
+    options.place = Some(settings.place.into());
+    options.watch = settings.watch == Some(true);
+    options.identified_as_limiter = settings.identified_as_limiter == Some(true);
     Gate::with_options(source, options).map(handles::hold).or_throw()
+}
+
+/// A value in a config: one of the three, or null.
+#[napi(object, object_to_js = false)]
+pub struct ConfigNode {
+    pub text: Option<String>,
+    pub list: Option<Vec<ConfigNode>>,
+    pub map: Option<Vec<(String, ConfigNode)>>,
+}
+
+#[napi]
+pub const DEEPEST_CONFIG: u32 = ConfigValue::DEEPEST as u32;
+
+impl From<ConfigNode> for ConfigValue {
+    fn from(node: ConfigNode) -> Self {
+        match node {
+            ConfigNode { text: Some(text), .. } => Self::Text(text),
+            ConfigNode { list: Some(list), .. } => Self::List(list.into_iter().map(Self::from).collect()),
+            ConfigNode { map: Some(map), .. } => {
+                Self::Map(map.into_iter().map(|(name, node)| (name, node.into())).collect())
+            }
+            _ => Self::Null,
+        }
+    }
 }
 
 #[napi(catch_unwind)]
@@ -53,18 +92,46 @@ pub fn gate_of_yaml(text: String, settings: Settings) -> Result<Handle> {
 }
 
 #[napi(catch_unwind)]
-pub fn gate_of_config(json: String, settings: Settings) -> Result<Handle> {
-    open(GateSource::Mapping(json), settings)
+pub fn gate_of_config(config: ConfigNode, settings: Settings) -> Result<Handle> {
+    open(GateSource::Value(config.into()), settings)
 }
 
 #[napi(catch_unwind)]
-pub fn endpoint_gate(gate: Handle, endpoint: String, limit: Limit) -> Result<Handle> {
-    handles::get::<Gate>(gate)?.for_endpoint(&endpoint, policies(limit)?).map(handles::hold).or_throw()
+pub fn gate_for_endpoint(gate: Handle, endpoint: String, limit: Limit, naming: Naming) -> Result<Handle> {
+    handles::get::<Gate>(gate)?
+        .for_endpoint_with(&endpoint, policies(limit)?, naming.into())
+        .map(handles::hold)
+        .or_throw()
+}
+
+#[napi(catch_unwind)]
+pub fn gate_for_place(gate: Handle, place: Place, limit: Limit, naming: Naming) -> Result<Handle> {
+    handles::get::<Gate>(gate)?
+        .for_place(policies(limit)?, Some(&place.into()), naming.into())
+        .map(handles::hold)
+        .or_throw()
+}
+
+/// Fails as an endpoint's gate would.
+#[napi(catch_unwind)]
+pub fn check_limit(limit: Limit, naming: Naming) -> Result<()> {
+    let named = ratewell::Naming::from(naming).apply(policies(limit)?).or_throw()?;
+    Gate::with_options(GateSource::Policies(named), GateOptions::default()).map(drop).or_throw()
+}
+
+#[napi(catch_unwind)]
+pub fn check_apart(gate: Handle, other: Handle) -> Result<()> {
+    handles::get::<Gate>(gate)?.check_apart_from(&*handles::get(other)?).or_throw()
 }
 
 #[napi(catch_unwind)]
 pub fn gate_store(gate: Handle) -> Result<Handle> {
     Ok(handles::hold(handles::get::<Gate>(gate)?.store()))
+}
+
+#[napi(catch_unwind)]
+pub fn gate_is_remote(gate: Handle) -> Result<bool> {
+    Ok(handles::get::<Gate>(gate)?.store().is_remote())
 }
 
 #[napi(catch_unwind)]
@@ -87,7 +154,7 @@ pub fn enforces(gate: Handle, method: String) -> Result<bool> {
     Ok(handles::get::<Gate>(gate)?.enforces(&method))
 }
 
-fn plan(gate: &Gate, limit: Option<Limit>) -> Result<Option<Plan>> {
+pub fn plan(gate: &Gate, limit: Option<Limit>) -> Result<Option<Plan>> {
     limit.map(|limit| gate.plan(policies(limit)?).or_throw()).transpose()
 }
 
@@ -98,81 +165,36 @@ pub fn header_names(gate: Handle, is_options: bool, limit: Option<Limit>) -> Res
 }
 
 #[napi(object, object_to_js = false)]
-pub struct Given {
-    pub key: Option<String>,
-    pub policy: Option<Limit>,
-    pub cost: Option<Cost>,
+pub struct Selection {
+    pub policy: Option<String>,
+    pub plan: Option<Limit>,
 }
 
-/// Each name, then its value. Node keeps each byte of a header in a character of its own.
-fn header_bytes(flat: Option<Vec<String>>) -> Vec<Vec<u8>> {
-    let bytes = |text: String| match text.is_ascii() {
-        true => text.into_bytes(),
-        false => {
-            text.chars().map(u8::try_from).collect::<std::result::Result<_, _>>().unwrap_or_else(|_| text.into_bytes())
-        }
-    };
-    flat.into_iter().flatten().map(bytes).collect()
-}
-
-fn with_headers<'a>(request: Request<'a>, flat: &'a [Vec<u8>]) -> Request<'a> {
-    flat.as_chunks().0.iter().fold(request, |request, [name, value]| request.header(name, value))
-}
-
-#[napi]
-pub enum PathCase {
-    Sensitive,
-    Insensitive,
-    Either,
-}
-
-#[napi(catch_unwind)]
-#[allow(clippy::too_many_arguments, reason = "an object costs far more to read")]
-pub fn check(
+fn control(
     gate: Handle,
-    method: String,
-    path: String,
-    query: Option<String>,
-    peer: Option<String>,
-    headers: Option<Vec<String>>,
-    path_case: PathCase,
-    given: Option<Given>,
+    selection: Selection,
+    operation: impl FnOnce(&Gate, &ratewell::Selection<'_>) -> bridge::Call<Vec<ratewell::Decision>>,
 ) -> Result<Option<String>> {
     let gate = handles::get::<Gate>(gate)?;
-    let Given { key, policy, cost } = given.unwrap_or(Given { key: None, policy: None, cost: None });
-    let plan = plan(&gate, policy)?;
-    let overrides = Overrides {
-        key: key.as_ref().map(Into::into),
-        plan: plan.as_ref(),
-        cost: convert::cost("cost", 1, cost)?,
-        ..Overrides::default()
-    };
-    let case = match path_case {
-        PathCase::Sensitive => ratewell::PathCase::Sensitive,
-        PathCase::Insensitive => ratewell::PathCase::Insensitive,
-        PathCase::Either => ratewell::PathCase::Either,
-    };
-    let request =
-        Request::new(&method, &path).encoded_path().query(query.as_deref().unwrap_or_default()).peer(peer.as_deref());
-    begin(gate.begin_check(&with_headers(request.path_case(case), &header_bytes(headers)), &overrides))
+    let plan = plan(&gate, selection.plan)?;
+    let mut selected = ratewell::Selection::default();
+    selected.policy = selection.policy.as_deref();
+    selected.plan = plan.as_ref();
+    begin(operation(&gate, &selected))
 }
 
 #[napi(catch_unwind)]
-pub fn settle_verdict(verdict: Handle, status: u16, succeeded: Option<bool>) -> Result<Option<String>> {
-    begin(handles::get::<Verdict>(verdict)?.begin_settle(status, succeeded))
+pub fn gate_usage(gate: Handle, key: String, selection: Selection) -> Result<Option<String>> {
+    control(gate, selection, |gate, selection| gate.begin_usage(&key, selection))
 }
 
 #[napi(catch_unwind)]
-pub fn extract_key(
-    query: Option<String>,
-    peer: Option<String>,
-    headers: Option<Vec<String>>,
-    key_type: String,
-    key_header: Option<String>,
-    trusted_proxies: Option<Either<f64, Vec<String>>>,
-) -> Result<String> {
-    let request = Request::new("GET", "/").query(query.as_deref().unwrap_or_default()).peer(peer.as_deref());
-    let key_by = KeyBy::parse(&key_type, key_header.as_deref()).or_throw()?;
-    let trusted = convert::trusted_proxies(trusted_proxies)?;
-    ratewell::extract_key(&with_headers(request, &header_bytes(headers)), &key_by, trusted).or_throw()
+pub fn gate_reset(gate: Handle, key: String, selection: Selection) -> Result<Option<String>> {
+    control(gate, selection, |gate, selection| gate.begin_reset(&key, selection))
+}
+
+#[napi(catch_unwind)]
+pub fn gate_block(gate: Handle, key: String, span: f64, selection: Selection) -> Result<Option<String>> {
+    let span = seconds("seconds", span)?;
+    control(gate, selection, |gate, selection| gate.begin_block(&key, span, selection))
 }

@@ -6,11 +6,13 @@
 // napi exports nothing in a test build, and the tests are in JavaScript.
 #![cfg(not(test))]
 
+mod check;
 mod convert;
 mod gate;
 mod handles;
 mod inbox;
 mod limiter;
+mod passage;
 mod period;
 mod policy;
 mod process;

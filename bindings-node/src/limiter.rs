@@ -2,24 +2,27 @@
 
 use napi_derive::napi;
 use ratewell::bridge::{LimiterCalls, ReservationCalls};
-use ratewell::{Limiter, Reservation, bridge};
+use ratewell::{Limiter, LimiterOptions, Reservation, bridge};
 
-use crate::convert::{self, Cost, OrThrow, Result, seconds};
+use crate::convert::{self, Cost, Keys, OrThrow, Place, Result, seconds};
 use crate::handles::{self, Handle};
 use crate::policy::{Limit, policies};
 use crate::results::begin;
 
 #[napi(catch_unwind)]
-pub fn limiter(limit: Limit, store: Option<Handle>, on_store_error: String, site: String) -> Result<Handle> {
-    let limiter = ratewell::Limiter::with_options(
-        policies(limit)?,
-        ratewell::LimiterOptions {
-            store: store.map(handles::cloned).transpose()?,
-            place: Some(ratewell::Place::new(site, 0, 0)),
-            ..Default::default()
-        },
-    );
-    Ok(handles::hold(limiter.or_throw()?.on_store_error(on_store_error.parse().or_throw()?)))
+pub fn limiter(
+    limit: Limit,
+    store: Option<Handle>,
+    name: Option<String>,
+    on_store_error: String,
+    place: Option<Place>,
+) -> Result<Handle> {
+    let mut options = LimiterOptions::default();
+    options.store = store.map(handles::cloned).transpose()?;
+    options.name = name;
+    options.on_store_error = on_store_error.parse().or_throw()?;
+    options.place = place.map(Place::into);
+    Limiter::with_options(policies(limit)?, options).map(handles::hold).or_throw()
 }
 
 #[napi(catch_unwind)]
@@ -36,44 +39,54 @@ pub fn take_default(limiter: Handle, key: napi::JsString<'_>) -> Result<()> {
 }
 
 #[napi(catch_unwind)]
-pub fn take(limiter: Handle, key: String, cost: Option<Cost>) -> Result<Option<String>> {
-    begin(handles::get::<Limiter>(limiter)?.begin_take(&key, &convert::cost("cost", 1, cost)?))
+pub fn take(limiter: Handle, key: Keys, cost: Option<Cost>) -> Result<Option<String>> {
+    begin(handles::get::<Limiter>(limiter)?.begin_take(convert::key(key), &convert::cost("cost", cost)?))
 }
 
 #[napi(catch_unwind)]
-pub fn reserve(limiter: Handle, key: String, cost: Option<Cost>) -> Result<Option<String>> {
-    begin(handles::get::<Limiter>(limiter)?.begin_reserve(&key, &convert::cost("cost", 1, cost)?))
+pub fn reserve(limiter: Handle, key: Keys, cost: Option<Cost>) -> Result<Option<String>> {
+    begin(handles::get::<Limiter>(limiter)?.begin_reserve(convert::key(key), &convert::cost("cost", cost)?))
 }
 
 #[napi(catch_unwind)]
-pub fn refund(limiter: Handle, key: String, cost: Option<Cost>) -> Result<Option<String>> {
-    begin(handles::get::<Limiter>(limiter)?.begin_refund(&key, &convert::cost("cost", 1, cost)?))
+pub fn refund(limiter: Handle, key: Keys, cost: Option<Cost>) -> Result<Option<String>> {
+    begin(handles::get::<Limiter>(limiter)?.begin_refund(convert::key(key), &convert::cost("cost", cost)?))
 }
 
 #[napi(catch_unwind)]
-pub fn peek(limiter: Handle, key: String) -> Result<Option<String>> {
-    begin(handles::get::<Limiter>(limiter)?.begin_peek(&key))
+pub fn peek(limiter: Handle, key: Keys) -> Result<Option<String>> {
+    begin(handles::get::<Limiter>(limiter)?.begin_peek(convert::key(key)))
 }
 
 #[napi(catch_unwind)]
-pub fn reset(limiter: Handle, key: String) -> Result<Option<String>> {
-    begin(handles::get::<Limiter>(limiter)?.begin_reset(&key))
+pub fn usage(limiter: Handle, key: Keys) -> Result<Option<String>> {
+    begin(handles::get::<Limiter>(limiter)?.begin_usage(convert::key(key)))
 }
 
 #[napi(catch_unwind)]
-pub fn block(limiter: Handle, key: String, span: f64) -> Result<Option<String>> {
-    begin(handles::get::<Limiter>(limiter)?.begin_block(&key, seconds("seconds", span)?))
+pub fn reset(limiter: Handle, key: Keys) -> Result<Option<String>> {
+    begin(handles::get::<Limiter>(limiter)?.begin_reset(convert::key(key)))
+}
+
+#[napi(catch_unwind)]
+pub fn block(limiter: Handle, key: Keys, span: f64) -> Result<Option<String>> {
+    begin(handles::get::<Limiter>(limiter)?.begin_block(convert::key(key), seconds("seconds", span)?))
 }
 
 #[napi(catch_unwind)]
 pub fn settle_reservation(reservation: Handle, actual: Cost) -> Result<Option<String>> {
-    begin(handles::get::<Reservation>(reservation)?.begin_settle(&convert::cost("actual", 0, Some(actual))?))
+    begin(handles::get::<Reservation>(reservation)?.begin_settle(&convert::cost("actual", Some(actual))?))
 }
 
 #[napi(catch_unwind)]
-pub fn pacer(limiter: Handle, key: String, cost: Option<Cost>, timeout: Option<f64>) -> Result<Handle> {
+pub fn pacer(limiter: Handle, key: Keys, cost: Option<Cost>, timeout: Option<f64>) -> Result<Handle> {
     let timeout = timeout.map_or(Ok(None), bridge::timeout).or_throw()?;
-    Ok(handles::hold(bridge::Pacer::new(&*handles::get(limiter)?, &key, convert::cost("cost", 1, cost)?, timeout)))
+    Ok(handles::hold(bridge::Pacer::new(
+        &*handles::get(limiter)?,
+        convert::key(key),
+        convert::cost("cost", cost)?,
+        timeout,
+    )))
 }
 
 #[napi(catch_unwind)]

@@ -25,7 +25,7 @@ pub fn policies(limit: Limit) -> Result<Vec<Policy>> {
 }
 
 fn make(algorithm: fn(u64, Duration) -> ratewell::Result<Policy>, limit: f64, window: f64) -> Result<Handle> {
-    algorithm(whole("limit", 1, limit)?, seconds("window", window)?).map(handles::hold).or_throw()
+    algorithm(whole("limit", 0, limit)?, seconds("window", window)?).map(handles::hold).or_throw()
 }
 
 #[napi(catch_unwind)]
@@ -49,8 +49,25 @@ pub fn sliding_window(limit: f64, window: f64) -> Result<Handle> {
 }
 
 #[napi(catch_unwind)]
+pub fn sliding_log(limit: f64, window: f64) -> Result<Handle> {
+    make(Policy::sliding_log, limit, window)
+}
+
+#[napi(catch_unwind)]
+pub fn concurrent(limit: f64, lease: Option<f64>) -> Result<Handle> {
+    let policy = Policy::concurrent(whole("limit", 0, limit)?).or_throw()?;
+    let lease = lease.map(|lease| seconds("lease", lease)).transpose()?;
+    lease.into_iter().try_fold(policy, Policy::lease).map(handles::hold).or_throw()
+}
+
+#[napi(catch_unwind)]
+pub fn parse_rates(text: String) -> Result<Vec<Handle>> {
+    Ok(Policy::parse(&text).or_throw()?.into_iter().map(handles::hold).collect())
+}
+
+#[napi(catch_unwind)]
 pub fn calendar(limit: f64, unit: String, timezone: Option<String>) -> Result<Handle> {
-    let policy = Policy::calendar(whole("limit", 1, limit)?, unit.parse().or_throw()?, timezone.as_deref());
+    let policy = Policy::calendar(whole("limit", 0, limit)?, unit.parse().or_throw()?, timezone.as_deref());
     policy.map(handles::hold).or_throw()
 }
 
@@ -90,7 +107,7 @@ pub fn with_headers(policy: Handle, headers: Vec<(String, String)>) -> Result<Ha
 
 #[napi(catch_unwind)]
 pub fn with_cost(policy: Handle, cost: f64) -> Result<Handle> {
-    refine(policy, |policy| policy.cost(bridge::whole("cost", 1, cost)?))
+    refine(policy, |policy| policy.cost(bridge::whole("cost", 0, cost)?))
 }
 
 #[napi(catch_unwind)]
@@ -114,9 +131,15 @@ pub fn with_block_for(policy: Handle, span: f64) -> Result<Handle> {
 }
 
 #[napi(catch_unwind)]
-pub fn with_success(policy: Handle, statuses: Vec<f64>) -> Result<Handle> {
-    let statuses = statuses.into_iter().map(|status| whole("success", 0, status)).collect::<Result<Vec<_>>>()?;
-    refine(policy, |policy| policy.count_failures(statuses))
+pub fn with_success(policy: Handle, statuses: Vec<String>) -> Result<Handle> {
+    refine(policy, |policy| policy.success(statuses))
+}
+
+#[napi(catch_unwind)]
+pub fn with_address_ceiling(policy: Handle, allowances: Option<f64>) -> Result<Handle> {
+    refine(policy, |policy| {
+        policy.address_ceiling(allowances.map(|count| bridge::whole("addressCeiling", 1, count)).transpose()?)
+    })
 }
 
 #[napi(catch_unwind)]
@@ -125,6 +148,70 @@ pub fn with_shadow(policy: Handle, is_on: bool) -> Result<Handle> {
 }
 
 #[napi(catch_unwind)]
-pub fn describe_limit(limit: Limit) -> Result<String> {
-    Ok(policies(limit)?.iter().map(Policy::to_string).collect::<Vec<_>>().join("; "))
+pub fn describe_policy(policy: Handle) -> Result<String> {
+    Ok(handles::get::<Policy>(policy)?.to_string())
+}
+
+#[napi(catch_unwind)]
+pub fn are_equal(policy: Handle, other: Handle) -> Result<bool> {
+    Ok(handles::get::<Policy>(policy)? == handles::get::<Policy>(other)?)
+}
+
+/// All that a policy was given. Times are seconds.
+#[napi(object, object_from_js = false)]
+pub struct PolicySettings {
+    /// As a config spells it, such as `token-bucket`. A calendar is a `fixed-window`.
+    pub algorithm: String,
+    pub limit: f64,
+    /// Absent for a calendar and for slots.
+    pub window: Option<f64>,
+    pub calendar: Option<String>,
+    pub lease: Option<f64>,
+    pub aligned: bool,
+    pub timezone: Option<String>,
+    pub burst: Option<f64>,
+    pub name: Option<String>,
+    pub key_type: Option<String>,
+    pub key_header: Option<String>,
+    pub address_ceiling: Option<f64>,
+    pub message: Option<String>,
+    pub headers: Vec<(String, String)>,
+    pub cost: f64,
+    /// Empty for all of them.
+    pub methods: Vec<String>,
+    pub exempt_networks: Vec<String>,
+    pub max_delay: Option<f64>,
+    pub block_for: Option<f64>,
+    /// Present if only failures count: the statuses that are not failures.
+    pub success: Option<Vec<u16>>,
+    pub shadow: bool,
+}
+
+#[napi(catch_unwind)]
+pub fn policy_settings(policy: Handle) -> Result<PolicySettings> {
+    let given = handles::get::<Policy>(policy)?.settings();
+    let seconds = |span: Option<Duration>| span.map(|span| span.as_secs_f64());
+    Ok(PolicySettings {
+        algorithm: given.algorithm,
+        limit: given.limit as f64,
+        window: seconds(given.window),
+        calendar: given.calendar,
+        lease: seconds(given.lease),
+        aligned: given.aligned,
+        timezone: given.timezone,
+        burst: given.burst.map(|burst| burst as f64),
+        name: given.name,
+        key_type: given.key_type,
+        key_header: given.key_header,
+        address_ceiling: given.address_ceiling.map(|allowances| allowances as f64),
+        message: given.message,
+        headers: given.headers,
+        cost: given.cost as f64,
+        methods: given.methods,
+        exempt_networks: given.exempt_networks,
+        max_delay: seconds(given.max_delay),
+        block_for: seconds(given.block_for),
+        success: given.success,
+        shadow: given.shadow,
+    })
 }

@@ -1,25 +1,33 @@
-//! What belongs to the whole process: the log, the server, the metrics, the switch and the command.
-
-use std::sync::OnceLock;
+//! What belongs to the whole process: the log, the family, the metrics, the switch and the command.
 
 use napi_derive::napi;
 use ratewell::bridge;
 
-/// Says that this process is a worker of the server with this pid.
-#[napi(catch_unwind)]
-pub fn set_server(pid: u32) {
-    static SERVER: OnceLock<u32> = OnceLock::new();
-    SERVER.get_or_init(|| pid);
-    bridge::set_server_finder(|| SERVER.get().copied());
+/// What a thread or a process is to the program that started it.
+#[napi]
+pub enum Role {
+    Worker,
+    WorkerThread,
+    TestThread,
 }
 
-/// Queues log lines, from `level` up if one is given.
+/// Runs once in each thread that loads the addon.
 #[napi(catch_unwind)]
-pub fn queue_log_lines(level: Option<u8>) {
+pub fn start(role: Option<Role>) {
+    bridge::set_language(bridge::Language::JavaScript);
     bridge::queue_log_lines();
-    if let Some(level) = level {
-        bridge::set_log_level(level);
+    if let Some(role) = role {
+        bridge::declare_role(match role {
+            Role::Worker => bridge::Role::Worker,
+            Role::WorkerThread => bridge::Role::WorkerThread,
+            Role::TestThread => bridge::Role::TestThread,
+        });
     }
+}
+
+#[napi(catch_unwind)]
+pub fn set_log_level(level: u8) {
+    bridge::set_log_level(level);
 }
 
 #[napi(catch_unwind)]
@@ -30,6 +38,11 @@ pub fn take_log_lines() -> Option<String> {
 #[napi(catch_unwind)]
 pub fn set_enabled(enabled: bool) {
     ratewell::set_enabled(enabled);
+}
+
+#[napi(catch_unwind)]
+pub fn reset_all() {
+    ratewell::reset_all();
 }
 
 #[napi(catch_unwind)]

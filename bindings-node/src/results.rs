@@ -6,8 +6,8 @@ use std::mem::ManuallyDrop;
 use napi::bindgen_prelude::{Float64Array, ToNapiValue, Unknown};
 use napi::{Env, Status as NapiStatus};
 use napi_derive::napi;
-use ratewell::bridge::{Call, VerdictCalls};
-use ratewell::{Decision, Reservation, Status, Verdict, bridge};
+use ratewell::bridge::Call;
+use ratewell::{Decision, Passage, Reservation, Status, Verdict, bridge};
 
 use crate::convert::{OrThrow, Result};
 use crate::handles;
@@ -35,7 +35,8 @@ pub enum Field {
     /// Seconds to sleep, or to hold a request.
     Pause,
     StatusCode,
-    Rank,
+    /// Whether a passage must hear how its response ends.
+    HasEnd,
     /// The array's length.
     Count,
 }
@@ -101,6 +102,10 @@ pub fn begin<T: Outcome>(call: Call<T>) -> Result<Option<String>> {
         Call::Ready(Ok(outcome)) => write(0.0, |results| outcome.write(results)),
         other => begin_slowly(other),
     }
+}
+
+pub fn ready(outcome: impl Outcome) -> Result<Option<String>> {
+    write(0.0, |results| outcome.write(results))
 }
 
 #[inline(never)]
@@ -177,17 +182,52 @@ impl Outcome for ratewell::Result<bridge::Turn> {
     }
 }
 
-/// The text is each header's name and value on a line of its own, an empty line, and the body.
+impl Outcome for Option<Decision> {
+    fn write(self, results: &mut Results) -> Result<Option<String>> {
+        results.set_decision(self.as_ref());
+        Ok(None)
+    }
+}
+
+/// The text is JSON: for each decision, its policy and its numbers, which lie as they do in the array.
+impl Outcome for Vec<Decision> {
+    fn write(self, results: &mut Results) -> Result<Option<String>> {
+        let row = |decision: &Decision| {
+            results.set_decision(Some(decision));
+            serde_json::json!([decision.policy(), results.numbers().map(|numbers| numbers.to_vec())])
+        };
+        Ok(Some(self.iter().map(row).collect::<serde_json::Value>().to_string()))
+    }
+}
+
+/// Each header's name and value on a line of its own, and an empty line.
+pub fn header_lines<'a>(headers: impl Iterator<Item = (&'a str, &'a str)>) -> String {
+    let mut text = String::with_capacity(128);
+    text.extend(headers.flat_map(|(name, value)| [name, "\n", value, "\n"]));
+    text + "\n"
+}
+
+/// The text is the headers' lines, and then the body.
 impl Outcome for Verdict {
     fn write(self, results: &mut Results) -> Result<Option<String>> {
         results.set_decision(self.decision());
         results.set(Field::Pause, self.delay().as_secs_f64());
         results.set(Field::StatusCode, self.status_code());
-        results.set(Field::Rank, self.rank());
-        let mut text = String::with_capacity(128);
-        text.extend(self.headers().flat_map(|(name, value)| [name, "\n", value, "\n"]));
-        text.extend(["\n", self.body()]);
+        let text = header_lines(self.headers()) + self.body();
         results.set(Field::Handle, if self.needs_settling() { handles::hold(self).into() } else { -1.0 });
         Ok(Some(text))
+    }
+}
+
+/// One step of a passage.
+pub struct Checked {
+    pub verdict: Verdict,
+    pub passage: Passage,
+}
+
+impl Outcome for Checked {
+    fn write(self, results: &mut Results) -> Result<Option<String>> {
+        results.set(Field::HasEnd, self.passage.needs_status() || self.passage.holds_slots());
+        self.verdict.write(results)
     }
 }

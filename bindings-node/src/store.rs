@@ -56,12 +56,6 @@ pub fn redis_store(url: String, prefix: Option<String>, timeout: Option<f64>, cl
 }
 
 #[napi(catch_unwind)]
-pub fn default_store(site: String) -> Handle {
-    drop(site);
-    handles::hold(Store::from(MemoryStore::new()))
-}
-
-#[napi(catch_unwind)]
 pub fn is_remote(store: Handle) -> Result<bool> {
     Ok(handles::get::<Store>(store)?.is_remote())
 }

@@ -46,6 +46,41 @@ test('keys may be any text or a number', () => {
   assert.ok(![...keys, '7'].some((key) => limiter.takeSync(key).allowed))
 })
 
+test('a policy can be parsed, read and compared', () => {
+  const [daily, burst] = Policy.parse('100/day; 5/minute')
+  assert.deepEqual([daily.algorithm, daily.limit, daily.window, daily.name], ['fixed-window', 100, 86400, undefined])
+  assert.deepEqual(burst, Policy.fixedWindow(5, 60))
+  assert.notDeepEqual(burst, burst.blockFor(1))
+  assert.deepEqual(
+    [daily, Policy.fixedWindow(5, 60), '5/minute'].map((other) => burst.equals(other)),
+    [false, true, false],
+  )
+  assert.deepEqual(burst.countFailures(204, '301-302').settings.success, [204, 301, 302])
+  assert.equal(Policy.concurrent(4, { lease: 5 }).settings.lease, 5)
+})
+
+for (const [kind, makeStore] of Object.entries(stores)) {
+  test(`${kind}: each policy has its own key, and usage shows each`, async () => {
+    const limit = [Policy.slidingLog(1, 60).named('user'), Policy.fixedWindow(2, 60).named('tenant')]
+    const limiter = new Limiter(limit, await makeStore())
+    const allowed = []
+    for (const user of 'aabc') allowed.push((await limiter.take({ user, tenant: 7 })).allowed)
+    assert.deepEqual(allowed, [true, false, true, false])
+    await limiter.refund({ user: 'a', tenant: 7 }, { cost: { tenant: 1 } })
+    const usage = await limiter.usage(new Map(Object.entries({ user: 'a', tenant: 7 })))
+    assert.deepEqual(
+      usage.flatMap(({ policy, remaining }) => [policy, remaining]),
+      ['user', 0, 'tenant', 1],
+    )
+    await assert.rejects(limiter.take({ user: 'a' }), /tenant/)
+  })
+}
+
+test('a limit of 0 refuses for ever', async () => {
+  const [usage] = await new Limiter('0/hour').usage('key')
+  assert.deepEqual([usage.allowed, usage.retryAfter], [false, Infinity])
+})
+
 test('bad input is a ConfigError that names it', async () => {
   const limiter = new Limiter('1/hour')
   const remote = new RedisStore(`redis://127.0.0.1:${await freePort()}`)

@@ -4,7 +4,7 @@ const { once } = require('node:events')
 const net = require('node:net')
 const { tmpdir } = require('node:os')
 const { after } = require('node:test')
-const { MemoryStore, RedisStore, SharedStore } = require('ratewell')
+const { MemoryStore, RedisStore, resetAll, SharedStore, setLogger } = require('ratewell')
 
 async function freePort() {
   const server = net.createServer().listen(0, '127.0.0.1')
@@ -52,4 +52,13 @@ const stores = {
   },
 }
 
-module.exports = { freePort, startRedis, stores }
+/** The errors that are logged from a fresh start until the test ends. */
+function loggedErrors(t) {
+  resetAll()
+  const errors = []
+  setLogger({ error: (line) => errors.push(line) })
+  t.after(() => setLogger({}))
+  return errors
+}
+
+module.exports = { freePort, loggedErrors, startRedis, stores }

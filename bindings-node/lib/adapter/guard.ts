@@ -1,0 +1,140 @@
+/** A gate with the app's callbacks. */
+
+import * as convert from '../convert'
+import { ConfigError } from '../errors'
+import { GATE_OPTIONS, Gate, type GateOptions, type Overrides } from '../gate'
+import type { Place } from '../place'
+import type { Limit } from '../policy'
+
+type Callback<Req, T> = (request: Req) => T | undefined | Promise<T | undefined>
+
+/** One that throws is the app's error. The request is counted, and does not pass. */
+export interface Callbacks<Req> {
+  /** `true` lifts the limit from the request. */
+  skip?: Callback<Req, boolean>
+  /** The client, such as the authenticated user. Nothing leaves it to the policy. */
+  key?: Callback<Req, Overrides['key']>
+  /** The client's plan, in place of the global rule. Nothing keeps that rule. */
+  policy?: Callback<Req, Overrides['policy']>
+  cost?: Callback<Req, Overrides['cost']> | convert.Cost
+}
+
+/** The options of one endpoint's limit. `Refuse` is the framework's form of `onRefusal`. */
+export interface LimitOptions<Req, Refuse> extends Callbacks<Req>, Pick<GateOptions, 'name' | 'methods'> {
+  /** Sends the refusal, or returns its body. If it does neither, the usual refusal is sent. */
+  onRefusal?: Refuse
+}
+
+export interface GuardOptions<Req, Refuse> extends LimitOptions<Req, Refuse>, GateOptions {}
+
+/** A gate, or what to make one of. `null` sets no limit but those of plans and endpoints. */
+export type Rules = Gate | Limit | object | null
+
+/** What each adapter's object has, for looking after clients. They cover all its policies and endpoints. */
+export interface Controls extends Pick<Gate, 'usage' | 'reset' | 'block'> {
+  readonly gate: Gate
+}
+
+const CALLBACKS = ['skip', 'key', 'policy', 'cost', 'onRefusal']
+const LIMIT_OPTIONS = [...CALLBACKS, 'name', 'methods']
+
+/** Parts the callbacks from the options that are for the gate. */
+function split<Req, Refuse>(given: GuardOptions<Req, Refuse> | undefined, known: string[]) {
+  const entries = Object.entries(convert.options(given, known)).filter(([, value]) => value !== undefined)
+  const callbacks = entries.filter(([name]) => CALLBACKS.includes(name))
+  for (const [name, value] of callbacks) {
+    if (name === 'cost' && typeof value !== 'function') convert.cost(name, value)
+    else if (typeof value !== 'function') convert.wrongType(name, 'a function', value)
+  }
+  return {
+    callbacks: Object.fromEntries(callbacks) as LimitOptions<Req, Refuse>,
+    settings: Object.fromEntries(entries.filter(([name]) => !CALLBACKS.includes(name))) as GateOptions,
+  }
+}
+
+export class Guard<Req, Refuse> {
+  readonly gate: Gate
+  readonly onRefusal: Refuse | undefined
+  /** Whether it has callbacks, which may need to know who has logged in. */
+  readonly hasCallbacks: boolean
+  readonly #callbacks: Callbacks<Req>
+
+  private constructor(gate: Gate, { onRefusal, ...callbacks }: LimitOptions<Req, Refuse>) {
+    this.gate = gate
+    this.onRefusal = onRefusal
+    this.hasCallbacks = Object.values(callbacks).some((callback) => typeof callback === 'function')
+    this.#callbacks = callbacks
+  }
+
+  /** The guard of a whole app, which was set up at `place`. */
+  static forApp<Req, Refuse>(rules: Rules, options: GuardOptions<Req, Refuse> | undefined, place: Place) {
+    return Guard.of(rules, options, (config, settings) => Gate.madeAt(place, config, settings))
+  }
+
+  /** The guard of one middleware object, which is one budget wherever it is used, as a `Limiter` is. */
+  static forMiddleware<Req, Refuse>(rules: Rules, options: GuardOptions<Req, Refuse> | undefined, place: Place) {
+    return Guard.of(rules, options, (config, settings) => Gate.madeAt(place, config, settings, true))
+  }
+
+  private static of<Req, Refuse>(
+    rules: Rules,
+    options: GuardOptions<Req, Refuse> | undefined,
+    makeGate: (config: Limit | object, settings: GateOptions) => Gate,
+  ): Guard<Req, Refuse> {
+    const { callbacks, settings } = split(options, [...CALLBACKS, ...GATE_OPTIONS])
+    if (!(rules instanceof Gate)) return new Guard(makeGate(rules === null ? [] : rules, settings), callbacks)
+    const names = Object.keys(settings).join(', ')
+    if (names) throw new ConfigError(`${names} must be given to the Gate, which has settings of its own`)
+    return new Guard(rules, callbacks)
+  }
+
+  /** Throws what `forEndpoint` would, for a limit that is declared before its app's guard is known. */
+  static checkLimit<Req, Refuse>(limit: Limit | null | undefined, options?: LimitOptions<Req, Refuse>): void {
+    const { callbacks, settings } = split(options, LIMIT_OPTIONS)
+    if (limit === null || limit === undefined) {
+      if (!callbacks.policy) throw new ConfigError("a route's limit needs a policy, a rate or a policy callback")
+    } else {
+      Gate.checkLimit(limit, settings)
+    }
+  }
+
+  /**
+   * The guard of one endpoint, with this one's store, settings, `key`, `skip` and `onRefusal`. The endpoint
+   * goes by a name that is the same in every worker or, if the framework has none, by its middleware's place.
+   */
+  forEndpoint(endpoint: string | Place, limit: Limit | null | undefined, options?: LimitOptions<Req, Refuse>) {
+    Guard.checkLimit(limit, options)
+    const { callbacks, settings } = split(options, LIMIT_OPTIONS)
+    const { key, skip } = this.#callbacks
+    const gate = this.gate.forEndpoint(endpoint, limit ?? [], settings)
+    return new Guard<Req, Refuse>(gate, { key, skip, onRefusal: this.onRefusal, ...callbacks })
+  }
+
+  /** What the callbacks say of `request`, or `null` if it is to be skipped. It is a promise only if there are any. */
+  ask(request: Req): Overrides | undefined | Promise<Overrides | null> {
+    const { cost } = this.#callbacks
+    if (this.hasCallbacks) return this.#ask(request)
+    return cost === undefined ? undefined : { cost: cost as convert.Cost }
+  }
+
+  async #ask(request: Req): Promise<Overrides | null> {
+    const { skip, key, policy, cost } = this.#callbacks
+    if (await skip?.(request)) return null
+    return {
+      key: await key?.(request),
+      policy: policy && ((await policy(request)) ?? null),
+      cost: typeof cost === 'function' ? await cost(request) : cost,
+    }
+  }
+
+  /** The gate's own operations, for the adapter's object. */
+  get controls(): Controls {
+    const { gate } = this
+    return {
+      gate,
+      usage: gate.usage.bind(gate),
+      reset: gate.reset.bind(gate),
+      block: gate.block.bind(gate),
+    }
+  }
+}

@@ -1,0 +1,52 @@
+/** The handlers that a request has yet to meet, read from the app's routers. */
+
+import type { Request } from 'express'
+import { type App, pathWithin } from './request'
+
+export type Handler = ((...args: unknown[]) => unknown) & { stack?: Layer[] }
+
+export interface Layer {
+  handle: Handler
+  method?: string
+  route?: { stack: Layer[] }
+  /** Some versions of the router return the match, and some keep it in the layer. */
+  match(path: string): boolean | { path: string }
+  path: string
+}
+
+export function stackOf(app: App): Layer[] {
+  return (app._router ?? app.router).stack
+}
+
+/** In order, those after `current` whose path and method match, in the request's app and the apps around it. */
+export function handlersAhead(req: Request, current: unknown): Handler[] {
+  const handlers: Handler[] = []
+  for (let app: App | undefined = req.app; app; app = app.parent) {
+    handlers.push(...matching(stackOf(app), pathWithin(app, req), req.method.toLowerCase()))
+  }
+  return handlers.slice(handlers.indexOf(current as Handler) + 1)
+}
+
+function* matching(stack: Layer[], path: string, method: string): Generator<Handler> {
+  for (const layer of stack) {
+    const matched = matchedPart(layer, path)
+    if (matched === undefined) continue
+    if (layer.route) {
+      for (const step of layer.route.stack) if ((step.method ?? method) === method) yield step.handle
+    } else if (layer.handle.stack) {
+      yield* matching(layer.handle.stack, path.slice(matched.replace(/\/$/, '').length) || '/', method)
+    } else {
+      yield layer.handle
+    }
+  }
+}
+
+function matchedPart(layer: Layer, path: string): string | undefined {
+  try {
+    const match = layer.match(path)
+    return match ? (match === true ? layer : match).path : undefined
+  } catch {
+    // A parameter that cannot be decoded.
+    return undefined
+  }
+}

@@ -1,0 +1,56 @@
+/** A request as Express's routers see it. */
+
+import type { Server } from 'node:net'
+import type { Application, Request } from 'express'
+import { peerOf } from '../adapter'
+import type { Request as View } from '../index'
+
+export type App = Application & { parent?: App }
+
+export function viewOf(req: Request): View {
+  const { url, socket, method, headers } = req
+  const app: App = req.app
+  const { 'trust proxy': trust, 'trust proxy fn': isTrusted, 'case sensitive routing': mindsCase } = app.settings
+  const queryStart = url.indexOf('?')
+  const peer = peerOf(socket)
+  const client = trust && !believesAnyone(isTrusted) ? (req.ip ?? peer) : peer
+  return {
+    method,
+    methodAlias: method === 'POST' && typeof req.body?._method === 'string' ? req.body._method : undefined,
+    path: pathWithin(app, req),
+    // The setting is for the app's own router. Others ignore case unless they are told not to.
+    pathCase: mindsCase ? 'either' : 'insensitive',
+    query: queryStart < 0 ? undefined : url.slice(queryStart + 1).split('#', 1)[0],
+    headers: (name) => headers[name],
+    peer: client,
+    peerIsResolved: client !== peer,
+  }
+}
+
+type Trust = (address: string, hop: number) => boolean
+const gullible = new WeakMap<Trust, boolean>()
+
+/** Whether this is `trust proxy: true` or as good as that, under which any client can choose its `req.ip`. */
+function believesAnyone(isTrusted: Trust): boolean {
+  if (!gullible.has(isTrusted)) gullible.set(isTrusted, isTrusted('192.0.2.1', 16))
+  return gullible.get(isTrusted) === true
+}
+
+/** The path as `app`'s own router saw it. A mounted app's rules are relative to its mount. */
+export function pathWithin(app: App, req: Request): string {
+  const { baseUrl } = req
+  return (baseUrl && baseWithin(app, baseUrl, req.socket)) + req.path
+}
+
+function baseWithin(app: App, baseUrl: string, { server }: Request['socket'] & { server?: Server }): string {
+  if (!app.parent) {
+    // An app that is mounted on a router is not told so.
+    const isInner = server?.listeners('request').some((listener) => listener !== app && 'handle' in listener)
+    return isInner ? '' : baseUrl
+  }
+  const mount = app.path().toLowerCase().split('/').filter(Boolean)
+  const base = baseUrl.split('/').slice(1)
+  // An app knows only the last place that it was mounted at.
+  const isThere = mount.every((segment, index) => segment.startsWith(':') || segment === base[index]?.toLowerCase())
+  return isThere ? ['', ...base.slice(mount.length)].join('/') : ''
+}

@@ -1,0 +1,125 @@
+/** `ratewell/fastify`: a plugin for Fastify 5. */
+
+import type { FastifyInstance, FastifyPluginAsync, FastifyReply, FastifyRequest } from 'fastify'
+import {
+  type Admission,
+  type Controls,
+  Endpoint,
+  Guard,
+  type GuardOptions,
+  type LimitOptions,
+  obey,
+  type Rules,
+} from '../adapter'
+import { ConfigError, type Gate, type Limit, Passage, type Verdict } from '../index'
+import { refuse } from './refusal'
+import { viewer } from './request'
+import { endpointName, HOOKS, type Hook, type HookName, type Route, routeFor, routeOf, routesOf } from './routes'
+
+export type OnRefusal = (request: FastifyRequest, reply: FastifyReply, verdict: Verdict) => unknown
+
+export interface Options extends GuardOptions<FastifyRequest, OnRefusal> {
+  /** A `Gate`, a `Policy` or a rate. Without one, only routes' own limits apply. */
+  limit?: Rules
+  /** The hooks after which to check. By default, `'preHandler'` if there are callbacks, and else before all. */
+  hook?: HookName
+}
+
+type RouteOptions = LimitOptions<FastifyRequest, OnRefusal> & { limit?: Limit | null }
+
+/** A route's own limit, or a list of them, in place of the global one. `false` lifts all limits from it. */
+export type RouteLimit = Limit | RouteOptions | readonly (Limit | RouteOptions)[] | false
+
+declare module 'fastify' {
+  interface FastifyInstance {
+    rateLimit: Controls
+  }
+  interface FastifyRequest {
+    rateLimit: Passage
+  }
+  interface FastifyContextConfig {
+    rateLimit?: RouteLimit
+  }
+}
+
+const ANNOUNCED = 'access-control-request-method'
+
+type FastifyEndpoint = Endpoint<FastifyRequest, OnRefusal>
+
+/** `app.register(rateLimit, { limit: '100/minute' })`. Handlers find their passage at `request.rateLimit`. */
+export const rateLimit: FastifyPluginAsync<Options> = async (app, given) => {
+  const { limit, hook, ...options } = given
+  if (limit === undefined && 'limit' in given)
+    throw new ConfigError('limit is undefined. For no global limit, give null')
+  if (hook !== undefined && !HOOKS.includes(hook)) throw new ConfigError(`hook must be one of ${HOOKS.join(', ')}`)
+  // Fastify loads a plugin long after the call to `register`, so the program and the prefix stand for its place.
+  const place = { file: `${process.argv[1]} (Fastify, ${app.prefix || '/'})`, line: 0, column: 0 }
+  const guard = Guard.forApp(limit ?? null, options, place)
+  keepApart(app, guard.gate)
+  if (!Object.hasOwn(app, 'rateLimit')) app.decorate('rateLimit', guard.controls)
+
+  const view = viewer(app)
+  const hookOf =
+    (check: (passage: Passage, request: FastifyRequest) => Admission<OnRefusal>): Hook =>
+    (request, reply, done) =>
+      obey(check(Passage.of(request, reply.raw), request), done, ({ verdict, onRefusal }) =>
+        refuse(request, reply, verdict, onRefusal),
+      )
+
+  const prepared = new Map<Route, { endpoint: FastifyEndpoint; arrival: Hook }>()
+  const prepare = (route: Route, constraints?: object) => {
+    const name = endpointName(route, constraints)
+    const own = ownLimits(route.config.rateLimit).map(({ limit, ...options }) =>
+      guard.forEndpoint(name, limit, options),
+    )
+    const endpoint = new Endpoint(route.config.rateLimit === false ? [] : [guard], own)
+    const admission = hookOf((passage, request) => endpoint.admit(passage, request, view(request)))
+    const later = hook ?? (endpoint.hasCallbacks ? 'preHandler' : undefined)
+    if (later) {
+      route[later] ??= []
+      route[later].push(admission)
+    }
+    const arrival = later ? hookOf((passage, request) => endpoint.arrive(passage, view(request))) : admission
+    prepared.set(route, { endpoint, arrival })
+    return { endpoint, arrival }
+  }
+  // The handler for unknown paths is in no list of routes, and is prepared on its first request.
+  const preparedFor = (route: Route) => prepared.get(route) ?? prepare(route)
+  const preflight = hookOf((passage, request) => {
+    const [method, seen] = [String(request.headers[ANNOUNCED]), view(request)]
+    const route = routeFor(app, prepared.keys(), method, seen.path ?? '/') ?? routeOf(request)
+    return preparedFor(route).endpoint.announce(passage, seen, method)
+  })
+
+  app.addHook('onRoute', ({ config }) => {
+    for (const { limit, ...options } of ownLimits(config?.rateLimit)) Guard.checkLimit(limit, options)
+  })
+  app.addHook('onReady', async () => {
+    for (const [route, constraints] of routesOf(app)) prepare(route, constraints)
+  })
+  app.addHook('onRequest', (request, reply, done) => {
+    const route = routeOf(request)
+    // A route that has limits of its own, and takes OPTIONS, keeps them whatever is announced.
+    const isPreflight = request.method === 'OPTIONS' && request.headers.origin && request.headers[ANNOUNCED]
+    const check = isPreflight && route.config.rateLimit === undefined ? preflight : preparedFor(route).arrival
+    check(request, reply, done)
+  })
+}
+
+// The hook must reach the routes around the plugin, not only those inside it.
+Object.assign(rateLimit, { [Symbol.for('skip-override')]: true, [Symbol.for('fastify.display-name')]: 'ratewell' })
+
+function ownLimits(own: RouteLimit | undefined): RouteOptions[] {
+  if (own === undefined || own === false) return []
+  const isOptions = (each: unknown) => Object(each).constructor?.name === 'Object' && each !== null
+  const limits: unknown[] = Array.isArray(own) && own.some(isOptions) ? own : [own]
+  return limits.map((each) => (isOptions(each) ? (each as RouteOptions) : { limit: each as Limit }))
+}
+
+const gatesOfServers = new WeakMap<object, Gate[]>()
+
+function keepApart({ server }: FastifyInstance, gate: Gate): void {
+  const others = gatesOfServers.get(server) ?? []
+  for (const other of others) gate.checkApartFrom(other)
+  gatesOfServers.set(server, [...others, gate])
+}

@@ -1,0 +1,136 @@
+import type { ServerResponse } from 'node:http'
+import { addon, type Begun, type Handle, own } from './addon'
+import * as convert from './convert'
+import { type Decision, readOptionalDecision } from './decision'
+import { Gate, type GlobalRuleUse, type Overrides } from './gate'
+import { logError } from './log'
+import { Field } from './native'
+import type { Message, Request } from './request'
+import { follow } from './response'
+import { nothing, numbers, perform } from './results'
+import { type Header, parseHeaders, readVerdict, type Verdict } from './verdict'
+
+export interface PassageOverrides extends Overrides {
+  globalRule?: GlobalRuleUse
+}
+
+/**
+ * One request's way through its limits. It charges each once, shows the tightest, gives back on a refusal,
+ * and settles and releases at the end. Handlers are given theirs, and adapters are made over it.
+ */
+export class Passage {
+  /** Owns the handle in the passage's place. An owner outlives young collections, and the response should not. */
+  readonly #owner = {}
+  readonly #handle: Handle = own(this.#owner, addon.openPassage())
+  readonly #response: ServerResponse | undefined
+  #isFollowing = false
+  #shown: Header[] | undefined
+
+  /** Given Node's `response`, the passage keeps the headers on it, and calls `respond` and `finish` by itself. */
+  constructor(response?: ServerResponse) {
+    this.#response = response
+  }
+
+  /** The passage at `request.rateLimit`, which is made if there is none. */
+  static of(request: object, response?: ServerResponse): Passage {
+    const holder: { rateLimit?: unknown } = request
+    const known = holder.rateLimit
+    if (known instanceof Passage) return known
+    const passage = new Passage(response)
+    holder.rateLimit = passage
+    return passage
+  }
+
+  /** The tightest decision on the request, or `null` if no policy applied. */
+  get decision(): Decision | null {
+    return perform(() => addon.passageDecision(this.#handle), readOptionalDecision) as Decision | null
+  }
+
+  /** The headers for the response, which describe the tightest limit. */
+  get headers(): Header[] {
+    const headers: Header[] = []
+    parseHeaders(addon.passageHeaders(this.#handle), headers)
+    return headers
+  }
+
+  /** Whether slots are held, which `finish` releases. */
+  get holdsSlots(): boolean {
+    return addon.holdsSlots(this.#handle)
+  }
+
+  /** Decides on `request` under one more gate. The result is a promise only if the store is Redis. */
+  check(gate: Gate, request: Request | Message, overrides?: PassageOverrides): Verdict | Promise<Verdict> {
+    if (!(gate instanceof Gate)) convert.wrongType('gate', 'a Gate', gate)
+    return perform(
+      () => gate.begin(this.#handle, request, overrides),
+      (text) => this.#read(text),
+    )
+  }
+
+  #read(text: Begun): Verdict {
+    const hasEnd = numbers[Field.HasEnd] === 1
+    const verdict = readVerdict(text)
+    const response = this.#response
+    if (!response) return verdict
+    if (hasEnd && !this.#isFollowing) {
+      this.#isFollowing = true
+      follow(this, response)
+    }
+    this.#show(response, !this.#shown && verdict.allowed ? verdict.headers : this.headers)
+    return verdict
+  }
+
+  #show(response: ServerResponse, headers: Header[]): void {
+    if (response.headersSent) return
+    if (this.#shown) for (const [name] of this.#shown) response.removeHeader(name)
+    this.#shown = headers
+    // Express gives each response a shape of its own, so every lookup on it is slow.
+    const { setHeader } = response
+    for (const header of headers) setHeader.call(response, header[0], header[1])
+  }
+
+  /** Whether `gate` has charged the request. */
+  hasPassed(gate: Gate): boolean {
+    return addon.hasPassed(this.#handle, gate.handle)
+  }
+
+  /** Gives back what `gate` charged until a later check, for a request that turns out to be exempt. */
+  async waive(gate: Gate): Promise<undefined> {
+    await perform(() => addon.waive(this.#handle, gate.handle), nothing)
+    if (this.#response) this.#show(this.#response, this.headers)
+  }
+
+  /** Tells the policies that count only failures how the request went, whatever its status. */
+  report(success: boolean): void {
+    addon.report(this.#handle, Boolean(success))
+  }
+
+  /** Corrects the request's charge to `actual`, also after its response has ended. Less is refunded, and more is debt. */
+  async settle(actual: convert.Cost): Promise<void> {
+    return perform(() => addon.settlePassage(this.#handle, convert.actualCost(actual)), nothing)
+  }
+
+  /** Lets the client start afresh, as after a good login: under the endpoint's limits or, if it has none, the app's. */
+  async reset(): Promise<void> {
+    return perform(() => addon.resetPassage(this.#handle), nothing)
+  }
+
+  /** For adapters: the response's status is known. A store's failure is logged, since the response goes out anyway. */
+  async respond(status: number): Promise<void> {
+    const code = convert.number('status', status)
+    await this.#conclude(() => addon.respond(this.#handle, code))
+  }
+
+  /** For adapters: the response has ended, so its slots are free. Only the first call acts. */
+  async finish(): Promise<void> {
+    await this.#conclude(() => addon.finish(this.#handle))
+  }
+
+  async #conclude(begin: () => Begun): Promise<void> {
+    try {
+      await perform(begin, nothing)
+    } catch (error) {
+      logError(`a request's charge could not be given back: ${(error as Error).message}`)
+    }
+  }
+}

@@ -1,0 +1,86 @@
+/** The forms in which a gate takes a request. */
+
+import type { IncomingMessage } from 'node:http'
+import type { Server, Socket } from 'node:net'
+import * as convert from './convert'
+
+type HeaderValue = string | Uint8Array | readonly string[] | undefined
+
+/** Gives a header by its lower-case name, with a byte in each character as Node and `fetch` keep it. */
+export type HeaderReader = (name: string) => string | readonly string[] | null | undefined
+
+/** What a gate needs to know of an HTTP request. */
+export interface Request {
+  method?: string
+  /** Another method that may reach the handler, such as a form's `_method`. The rules of both apply. */
+  methodAlias?: string
+  /** As the app's router sees it, without the query. */
+  path?: string
+  /** How the app's router compares paths; `'sensitive'` by default. Under `'either'` the rules of both apply. */
+  pathCase?: 'sensitive' | 'insensitive' | 'either'
+  query?: string
+  headers?: Iterable<readonly [string, HeaderValue]> | Record<string, HeaderValue> | HeaderReader
+  /** The address that the connection came from. None means a Unix socket. */
+  peer?: string | null
+  /** True if the framework took `peer` from the header of a proxy that it was told to trust. */
+  peerIsResolved?: boolean
+}
+
+/** A fetch `Request`, or an `IncomingMessage` of Node's. */
+export type Message = globalThis.Request | IncomingMessage
+
+const FIELDS = ['method', 'methodAlias', 'path', 'pathCase', 'query', 'headers', 'peer', 'peerIsResolved']
+const TARGET = /^(?:[a-z][a-z\d+.-]*:\/\/[^/?#]*)?([^?#]*)\??([^#]*)/i
+
+/** A message as a `Request`. Its router is unknown, so its `pathCase` is `'either'`. A fetch `Request` has no peer. */
+export function requestOf(message: Message): Request {
+  const { method, url, headers } = message
+  if (typeof headers !== 'object' || headers === null) convert.wrongType("a request's headers", 'an object', headers)
+  const [, path, query] = TARGET.exec(convert.text("a request's url", url)) ?? []
+  return {
+    method,
+    path: path || '/',
+    pathCase: 'either',
+    query,
+    headers: isFetchHeaders(headers) ? (name) => headers.get(name) : (name) => headers[name],
+    peer: 'socket' in message ? peerOf(message.socket) : undefined,
+  }
+}
+
+function isFetchHeaders(headers: object): headers is Headers {
+  return typeof (headers as Headers).get === 'function'
+}
+
+/** A socket's address. One that its client has closed may show none, and must not pass for a trusted Unix one. */
+export function peerOf(socket: Socket & { server?: Server }): string | undefined {
+  return socket.remoteAddress ?? (typeof socket.server?.address() === 'string' ? undefined : '0.0.0.0')
+}
+
+/** @internal */
+export function described(request: Request | Message): Request {
+  if (typeof request !== 'object' || request === null) convert.wrongType('request', 'an object', request)
+  return 'url' in request && !Object.hasOwn(request, 'path') ? requestOf(request) : (request as Request)
+}
+
+/** @internal An object of another shape is refused: read as `/`, it would miss its rule. */
+export function pathOf(request: Request): string {
+  return convert.text('path', request.path ?? convert.options(request, FIELDS, 'request field').path ?? '/')
+}
+
+/** @internal Each name, then its value, with a byte in each character. Of a reader, only `names` are asked. */
+export function flatHeaders(headers: Request['headers'], names: () => string[]): string[] | undefined {
+  if (typeof headers !== 'function') {
+    const bytes = (value: unknown) => Buffer.from(value instanceof Uint8Array ? value : convert.text('a header', value))
+    return convert
+      .pairs('headers', headers ?? [])
+      .flatMap(([name, lines]) => convert.list(lines ?? []).flatMap((line) => [name, bytes(line).toString('latin1')]))
+  }
+  let flat: string[] | undefined
+  for (const name of names()) {
+    const value = headers(name)
+    if (value === undefined || value === null) continue
+    flat ??= []
+    flat.push(name, String(value))
+  }
+  return flat
+}

@@ -1,0 +1,65 @@
+//! What a passage does besides checking.
+
+use napi_derive::napi;
+use ratewell::bridge::PassageCalls;
+use ratewell::{Gate, Passage};
+
+use crate::convert::{self, Cost, Result};
+use crate::handles::{self, Handle};
+use crate::results::{begin, header_lines, ready};
+
+#[napi(catch_unwind)]
+pub fn open_passage() -> Handle {
+    handles::hold(Passage::new())
+}
+
+#[napi(catch_unwind)]
+pub fn passage_decision(passage: Handle) -> Result<Option<String>> {
+    ready(handles::get::<Passage>(passage)?.decision())
+}
+
+#[napi(catch_unwind)]
+pub fn passage_headers(passage: Handle) -> Result<String> {
+    Ok(header_lines(handles::get::<Passage>(passage)?.headers().iter().map(|(name, value)| (&**name, &**value))))
+}
+
+#[napi(catch_unwind)]
+pub fn holds_slots(passage: Handle) -> Result<bool> {
+    Ok(handles::get::<Passage>(passage)?.holds_slots())
+}
+
+#[napi(catch_unwind)]
+pub fn has_passed(passage: Handle, gate: Handle) -> Result<bool> {
+    Ok(handles::get::<Passage>(passage)?.has_passed(&*handles::get::<Gate>(gate)?))
+}
+
+#[napi(catch_unwind)]
+pub fn waive(passage: Handle, gate: Handle) -> Result<Option<String>> {
+    begin(handles::get::<Passage>(passage)?.begin_waive(&*handles::get::<Gate>(gate)?))
+}
+
+#[napi(catch_unwind)]
+pub fn report(passage: Handle, success: bool) -> Result<()> {
+    handles::get::<Passage>(passage)?.report(success);
+    Ok(())
+}
+
+#[napi(catch_unwind)]
+pub fn settle_passage(passage: Handle, actual: Cost) -> Result<Option<String>> {
+    begin(handles::get::<Passage>(passage)?.begin_settle(&convert::cost("actual", Some(actual))?))
+}
+
+#[napi(catch_unwind)]
+pub fn reset_passage(passage: Handle) -> Result<Option<String>> {
+    begin(handles::get::<Passage>(passage)?.begin_reset())
+}
+
+#[napi(catch_unwind)]
+pub fn respond(passage: Handle, status: u16) -> Result<Option<String>> {
+    begin(handles::get::<Passage>(passage)?.begin_respond(status))
+}
+
+#[napi(catch_unwind)]
+pub fn finish(passage: Handle) -> Result<Option<String>> {
+    begin(handles::get::<Passage>(passage)?.begin_finish())
+}

@@ -1,0 +1,48 @@
+// Which limiters count together: in one process, in cluster workers and in threads.
+
+const assert = require('node:assert/strict')
+const { execFile } = require('node:child_process')
+const { join } = require('node:path')
+const { test } = require('node:test')
+const { promisify } = require('node:util')
+const { Limiter, MemoryStore, resetAll, setLogger } = require('ratewell')
+
+setLogger({})
+const admitted = (take) => Array.from({ length: 10 }, take).filter(({ allowed }) => allowed).length
+
+test('a named limiter may be made for each call, until resetAll', () => {
+  const take = () => new Limiter('3/hour', null, { name: 'sms' }).takeSync('key')
+  assert.deepEqual([admitted(take), admitted(take)], [3, 0])
+  resetAll()
+  assert.equal(admitted(take), 3)
+})
+
+test('two places are told apart, whatever the app has done to stack traces', (t) => {
+  const { stackTraceLimit, prepareStackTrace } = Error
+  t.after(() => Object.assign(Error, { stackTraceLimit, prepareStackTrace }))
+  const settings = { stackTraceLimit: 0, prepareStackTrace: () => 'hidden' }
+  Object.assign(Error, settings)
+  class Subclass extends Limiter {}
+  for (const Class of [Limiter, Subclass]) {
+    const store = new MemoryStore()
+    const makeBoth = () => [new Class('3/hour', store), new Class('3/hour', store)]
+    assert.throws(makeBoth, ({ message }) => new Set(message.match(/places\.test\.js:\d+:\d+/g)).size === 2)
+  }
+  assert.deepEqual([Error.stackTraceLimit, Error.prepareStackTrace], Object.values(settings))
+})
+
+for (const kind of ['cluster', 'threads']) {
+  const tenants = async (...more) => {
+    const { stdout, stderr } = await promisify(execFile)(process.execPath, [
+      join(__dirname, 'tenants.js'),
+      kind,
+      ...more,
+    ])
+    return [JSON.parse(stdout), /name/.test(stderr)]
+  }
+
+  test(`${kind}: limiters that are made on first use are matched by place, never by order`, async () => {
+    assert.deepEqual(await tenants(), [[100, 0, 0], true])
+    assert.deepEqual(await tenants('named'), [[100, 1, 0], false])
+  })
+}
