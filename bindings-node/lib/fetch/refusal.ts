@@ -1,0 +1,42 @@
+/** Makes the response to a refused request. */
+
+import { askRefusal, isCorsMiddleware, isResponse, Refusal, type Refused } from '../adapter'
+import { Passage, type Verdict } from '../index'
+import type { HonoContext, OnRefusal } from './index'
+
+export async function refusalOf<Req>(subject: Req, { verdict, onRefusal }: Refused<OnRefusal<Req>>): Promise<Response> {
+  const init = { status: verdict.statusCode }
+  const answer = onRefusal && (await askRefusal(() => onRefusal(subject, verdict)))
+  if (answer === undefined) return usualRefusal(verdict)
+  // 200 is what a `Response` has if it is given no status.
+  if (isResponse(answer)) {
+    return answer.status === 200 ? new Response(answer.body, { ...init, headers: answer.headers }) : answer
+  }
+  const isRaw = typeof answer === 'string' || answer instanceof Uint8Array
+  return isRaw ? new Response(answer as BodyInit, init) : Response.json(answer, init)
+}
+
+function usualRefusal({ body, statusCode, headers }: Verdict): Response {
+  return new Response(body, { status: statusCode, headers })
+}
+
+export async function refuseInHono(context: HonoContext, refused: Refused<OnRefusal>): Promise<Response> {
+  const { raw, matchedRoutes, routeIndex } = context.req
+  const cors = matchedRoutes.slice(routeIndex).find(({ handler }) => isCorsMiddleware(handler))
+  // It would answer a preflight itself.
+  if (cors && raw.method !== 'OPTIONS') await cors.handler(context, async () => {})
+  // Hono carries these over to whatever response follows, also an error handler's.
+  for (const [name, value] of Passage.of(raw).headers) context.res.headers.set(name, value)
+  // With nothing else to run, Hono would send an error handler's answer unseen.
+  if (refused.onRefusal || matchedRoutes.length === 1) return refusalOf(context, refused)
+
+  // The answer of the app's `onError` stands only if it keeps the status.
+  const { verdict } = refused
+  const shared = Object.getPrototypeOf(context)
+  const kept = (answer?: Response) => (answer && answer.status !== verdict.statusCode ? usualRefusal(verdict) : answer)
+  Object.defineProperty(context, 'res', {
+    get: () => Reflect.get(shared, 'res', context),
+    set: (answer) => void Reflect.set(shared, 'res', kept(answer), context),
+  })
+  throw Object.assign(new Refusal(verdict), { getResponse: () => usualRefusal(verdict) })
+}

@@ -1,0 +1,47 @@
+const assert = require('node:assert/strict')
+const { test } = require('node:test')
+const { Hono } = require('hono')
+const { setLogger } = require('ratewell')
+const { rateLimit } = require('ratewell/fetch')
+const { header, serve, status } = require('./apps')
+
+setLogger({})
+const request = (headers) => new Request('https://app.example/', { headers })
+const ok = () => new Response('ok')
+
+test("Hono: a route's limit is besides the app's, and the client is the socket's", async (t) => {
+  const limiter = rateLimit('5/hour')
+  const get = await serve(t, new Hono().use(limiter).get('/export', limiter.limit('2/hour'), ok))
+  assert.deepEqual(await get.each(['/export', '/'], header('x-ratelimit-limit')), ['2', '5'])
+  assert.deepEqual(await get.each(['/export', '/export'], status), [200, 429])
+  assert.equal((await limiter.usage('ip:127.0.0.1'))[0].remaining, 2)
+})
+
+test('the client comes from the peer option, or from a proxy that is trusted', async () => {
+  const ways = [
+    [{ peer: (_request, context) => context.address }, (address) => [request(), { address }]],
+    [{ trustedProxies: 1 }, (address) => [request({ 'x-forwarded-for': `${Math.random()}, ${address}` })]],
+  ]
+  for (const [options, argumentsFrom] of ways) {
+    const handler = rateLimit('1/hour', options).wrap(ok)
+    const statuses = []
+    for (const address of ['8.8.8.1', '8.8.8.2', '8.8.8.1'])
+      statuses.push((await handler(...argumentsFrom(address))).status)
+    assert.deepEqual(statuses, [200, 200, 429])
+  }
+})
+
+test('a response whose headers cannot be changed is copied', async () => {
+  const response = await rateLimit('5/hour').wrap(() => Response.redirect('https://app.example/next'))(request())
+  assert.deepEqual([response.status, response.headers.get('x-ratelimit-remaining')], [302, '4'])
+})
+
+test("onRefusal's Response gets the 429, unless it has a status of its own", async () => {
+  for (const [init, expected] of [
+    [{}, 429],
+    [{ status: 503 }, 503],
+  ]) {
+    const response = await rateLimit('0/hour', { onRefusal: () => Response.json([1], init) }).wrap(ok)(request())
+    assert.deepEqual([response.status, await response.json()], [expected, [1]])
+  }
+})

@@ -1,0 +1,91 @@
+const assert = require('node:assert/strict')
+const { describe, test } = require('node:test')
+const { HttpException, UnauthorizedException, UseFilters, UseGuards } = require('@nestjs/common')
+const { ConfigError, setLogger } = require('ratewell')
+const { RateLimit, RateLimitGuard, RateLimitModule } = require('ratewell/nest')
+const { controller, nestApp, serve, status, user } = require('./apps')
+const { loggedErrors } = require('./support')
+
+setLogger({})
+const ok = () => 'ok'
+const key = (request) => request.account
+const login = {
+  canActivate(context) {
+    const request = context.switchToHttp().getRequest()
+    if (user(request) === 'wrong') throw new UnauthorizedException()
+    request.account = user(request)
+    return true
+  },
+}
+
+for (const platform of ['express', 'fastify']) {
+  const start = async (t, routes, ...root) => {
+    const imports = root.length > 0 ? [RateLimitModule.forRoot(...root)] : []
+    const app = await nestApp({ imports, controllers: [routes] }, platform)
+    return Object.assign(await serve(t, app), { app })
+  }
+
+  describe(platform, () => {
+    test("a decorator replaces the app's limit, and each handler counts apart", async (t) => {
+      const five = RateLimit('5/hour')
+      const routes = { a: [five, ok], 'b/:id': [five, ok], free: [RateLimit(false), ok], plain: [ok] }
+      const get = await start(t, controller(routes), '2/hour')
+      assert.deepEqual(await get.admitted(['/a', '/b/1', '/b/2', '/free', '/plain']), [5, 5, 0, 10, 2])
+    })
+
+    test("a handler's limit replaces its controller's only where it applies, with no module too", async (t) => {
+      const routes = { a: [ok], b: [RateLimit('5/hour'), ok], c: [RateLimit('5/hour', { methods: ['POST'] }), ok] }
+      const get = await start(t, controller(routes, RateLimit('3/hour')))
+      assert.deepEqual(await get.admitted(['/a', '/b', '/c']), [3, 5, 3])
+    })
+
+    test("the key is read after all guards, and failed logins meet the app's limit", async (t) => {
+      const own = RateLimit('2/hour')
+      for (const steps of [[UseGuards(login)], [UseGuards(login), own], [own, UseGuards(login)]]) {
+        const get = await start(t, controller({ '/': [...steps, ok] }), '2/hour', { key })
+        assert.deepEqual(await get.users(['a', 'a', 'a', 'b', 'c'], status), [200, 200, 429, 200, 200])
+        assert.deepEqual(await get.users(['wrong', 'wrong', 'wrong'], status), [401, 401, 429])
+      }
+    })
+
+    test('stacked decorators are all or nothing, and the controls cover them from the start', async (t) => {
+      const daily = RateLimit('10/day', { name: 'daily' })
+      for (const steps of [
+        [daily, RateLimit('2/minute')],
+        [RateLimit('2/minute'), daily],
+      ]) {
+        const get = await start(t, controller({ '/': [...steps, ok] }), null)
+        const left = async () =>
+          (await get.app.get(RateLimitGuard).usage('ip:127.0.0.1', { policy: 'daily' }))[0].remaining
+        assert.deepEqual([await left(), await get.admitted(['/']), await left()], [10, [2], 8])
+      }
+    })
+
+    test('the guard alone reads the key where it stands, and says when that is too early', async (t) => {
+      const errors = loggedErrors(t)
+      const late = [UseGuards(login, new RateLimitGuard('1/hour', { key })), ok]
+      const early = [UseGuards(new RateLimitGuard('1/hour', { key }), login), ok]
+      const get = await start(t, controller({ late, early }))
+      assert.deepEqual([await get.users(['a', 'b', 'a'], status, '/late'), errors], [[200, 200, 429], []])
+      await get.users(['a', 'b'], status, '/early')
+      assert.equal(errors.length, 1)
+      assert.match(errors[0], /RateLimitModule/)
+    })
+
+    test("a refusal is an HttpException, for the app's filters", async (t) => {
+      const answer = (error, host) =>
+        host
+          .switchToHttp()
+          .getResponse()
+          .send([error instanceof HttpException])
+      const get = await start(t, controller({ '/': [UseFilters({ catch: answer }), ok] }), '0/hour')
+      const refusal = await get()
+      assert.deepEqual([refusal.status, await refusal.json()], [429, [true]])
+    })
+  })
+}
+
+test("a decorator's mistake is thrown where it is declared", () => {
+  for (const mistake of [[], ['5/minuet'], ['5/minute', { ttl: 1 }]])
+    assert.throws(() => RateLimit(...mistake), ConfigError)
+})
