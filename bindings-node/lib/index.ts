@@ -3,6 +3,7 @@
 import { addon } from './addon'
 
 export type { Cost, Key, Keys } from './convert'
+export type { Credentials } from './credentials'
 export { type Decision, type Reservation, Status } from './decision'
 export { Cancelled, ConfigError, DeadlineExceeded, RatewellError, StoreError, UnknownCode } from './errors'
 export { type ControlOptions, extractKey, Gate, type GateOptions, type GlobalRuleUse, type Overrides } from './gate'

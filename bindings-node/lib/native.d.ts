@@ -32,6 +32,9 @@ export interface ConfigNode {
 
 export type Cost = number | Array<NamedCost>
 
+/** `ask` is given a reply, to use once and then to release. It does not keep the process alive. */
+export declare function credentialsProvider(ask: (arg: Handle) => void): Handle
+
 export declare const DEEPEST_CONFIG: number
 
 export declare function describePolicy(policy: Handle): string
@@ -41,6 +44,8 @@ export declare function describeStore(store: Handle): string
 export declare function enforces(gate: Handle, method: string): boolean
 
 export declare function extractKey(query: string | undefined | null, peer: string | undefined | null, headers: Array<string> | undefined | null, keyType: string, keyHeader?: string | undefined | null, trustedProxies?: number | Array<string> | undefined | null): string
+
+export declare function failCredentials(reply: Handle, reason: string): void
 
 /** Places in the array. */
 export declare const enum Field {
@@ -96,6 +101,8 @@ export declare function gateStore(gate: Handle): Handle
 export declare function gateUsage(gate: Handle, key: string, selection: Selection): string | null
 
 export declare function generation(gate: Handle): number
+
+export declare function giveCredentials(reply: Handle, username: string | undefined | null, password: string): void
 
 /** What most requests lack. */
 export interface Given {
@@ -228,7 +235,7 @@ export interface PolicySettings {
 /** Writes the next answer with its call's number. That of a withdrawn call is dropped. */
 export declare function receive(inbox: Handle): string | null
 
-export declare function redisStore(url: string, prefix?: string | undefined | null, timeout?: number | undefined | null, clock?: Handle | undefined | null): Handle
+export declare function redisStore(url: string, prefix?: string | undefined | null, timeout?: number | undefined | null, clock?: Handle | undefined | null, credentials?: Handle | undefined | null): Handle
 
 export declare function refund(limiter: Handle, key: Keys, cost?: Cost | undefined | null): string | null
 

@@ -1,5 +1,6 @@
 import { addon, type Handle, own } from './addon'
 import { number, optional, options, text, wrongType } from './convert'
+import { type Credentials, credentialsProvider } from './credentials'
 import { ConfigError } from './errors'
 import { native, nothing, perform } from './results'
 
@@ -95,20 +96,25 @@ export interface RedisOptions {
   prefix?: string
   /** The longest that a call waits, in seconds; 0.25 by default. */
   timeout?: number
+  /** For tokens that expire. It is asked before connecting, once a minute, and after Redis has refused a login. */
+  credentials?: () => Credentials | Promise<Credentials>
   clock?: ManualClock
 }
 
 /** Counters in Redis. It connects on first use, and needs no closing. */
 export class RedisStore extends Store {
   constructor(url: string, settings?: RedisOptions) {
-    const { prefix, timeout, clock } = options(settings, ['prefix', 'timeout', 'clock'])
+    const { prefix, timeout, clock, credentials } = options(settings, ['prefix', 'timeout', 'clock', 'credentials'])
+    const provider = optional(credentialsProvider, 'credentials', credentials)
     super(() =>
       addon.redisStore(
         text('url', url),
         optional(text, 'prefix', prefix),
         optional(number, 'timeout', timeout),
         optional(clockHandle, 'clock', clock),
+        provider,
       ),
     )
+    if (provider !== undefined) own(this, provider)
   }
 }

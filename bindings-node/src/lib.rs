@@ -8,6 +8,7 @@
 
 mod check;
 mod convert;
+mod credentials;
 mod gate;
 mod handles;
 mod inbox;

@@ -16,6 +16,9 @@ pub enum Role {
 pub fn start(role: Option<Role>) {
     bridge::set_language(bridge::Language::JavaScript);
     bridge::queue_log_lines();
+    if let Some(path) = std::env::var_os("NODE_EXTRA_CA_CERTS") {
+        ratewell::RedisStore::trust_roots_in(path);
+    }
     if let Some(role) = role {
         bridge::declare_role(match role {
             Role::Worker => bridge::Role::Worker,

@@ -47,11 +47,18 @@ pub fn remove_shared_store(name: String) -> Result<()> {
 }
 
 #[napi(catch_unwind)]
-pub fn redis_store(url: String, prefix: Option<String>, timeout: Option<f64>, clock: Option<Handle>) -> Result<Handle> {
+pub fn redis_store(
+    url: String,
+    prefix: Option<String>,
+    timeout: Option<f64>,
+    clock: Option<Handle>,
+    credentials: Option<Handle>,
+) -> Result<Handle> {
     let mut options = RedisOptions::default();
     options.prefix = prefix.unwrap_or(options.prefix);
     options.timeout = timeout.map_or(Ok(options.timeout), |timeout| seconds("timeout", timeout))?;
     options.clock = clock.map(handles::cloned).transpose()?;
+    options.credentials = credentials.map(handles::cloned).transpose()?;
     hold(RedisStore::with_options(&url, options))
 }
 

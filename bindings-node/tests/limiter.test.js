@@ -147,6 +147,22 @@ test('a dead store follows onStoreError, and is logged once', async () => {
   assert.doesNotMatch(`${lines} ${store} ${JSON.stringify(store)}`, /hunter2/)
 })
 
+test('credentials may come from a callback, whose failure is an outage', async () => {
+  const { url } = await startRedis('--requirepass', 'hunter2')
+  const ping = (credentials) => new RedisStore(url, { credentials, timeout: 30 }).ping()
+  await ping(() => 'hunter2')
+  await ping(async () => ({ username: 'default', password: 'hunter2' }))
+  await assert.rejects(
+    ping(() => Promise.reject(new Error('no token'))),
+    { name: 'StoreError', message: /no token/ },
+  )
+  await assert.rejects(
+    ping(() => undefined),
+    { name: 'StoreError', message: /password must be a string/ },
+  )
+  assert.throws(() => ping('hunter2'), ConfigError)
+})
+
 test("a caller's deadline and abort say nothing of the store", async () => {
   const { server, url } = await startRedis()
   const limiter = new Limiter('100/hour', new RedisStore(url, { timeout: 60 }))

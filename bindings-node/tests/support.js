@@ -20,10 +20,10 @@ after(() => {
 })
 
 /** A real server on a loopback port of its own. */
-async function startRedis() {
+async function startRedis(...more) {
   const port = await freePort()
   const flags = ['--port', port, '--bind', '127.0.0.1', '--save', '', '--dbfilename', `${randomUUID()}.rdb`]
-  const server = spawn(process.env.REDIS_SERVER ?? 'redis-server', flags, { cwd: tmpdir() })
+  const server = spawn(process.env.REDIS_SERVER ?? 'redis-server', [...flags, ...more], { cwd: tmpdir() })
   started.push(server)
   await once(server, 'spawn')
   for await (const output of server.stdout.iterator({ destroyOnReturn: false })) {
