@@ -134,35 +134,37 @@ impl Gate {
         let rules = self.rules();
         let global = selection.plan.map_or(&rules.global, |plan| &plan.0);
         let own = global.iter().chain(rules.routes.iter().flat_map(|route| &route.stack)).cloned();
-        let mut counters: Stack = own.chain(self.remembered(selection.plan.is_none())).collect();
-        let Some(name) = selection.policy else {
-            return match selection.has_plans && selection.plan.is_none() && !self.has_served_a_plan() {
-                true => Err(Error::config(
-                    "limits here come from a policy callback, and this process has served no plan yet; pass the client's plan as policy",
-                )),
-                false => Ok(counters),
-            };
-        };
-        // An unnamed stack's policies are called `rule (rate)`.
-        counters.retain(|counter| {
-            counter.label.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with(" ("))
-        });
-        match counters.is_empty() {
-            true => Err(Error::config(format!(
-                "there is no policy named {} here; if it is in a plan, pass the plan",
-                quote(name)
-            ))),
-            false => Ok(counters),
+        if selection.has_plans && selection.plan.is_none() && selection.policy.is_none() && !self.has_served_a_plan() {
+            return Err(Error::config(
+                "limits here come from a policy callback, and this process has served no plan yet; pass the client's \
+                 plan as policy",
+            ));
         }
+        let counters: Stack = own.chain(self.remembered(selection.plan.is_none())).collect();
+        selection.policy.into_iter().try_fold(counters, named)
+    }
+}
+
+pub(super) fn named(mut counters: Stack, name: &str) -> Result<Stack> {
+    // An unnamed stack's policies are called `rule (rate)`.
+    counters.retain(|counter| {
+        counter.label.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with(" ("))
+    });
+    match counters.is_empty() {
+        true => Err(Error::config(format!(
+            "there is no policy named {} here; if it is in a plan, pass the plan",
+            quote(name)
+        ))),
+        false => Ok(counters),
     }
 }
 
 /// An operation, and whether its result is shown even if the key would be allowed.
-type Errand = (Operation<'static>, bool);
+pub(super) type Errand = (Operation<'static>, bool);
 
 /// Besides a client's own key, there are those of its preflights and of its requests that stopped short of a limit.
 /// An address also has its ceilings.
-fn operations_on(
+pub(super) fn operations_on(
     typed: &TypedKey<'_>,
     counters: &[Arc<Counter>],
     selection: &Selection<'_>,

@@ -50,7 +50,7 @@ impl Default for LimiterOptions {
 /// ```
 #[derive(Clone)]
 pub struct Limiter {
-    pub(super) stack: Stack,
+    pub(crate) stack: Stack,
     pub(super) engine: Engine,
     place: Option<Place>,
     /// What [`with_store`](Self::with_store) found wrong. Every operation fails with it.
