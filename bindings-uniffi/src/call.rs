@@ -27,10 +27,10 @@ impl From<ratewell::Error> for RatewellError {
     fn from(error: ratewell::Error) -> Self {
         match error.kind() {
             ErrorKind::Config => Self::Config(error),
-            ErrorKind::Store => Self::Store(error),
             ErrorKind::UnknownCode => Self::UnknownCode(error),
             ErrorKind::DeadlineExceeded => Self::DeadlineExceeded(error),
             ErrorKind::Cancelled => Self::Cancelled(error),
+            _ => Self::Store(error),
         }
     }
 }

@@ -1,12 +1,14 @@
 //! The one error type. A refusal is a [`Decision`](crate::Decision), never an error.
 
+use std::fmt;
 use std::sync::Arc;
 
 /// A result whose error is Ratewell's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What went wrong. Each kind has its own exception class in the bindings.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum ErrorKind {
     /// A config or an argument is invalid.
     Config,
@@ -20,9 +22,9 @@ pub enum ErrorKind {
     Cancelled,
 }
 
-/// An error with a [kind](Error::kind) and a message that names the cause and holds no secret.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{}", .0.message)]
+/// An error with a [kind](Error::kind) and a message that names the cause and holds no secret. If another error
+/// caused it, that is its [source](std::error::Error::source).
+#[derive(Clone, Debug)]
 pub struct Error(Arc<Details>);
 
 /// Behind one pointer, so that a `Result` costs the hot path nothing.
@@ -30,12 +32,25 @@ pub struct Error(Arc<Details>);
 struct Details {
     kind: ErrorKind,
     message: String,
+    source: Option<Arc<dyn std::error::Error + Send + Sync>>,
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.message)
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.0.source.as_deref().map(|source| source as _)
+    }
 }
 
 impl Error {
     /// An error of the given kind.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self(Arc::new(Details { kind, message: message.into() }))
+        Self(Arc::new(Details { kind, message: message.into(), source: None }))
     }
 
     /// An error of kind [`ErrorKind::Config`].
@@ -57,7 +72,16 @@ impl Error {
     }
 
     /// The same error, with the place where it arose put first.
-    pub(crate) fn at(self, place: impl std::fmt::Display) -> Self {
-        Self::new(self.kind(), format!("{place}: {self}"))
+    pub(crate) fn at(self, place: impl fmt::Display) -> Self {
+        Self(Arc::new(Details {
+            kind: self.kind(),
+            message: format!("{place}: {self}"),
+            source: self.0.source.clone(),
+        }))
+    }
+
+    /// The same error, with its source. The source is shown to users, so it must hold no secret either.
+    pub(crate) fn caused_by(self, source: impl std::error::Error + Send + Sync + 'static) -> Self {
+        Self(Arc::new(Details { kind: self.kind(), message: self.to_string(), source: Some(Arc::new(source)) }))
     }
 }

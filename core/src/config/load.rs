@@ -95,9 +95,9 @@ fn parse(text: &str, origin: Origin<'_>) -> Result<Document> {
 fn read(path: &Path) -> Result<String> {
     let origin = Origin::File(path);
     let mut bytes = Vec::new();
-    std::fs::File::open(path)
-        .and_then(|file| file.take(LARGEST_CONFIG as u64 + 1).read_to_end(&mut bytes))
-        .map_err(|error| Error::config(origin.describe(0, "", format_args!("cannot be read: {error}"))))?;
+    std::fs::File::open(path).and_then(|file| file.take(LARGEST_CONFIG as u64 + 1).read_to_end(&mut bytes)).map_err(
+        |error| Error::config(origin.describe(0, "", format_args!("cannot be read: {error}"))).caused_by(error),
+    )?;
     if bytes.len() > LARGEST_CONFIG {
         return Err(too_large(origin));
     }

@@ -77,6 +77,13 @@ fn values_out_of_range_are_named_where_they_are_given() {
 }
 
 #[test]
+fn an_error_has_its_cause_as_its_source() {
+    let error = ratewell::Gate::from_file("no-such-file.yaml").unwrap_err();
+    let source = std::error::Error::source(&error).and_then(|source| source.downcast_ref::<std::io::Error>());
+    assert_eq!(source.map(std::io::Error::kind), Some(std::io::ErrorKind::NotFound));
+}
+
+#[test]
 fn any_text_is_a_key_of_its_own() {
     let redis = Redis::start();
     let long = "x".repeat(1 << 20);

@@ -171,7 +171,7 @@ impl Storage {
             return Ok(Box::new(Self { layout, bytes: Bytes::Heap(vec![0; layout.bytes().div_ceil(8)].into()) }));
         }
         let map = MmapOptions::new().len(layout.bytes()).map_anon();
-        let map = map.map_err(|error| Error::store(format!("a memory store cannot grow: {error}")))?;
+        let map = map.map_err(|error| Error::store(format!("a memory store cannot grow: {error}")).caused_by(error))?;
         // With huge pages, a few keys would make all of it resident.
         #[cfg(target_os = "linux")]
         let _ = map.advise(memmap2::Advice::NoHugePage);

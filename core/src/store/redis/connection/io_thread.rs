@@ -35,7 +35,8 @@ pub fn handle() -> Result<Handle> {
         State::Failed(..) => true,
         State::Unstarted => false,
     };
-    let started = start().map_err(|error| Error::store(format!("the Redis thread cannot start: {error}")));
+    let started =
+        start().map_err(|error| Error::store(format!("the Redis thread cannot start: {error}")).caused_by(error));
     let handle = started.as_ref().map(|(handle, _)| handle.clone()).map_err(Error::clone);
     *state = match started {
         Ok((handle, alive)) => State::Running(handle, alive),

@@ -86,8 +86,9 @@ impl Files {
         // A PEM error may quote the line that it is about, which in a key file is secret.
         let unusable = |option: &str, what: &str| Error::config(format!("the Redis URL's {option} holds no {what}"));
         let read = |option: &str, path: &str| {
-            std::fs::read(path)
-                .map_err(|error| Error::config(format!("the Redis URL's {option} cannot be read: {error}")))
+            std::fs::read(path).map_err(|error| {
+                Error::config(format!("the Redis URL's {option} cannot be read: {error}")).caused_by(error)
+            })
         };
         let certificates = |option: &str, path: &str| {
             let found = CertificateDer::pem_slice_iter(&read(option, path)?).collect::<Result<Vec<_>, _>>();
