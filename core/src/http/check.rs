@@ -10,7 +10,8 @@ use crate::base::switch;
 use crate::store::call::Call;
 
 impl Gate {
-    /// Decides on `request`, and charges it. Where a request may meet several gates, use a [`Passage`](crate::Passage).
+    /// Decides on `request`, and charges it. Where a request may meet several gates, use a
+    /// [`Passage`](crate::Passage).
     pub fn check(&self, request: &Request<'_>) -> Verdict {
         // With no overrides to be wrong, and no `Raise`, a check cannot fail.
         self.check_with(request, &Overrides::default()).unwrap_or_default()

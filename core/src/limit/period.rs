@@ -40,6 +40,9 @@ pub struct PeriodLimit {
 
 impl PeriodLimit {
     /// go-zero's `NewPeriodLimit`.
+    ///
+    /// # Errors
+    /// [`Config`](crate::ErrorKind::Config), if the period or the quota is out of range.
     pub fn new(period: Duration, quota: u64, store: impl Into<Store>, key_prefix: &str) -> Result<Self> {
         range::span("period", period)?;
         let policy = Policy::new(Algorithm::Period, range::units("quota", 1, quota)?, period)?;
@@ -48,6 +51,9 @@ impl PeriodLimit {
     }
 
     /// Ends periods on multiples of the period in `timezone`, or in the system's zone.
+    ///
+    /// # Errors
+    /// [`Config`](crate::ErrorKind::Config), if there is no such zone.
     pub fn align(self, timezone: Option<&str>) -> Result<Self> {
         Ok(Self::of(self.counter.policy.clone().align(timezone)?, self.key_prefix, self.engine))
     }
@@ -64,6 +70,9 @@ impl PeriodLimit {
     }
 
     /// Counts one take of `key`, whether or not it is over the quota.
+    ///
+    /// # Errors
+    /// [`Store`](crate::ErrorKind::Store), if the store could not count it. So it is for each operation here.
     pub fn take(&self, key: &str) -> Result<Status> {
         self.begin_take(key).wait()
     }
