@@ -16,13 +16,14 @@ from ratewell import Limiter, RedisStore
 from harness.processes import ROOT, run
 from harness.redis import Redis
 from harness.servers import Server, gunicorn, uvicorn
+from replay import replay_table
 from report import Race, chart, growth_table, others_table, race_table, write_section
 
 BENCH = ROOT / "bench"
 ROUNDS, SECONDS = int(os.environ.get("ROUNDS", 9)), 1
 FEW_ROUNDS = min(3, ROUNDS)
 OTHER_ALGORITHMS = ["token_bucket", "leaky_bucket", "sliding_window"]
-FLEXIBLE, BARE = "rate-limiter-flexible", "the bare app"
+FLEXIBLE, MOVING, BARE = "rate-limiter-flexible", "limits' moving window", "the bare app"
 
 
 def alternate(contestants, rounds=ROUNDS):
@@ -68,6 +69,8 @@ def take_races(redis):
     yield "Python, memory", 15, partial(python, None, 0), fixed, "limits", ["throttled-py", *others]
     yield "Python, Redis, blocking", 1.8, partial(python, redis, 0), fixed, "limits", others
     yield "Python, Redis, 64 in flight", 7, partial(python, redis, 64), fixed, "limits", others
+    yield "Python, sliding log, memory", 10, partial(python, None, 0), "sliding_log", MOVING, []
+    yield "Python, sliding log, Redis", 2, partial(python, redis, 0), "sliding_log", MOVING, []
     yield "Node, memory", 1.3, partial(node, None, 1), fixed, FLEXIBLE, ["express-rate-limit", *others]
     yield "Node, Redis, one at a time", 0.75, partial(node, redis, 1), fixed, FLEXIBLE, others
     yield "Node, Redis, 64 in flight", 2, partial(node, redis, 64), fixed, FLEXIBLE, others
@@ -169,6 +172,8 @@ def main(words):
         sections = {"races": race_table(races), "others": others_table(races)}
         if is_wanted("growth"):
             sections["growth"] = growth(redis)
+        if is_wanted("replay"):
+            sections["replay"] = replay_table()
     finally:
         redis.kill()
     print("", *sections.values(), sep="\n\n")

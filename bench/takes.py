@@ -11,17 +11,20 @@ import time
 
 KEYS = [f"user:{number}" for number in range(10_000)]
 LIMIT = 10**9
+LONGEST_LOG = 10_000
 
 
 def contestant(name, is_async, url):
     """A function of a key, whose result is true if allowed, and any arguments that come before the key."""
-    if name == "limits":
+    if name in ("limits", "limits' moving window"):
         import limits.aio
 
         package = limits.aio if is_async else limits
         options = {"implementation": "redispy", "max_connections": 1000} if is_async else {}
         storage = limits.storage.storage_from_string(f"{'async+' * is_async}{url or 'memory://'}", **options)
-        return package.strategies.FixedWindowRateLimiter(storage).hit, limits.RateLimitItemPerHour(LIMIT)
+        if name == "limits":
+            return package.strategies.FixedWindowRateLimiter(storage).hit, limits.RateLimitItemPerHour(LIMIT)
+        return package.strategies.MovingWindowRateLimiter(storage).hit, limits.RateLimitItemPerSecond(LONGEST_LOG)
     if name == "throttled-py":
         import throttled
 
@@ -34,7 +37,8 @@ def contestant(name, is_async, url):
     if name == "period_limit":
         limiter = ratewell.PeriodLimit(3600, LIMIT, store, "period:")
     else:
-        limiter = ratewell.Limiter(getattr(ratewell.Policy, name)(LIMIT, 3600), store, on_store_error="raise")
+        numbers = (LONGEST_LOG, 1) if name == "sliding_log" else (LIMIT, 3600)
+        limiter = ratewell.Limiter(getattr(ratewell.Policy, name)(*numbers), store, on_store_error="raise")
     return limiter.take_async if is_async else limiter.take, None
 
 
