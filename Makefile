@@ -44,7 +44,7 @@ bench: .venv/.bench node_modules/.package-lock.json gozero redis-server wrk
 	npm install --prefix $(TOOLS)/peers --no-audit --no-fund --loglevel=error $(NODE_PEERS)
 	$(VENV)/bin/maturin develop --locked --quiet --release
 	node bindings-node/scripts/build.mjs
-	cargo build --locked --release --package ratewell-bench
+	cargo build --locked --release --package ratewell-bench --package ratewell-cli
 	PYTHONPATH=tests NODE_PATH=$(TOOLS)/peers/node_modules $(VENV)/bin/python bench/run.py $(ONLY)
 
 # Needs cargo-fuzz and a nightly toolchain.
@@ -58,7 +58,7 @@ dist: .venv/.demo node_modules/.package-lock.json
 	rm -rf dist
 	scripts/build-binaries.sh
 	$(VENV)/bin/maturin sdist --out dist
-	cargo package --locked --package ratewell --no-verify --allow-dirty
+	cargo package --locked --package ratewell --package ratewell-cli --no-verify --allow-dirty
 	cp target/package/*.crate dist
 
 # Installs each package outside the checkout, and the last commit from its git URL. Most build from source.
@@ -66,6 +66,7 @@ test-dist: .venv/.test python dist
 	$(VENV)/bin/pytest tests/packages/*.py
 
 lint: build .venv/.lint
+	$(VENV)/bin/python scripts/check-layout.py
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-features --all-targets -- --deny warnings
 	cargo clippy --locked --package ratewell --no-default-features -- --deny warnings
@@ -73,6 +74,7 @@ lint: build .venv/.lint
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy bindings-python/python/ratewell examples
 	$(VENV)/bin/stubtest ratewell._native
+	node bindings-node/scripts/types.mjs --check
 	npx biome ci --error-on-warnings
 	npx tsc --project bindings-node --noEmit
 

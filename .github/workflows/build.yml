@@ -34,7 +34,7 @@ jobs:
       - uses: actions/checkout@v5
       - run: rustup toolchain install --profile minimal "$RUSTUP_TOOLCHAIN"
       - run: pipx run maturin sdist --out dist
-      - run: cargo package --locked --package ratewell && cp target/package/*.crate dist
+      - run: cargo package --locked --package ratewell --package ratewell-cli && cp target/package/*.crate dist
       - uses: actions/upload-artifact@v4
         with: { name: sources, path: dist }
 
