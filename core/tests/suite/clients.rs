@@ -35,8 +35,10 @@ fn by_default_no_header_is_believed() {
     }
 }
 
-/// Each platform's peer, what it appends to `X-Forwarded-For`, and the header that it sets.
-const PLATFORMS: [(&str, &str, Option<&str>, Option<(&str, &str)>); 9] = [
+/// Its row in the manual, its peer, what it appends to `X-Forwarded-For`, and the header that it sets.
+type Platform<'a> = (&'a str, &'a str, Option<&'a str>, Option<(&'a str, &'a str)>);
+
+const PLATFORMS: [Platform<'_>; 9] = [
     ("nginx, Caddy, Traefik, a Kubernetes ingress", "127.0.0.1", Some(CLIENT), None),
     ("nginx that sets only `X-Real-IP`", "127.0.0.1", None, Some((REAL_IP, CLIENT))),
     ("AWS ALB, Heroku", "10.1.2.3", Some(CLIENT), None),
