@@ -61,37 +61,6 @@ pub(crate) fn learn(
     by_algorithm!(quota, R => R::learn(entries, quota, action, answer.moved_to(now), admitted))
 }
 
-impl Outcome {
-    #[inline(always)]
-    pub(crate) fn judge(stored: State, quota: &Quota, action: &Action, now: Micros) -> Self {
-        judge(stored, &super::entries::NoEntries, quota, action, now)
-    }
-
-    #[inline(always)]
-    pub(crate) fn commit(&mut self, quota: &Quota, action: &Action, admitted: bool) -> bool {
-        commit(self, self.state, &mut super::entries::NoEntries, quota, action, admitted).is_some()
-    }
-
-    pub(crate) fn charged_until(&self, quota: &Quota) -> Micros {
-        match self.charge(quota, &super::action::Take::of(1)) {
-            super::action::Charge::Units(undo) => undo.charged_until,
-            super::action::Charge::Slots { .. } => 0,
-        }
-    }
-}
-
-impl State {
-    #[inline(always)]
-    pub(crate) fn load(&self, quota: &Quota) -> u64 {
-        Outcome { state: *self, ..Outcome::fresh(self.at) }.load(quota)
-    }
-
-    #[inline(always)]
-    pub(crate) fn lifetime(&self, quota: &Quota) -> Micros {
-        Outcome { state: *self, ..Outcome::fresh(self.at) }.reset_after(quota)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

@@ -10,7 +10,7 @@ function after(elapsed, limit, window, at, used, extra)
 end
 
 function lifetime(limit, window, at, used, extra)
-  return (used * window + extra) / limit
+  lifetime = (used * window + extra) / limit
 end
 
 function refunded(units, charged_until, window, at, used, extra)

@@ -2,7 +2,8 @@
 -- which explains the transitions. protocol.rs has the format of the input and the reply.
 --
 -- source.rs completes this file. A line `EACH(name)` becomes the body of every algorithm's function of
--- that name, chosen by `algorithm`, and a word in capitals becomes its value.
+-- that name, chosen by `algorithm`; `HAS(name)` asks whether this algorithm has one; and a word in
+-- capitals becomes its value. `open` and `lifetime` run in place, and set variables.
 --
 -- Times are microseconds. Every number stays a whole one below 2^53, where doubles are exact.
 -- The script runs from the top on every call, and a table or a closure over many locals costs as much
@@ -47,11 +48,6 @@ end
 -- A meter's `used`, `extra` and load, some time after `at`.
 local function after(algorithm, elapsed, limit, window, at, used, extra)
   EACH(after)
-end
-
--- The time from `at` until a meter is as new, and true if that is `extra`, which charges do not move.
-local function lifetime(algorithm, limit, window, at, used, extra)
-  EACH(lifetime)
 end
 
 local clock, now, position = read('<Bd', input)
@@ -198,11 +194,12 @@ while index <= #keys do
         if not value then
           call('DEL', key)
         else
-          local span, is_extra = lifetime(algorithm, limit, window, at, used, extra)
-          if is_extra and stored_end == at + extra and extra > 0 and clock ~= MANUAL_CLOCK then
+          local lifetime, is_ttl_right
+          EACH(lifetime)
+          if is_ttl_right and clock ~= MANUAL_CLOCK then
             call('SET', key, value, 'KEEPTTL')
           else
-            call('SET', key, value, 'PX', ttl_of(at - now + span, margin))
+            call('SET', key, value, 'PX', ttl_of(at - now + lifetime, margin))
           end
         end
         if index < #keys then

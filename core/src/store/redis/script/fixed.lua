@@ -5,11 +5,11 @@ function after(elapsed, limit, window, at, used, extra)
   return 0, 0, 0
 end
 
-function lifetime(limit, window, at, used, extra)
-  return extra, true
+function lifetime(limit, window, at, used, extra, stored_end)
+  lifetime, is_ttl_right = extra, extra > 0 and stored_end == at + extra
 end
 
--- Runs in place, before `amount` is added to a state whose `extra` is 0.
+-- Runs before `amount` is added to a state whose `extra` is 0.
 function open(window, aligned_window, now, at, amount, extra)
   extra = aligned_window and now + aligned_window - at or window
   if extra <= 0 then extra, amount = 0, 0 end

@@ -31,7 +31,7 @@ function apply(key, action, capacity, window, amount, bound, block_for, lockout,
   local start, at, is_provisional = 0, now, false
   if length > 0 then
     seen[0] = call('LINDEX', key, '0')
-    if #seen[0] == 9 then
+    if #seen[0] == 9 and seen[0]:byte(9) <= 1 then
       local ends, mark = read('<dB', seen[0])
       start, at, is_provisional = 1, math.max(ends, now), mark == 1
     end

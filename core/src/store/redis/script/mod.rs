@@ -5,6 +5,5 @@ mod keys;
 mod protocol;
 mod source;
 
-#[allow(unused_imports)]
 pub(super) use keys::{counter_key, key_name, key_stem};
 pub(super) use protocol::{Reply, Time, command};

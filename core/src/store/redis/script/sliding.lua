@@ -12,7 +12,7 @@ end
 
 function lifetime(limit, window, at, used, extra)
   local left = window - fmod(at, window)
-  return used > 0 and left + window or extra > 0 and left or 0
+  lifetime = used > 0 and left + window or extra > 0 and left or 0
 end
 
 function refunded(units, charged_until, window, at, used, extra)
