@@ -54,7 +54,7 @@ pub struct Policy {
 impl Policy {
     pub(crate) fn new(algorithm: Algorithm, limit: u64, window: Duration) -> Result<Self> {
         let span_name = if algorithm == Algorithm::Concurrent { "lease" } else { "window" };
-        let quota = Quota::new(algorithm, range::units("limit", 1, limit)?, range::span(span_name, window)?);
+        let quota = Quota::new(algorithm, range::units("limit", 0, limit)?, range::span(span_name, window)?);
         if quota.keeps_entries() && limit > LONGEST_LOG {
             let cure = if quota.holds_slots() { "" } else { "; a sliding-window can have any" };
             let name = algorithm.name();
@@ -107,7 +107,7 @@ impl Policy {
         Self::fixed_window(limit, Duration::from_micros(unit.usual_length()))?.aligned(Some(unit), timezone)
     }
 
-    /// `limit` at once, up to 10,000. Each holds a slot until it is done: see `Limiter::hold`.
+    /// `limit` at once, up to 10,000. Each holds a slot until it is done: see [`hold`](crate::Limiter::hold).
     pub fn concurrent(limit: u64) -> Result<Self> {
         Self::new(Algorithm::Concurrent, limit, USUAL_LEASE)
     }

@@ -192,6 +192,7 @@ mod tests {
         let plain = || Policy::fixed_window(5, minute);
         let policies = [
             plain()?,
+            Policy::fixed_window(0, minute)?,
             Policy::token_bucket(5, minute)?.burst(9)?,
             Policy::leaky_bucket(5, minute)?.max_delay(Duration::ZERO)?,
             Policy::sliding_log(5, minute)?,
