@@ -3,17 +3,20 @@
 //! A binding waits in its own language's way, so it starts each operation as a [`Call`].
 
 mod calls;
+mod hold;
 mod inbox;
 mod log;
 mod values;
 
 pub use calls::*;
+pub use hold::{HeldCalls, HoldCalls};
 pub use inbox::Inbox;
 pub use log::*;
 pub use values::*;
 
 pub use crate::base::range::{burst, seconds, timeout, whole};
 pub use crate::http::advice::{Language, set_language};
+pub use crate::limit::hold::waiter::Waiter;
 pub use crate::limit::pacing::{Pacer, Turn};
 pub use crate::os::family::*;
 pub use crate::policy::duration::parse_seconds;

@@ -5,6 +5,7 @@ pub(crate) mod charges;
 pub(crate) mod counter_id;
 pub(crate) mod decision;
 pub(crate) mod engine;
+pub(crate) mod hold;
 pub(crate) mod limiter;
 pub(crate) mod naming;
 pub(crate) mod outage;
@@ -17,6 +18,7 @@ mod standing;
 mod taking;
 
 pub use decision::{Decision, Status};
+pub use hold::guard::Hold;
 pub use limiter::{Limiter, LimiterOptions};
 pub use naming::Naming;
 pub use outage::OnStoreError;

@@ -13,6 +13,65 @@ use crate::base::{clock, range};
 use crate::policy::cost::Cost;
 use crate::policy::key::Key;
 use crate::store::call::Call;
+use crate::store::counter::Counter;
+
+/// What a waiting caller does next.
+#[derive(Debug)]
+pub struct Turn<T = Decision> {
+    /// How long to sleep first.
+    pub sleep: Duration,
+    /// What to return then. Without it, attempt again.
+    pub decision: Option<T>,
+}
+
+/// A wait's timeout, on the store's clock.
+#[derive(Clone, Debug)]
+pub(super) struct Patience {
+    timeout: Option<Duration>,
+    started: Instant,
+    /// Under a manual clock: the clock, and what it showed at the start.
+    manual: Option<(ManualClock, Duration)>,
+}
+
+impl Patience {
+    pub(super) fn new(limiter: &Limiter, timeout: Option<Duration>) -> Self {
+        let manual = limiter.store().clock().map(|clock| (clock.clone(), clock.now()));
+        Self { timeout, started: Instant::now(), manual }
+    }
+
+    pub(super) fn left(&self) -> Option<Micros> {
+        let waited = match &self.manual {
+            Some((clock, start)) => clock.now().saturating_sub(*start),
+            None => self.started.elapsed(),
+        };
+        self.timeout.map(|timeout| clock::micros(timeout.saturating_sub(waited)).min(range::CENTURY))
+    }
+
+    /// A manual clock is moved in place of the sleep.
+    pub(super) fn turn<T>(&self, mut sleep: Duration, decision: Option<T>) -> Turn<T> {
+        if let Some((clock, _)) = &self.manual {
+            clock.advance(std::mem::take(&mut sleep));
+        }
+        Turn { sleep, decision }
+    }
+}
+
+/// The take of a caller who will wait for up to `patience`. One who waits its turn has not gone over.
+pub(super) fn patient_take(counter: &Counter, cost: &Cost, patience: Option<Micros>) -> Action {
+    let take = counter.take(counter.units(cost));
+    let max_delay = [take.max_delay, patience.filter(|_| delays(counter))].into_iter().flatten().min();
+    Action::Take(Take { max_delay, block_for: 0, ..take })
+}
+
+/// A leaky bucket lets a caller leave only when all that is in it now has drained.
+pub(super) fn time_to_leave(answer: &Answer<'_>) -> Micros {
+    let leaky = answer.pairs().filter(|(operation, _)| delays(&operation.counter) && operation.cost() > 0);
+    leaky.map(|(operation, outcome)| outcome.reset_after(operation.counter.quota())).max().unwrap_or(0)
+}
+
+fn delays(counter: &Counter) -> bool {
+    counter.quota().algorithm == Algorithm::LeakyBucket && !counter.policy.shadow
+}
 
 /// One caller's wait, as a series of [attempts](Pacer::attempt).
 #[derive(Clone, Debug)]
@@ -20,26 +79,13 @@ pub struct Pacer {
     limiter: Limiter,
     key: Key<'static>,
     cost: Cost,
-    timeout: Option<Duration>,
-    started: Instant,
-    /// Under a manual clock: the clock, and what it showed at the start.
-    manual: Option<(ManualClock, Duration)>,
-}
-
-/// What a waiting caller does next.
-#[derive(Debug)]
-pub struct Turn {
-    /// How long to sleep first.
-    pub sleep: Duration,
-    /// The decision to return then. Without one, attempt again.
-    pub decision: Option<Decision>,
+    patience: Patience,
 }
 
 impl Pacer {
     /// Starts the wait's timeout.
     pub fn new<'k>(limiter: &Limiter, key: impl Into<Key<'k>>, cost: Cost, timeout: Option<Duration>) -> Self {
-        let manual = limiter.store().clock().map(|clock| (clock.clone(), clock.now()));
-        Self { limiter: limiter.clone(), key: key.into().into_owned(), cost, timeout, started: Instant::now(), manual }
+        Self { limiter: limiter.clone(), key: key.into().into_owned(), cost, patience: Patience::new(limiter, timeout) }
     }
 
     /// Does the whole wait on this thread.
@@ -55,37 +101,20 @@ impl Pacer {
 
     /// Tries to take. The inner error is that of a wait that cannot end in time; it charged nothing.
     pub fn attempt(&self) -> Call<Result<Turn>> {
-        let waited = self
-            .manual
-            .as_ref()
-            .map_or_else(|| self.started.elapsed(), |(clock, start)| clock.now().saturating_sub(*start));
-        let patience = self.timeout.map(|timeout| clock::micros(timeout.saturating_sub(waited)).min(range::CENTURY));
-        let clock = self.limiter.store().clock().cloned();
+        let (left, patience) = (self.patience.left(), self.patience.clone());
         self.limiter.begin(
             Key::from(&self.key),
             self.limiter.check_take(&self.cost),
-            |counter| {
-                let take = counter.take(counter.units(&self.cost));
-                let is_delaying = counter.quota().algorithm == Algorithm::LeakyBucket && !take.shadow;
-                let max_delay = [take.max_delay, patience.filter(|_| is_delaying)].into_iter().flatten().min();
-                // A caller who waits its turn has not gone over.
-                Action::Take(Take { max_delay, block_for: 0, ..take })
-            },
-            move |_, answer| {
-                let mut turn = next_turn(answer, patience)?;
-                if let Some(clock) = clock {
-                    clock.advance(std::mem::take(&mut turn.sleep));
-                }
-                Ok(turn)
-            },
+            |counter| patient_take(counter, &self.cost, left),
+            move |_, answer| next_turn(answer, &patience, left),
         )
     }
 }
 
-fn next_turn(answer: &Answer<'_>, patience: Option<Micros>) -> Result<Turn> {
+fn next_turn(answer: &Answer<'_>, patience: &Patience, left: Option<Micros>) -> Result<Turn> {
     let decision = answer.decision();
     if decision.allowed() {
-        return Ok(Turn { sleep: decision.delay(), decision: Some(decision) });
+        return Ok(patience.turn(decision.delay(), Some(decision)));
     }
     let too_long = |why: String| Err(Error::new(ErrorKind::DeadlineExceeded, why));
     let Some(retry_after) = decision.retry_after else {
@@ -94,20 +123,15 @@ fn next_turn(answer: &Answer<'_>, patience: Option<Micros>) -> Result<Turn> {
             decision.policy()
         ));
     };
-    // A leaky bucket lets a caller leave only when all that is in it now has drained.
-    let leaky = answer.pairs().filter(|(operation, _)| {
-        operation.counter.quota().algorithm == Algorithm::LeakyBucket && !operation.counter.policy.shadow
-    });
-    let needed =
-        leaky.map(|(operation, outcome)| outcome.reset_after(operation.counter.quota())).fold(retry_after, Micros::max);
-    if patience.is_some_and(|patience| needed > patience) {
+    let needed = time_to_leave(answer).max(retry_after);
+    if left.is_some_and(|left| needed > left) {
         return too_long(format!(
             "the wait for {:?} would take {:?}, which passes the timeout",
             decision.policy(),
             Duration::from_micros(needed)
         ));
     }
-    Ok(Turn { sleep: Duration::from_micros(retry_after.min(range::CENTURY)), decision: None })
+    Ok(patience.turn(Duration::from_micros(retry_after.min(range::CENTURY)), None))
 }
 
 impl Limiter {

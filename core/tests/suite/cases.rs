@@ -1,9 +1,11 @@
 //! The cases that every language runs.
 
+use std::collections::HashMap;
+use std::ops::Deref;
 use std::time::Duration;
 
 use ratewell::{
-    Cost, Decision, ErrorKind, KeyBy, Limiter, ManualClock, Policy, Request, Reservation, Result, TrustedProxies,
+    Cost, Decision, ErrorKind, Hold, KeyBy, Limiter, ManualClock, Policy, Request, Reservation, Result, TrustedProxies,
     extract_key,
 };
 use serde_json::{Value, json};
@@ -26,6 +28,8 @@ fn policy(spec: &Value) -> Result<Policy> {
         "leaky-bucket" => Policy::leaky_bucket(limit, window),
         "fixed-window" => Policy::fixed_window(limit, window),
         "sliding-window" => Policy::sliding_window(limit, window),
+        "sliding-log" => Policy::sliding_log(limit, window),
+        "concurrent" => Policy::concurrent(limit),
         _ => Policy::calendar(limit, spec["window"].as_str().unwrap().parse()?, spec["timezone"].as_str()),
     }?;
     for (field, value) in spec.as_object().unwrap() {
@@ -33,6 +37,7 @@ fn policy(spec: &Value) -> Result<Policy> {
             "burst" => policy.burst(value.as_u64().unwrap())?,
             "name" if spec["steps"].is_null() => policy.named(value.as_str().unwrap())?,
             "align" => policy.align(value.as_str())?,
+            "lease" => policy.lease(duration(value).unwrap())?,
             "block_for" => policy.block_for(duration(value).unwrap())?,
             "max_delay" => policy.max_delay(duration(value).unwrap())?,
             "shadow" => policy.shadow(true),
@@ -91,8 +96,15 @@ fn algorithms_on_every_store() {
     }
 }
 
-fn perform(limiter: &Limiter, step: &Value, reservation: &mut Option<Reservation>) -> Result<Value> {
-    let units = cost(&step["cost"]);
+/// What the steps of a case have taken, for later ones to settle or release.
+#[derive(Default)]
+struct Taken {
+    reservation: Option<Reservation>,
+    holds: HashMap<String, Hold>,
+}
+
+fn perform(limiter: &Limiter, step: &Value, Taken { reservation, holds }: &mut Taken) -> Result<Value> {
+    let (units, id) = (cost(&step["cost"]), step["id"].as_str().unwrap_or_default());
     Ok(fields(&match step["do"].as_str().unwrap() {
         "take" => limiter.take("key", units)?,
         "peek" => limiter.peek("key")?,
@@ -101,14 +113,28 @@ fn perform(limiter: &Limiter, step: &Value, reservation: &mut Option<Reservation
         "block" => limiter.block("key", duration(&step["seconds"]).unwrap())?,
         "wait" => limiter.wait("key", units, duration(&step["timeout"]))?,
         "reserve" => Decision::clone(reservation.insert(limiter.reserve("key", units)?)),
-        _ => return reservation.as_ref().unwrap().settle(cost(&step["actual"])).map(|()| json!({})),
+        "hold" => {
+            let hold = match duration(&step["timeout"]) {
+                Some(timeout) => limiter.hold_within("key", units, timeout)?,
+                None => limiter.hold("key", units)?,
+            };
+            Decision::clone(holds.entry(id.to_owned()).insert_entry(hold).get())
+        }
+        "release" => {
+            holds[id].release();
+            return Ok(json!({}));
+        }
+        _ => {
+            let reservation = holds.get(id).map(Deref::deref).or(reservation.as_ref()).unwrap();
+            return reservation.settle(cost(&step["actual"])).map(|()| json!({}));
+        }
     }))
 }
 
 #[test]
 fn quotas_on_every_store() {
     let redis = Redis::start();
-    for case in cases("quotas.json") {
+    for case in [cases("quotas.json"), cases("holds.json")].concat() {
         let start = case["start"].as_u64().unwrap_or(START);
         let clock = ManualClock::new(secs(start)).unwrap();
         for store in redis.all_stores(&clock) {
@@ -116,12 +142,12 @@ fn quotas_on_every_store() {
             let policies: Vec<_> =
                 case["policies"].as_array().unwrap().iter().map(|spec| policy(spec).unwrap()).collect();
             let limiter = Limiter::new(policies).unwrap().with_store(&store);
-            let mut reservation = None;
+            let mut taken = Taken::default();
             for (index, step) in case["steps"].as_array().unwrap().iter().enumerate() {
                 let context = format!("{}, step {index}, {store:?}", case["name"]);
                 clock.shift(step["advance"].as_f64().unwrap_or(0.0)).unwrap();
                 let before = clock.now();
-                let result = perform(&limiter, step, &mut reservation);
+                let result = perform(&limiter, step, &mut taken);
                 let expected_error = step["error"]
                     .as_str()
                     .map(|kind| if kind == "config" { ErrorKind::Config } else { ErrorKind::DeadlineExceeded });
