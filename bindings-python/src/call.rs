@@ -5,14 +5,13 @@ use std::cell::Cell;
 use std::io::{PipeReader, Read, Write};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::{PyNotImplementedError, PyRuntimeError};
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
-use pyo3::types::PyDict;
-use pyo3::{IntoPyObjectExt, intern};
 use ratewell::bridge;
 use ratewell::bridge::Call;
 
+use crate::constants::constants;
 use crate::convert::{self, Object, OrRaise};
 use crate::process::flush_log;
 
@@ -49,8 +48,7 @@ pub fn wait<T: Outcome>(py: Python<'_>, call: Call<T>, context: Option<&Bound<'_
     match call {
         Call::Ready(result) => finish(py, result),
         call if has_gevent(py)? => {
-            static BLOCK: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-            Ok(BLOCK.import(py, "ratewell._waiting", "block")?.call1((begin(py, call)?, context))?.unbind())
+            Ok(py.import("ratewell._waiting")?.call_method1("block", (begin(py, call)?, context))?.unbind())
         }
         Call::Pending(pending) => finish(py, without_gil(py, context, |context| pending.exchange(context))?.finish()),
     }
@@ -68,8 +66,7 @@ fn finish<T: Outcome>(py: Python<'_>, result: ratewell::Result<T>) -> PyResult<P
 }
 
 fn has_gevent(py: Python<'_>) -> PyResult<bool> {
-    static MODULES: PyOnceLock<Py<PyDict>> = PyOnceLock::new();
-    MODULES.import(py, "sys", "modules")?.contains(intern!(py, "gevent.monkey"))
+    constants().modules.bind(py).contains(&constants().names.gevent_monkey)
 }
 
 thread_local!(static INTERRUPTION: Cell<Option<PyErr>> = const { Cell::new(None) });
@@ -126,6 +123,7 @@ impl Context {
 enum Stage {
     Unsent(bridge::Pending<AnyOutcome>),
     Sent,
+    Withdrawn,
     Answered(bridge::Answered<AnyOutcome>),
 }
 
@@ -157,15 +155,22 @@ impl Pending {
     fn submit(&self, inbox: &Inbox, number: u64) -> PyResult<()> {
         let (stage, numbers) = (self.0.clone(), inbox.numbers.clone());
         let ticket = self.take_unsent()?.submit(move |reply| {
-            *lock(&stage) = Stage::Answered(reply);
-            numbers.push(number);
+            let mut stage = lock(&stage);
+            if matches!(*stage, Stage::Sent) {
+                *stage = Stage::Answered(reply);
+                drop(stage);
+                numbers.push(number);
+            }
         });
         *lock(&self.1) = Some(ticket);
         Ok(())
     }
 
+    /// Also drops the answer, which may hold a slot: a traceback can keep this object for a long time.
     fn withdraw(&self) {
-        lock(&self.1).take();
+        let ticket = lock(&self.1).take();
+        let stage = std::mem::replace(&mut *lock(&self.0), Stage::Withdrawn);
+        drop((ticket, stage));
     }
 
     fn result(&self, py: Python<'_>) -> PyResult<Py<PyAny>> {

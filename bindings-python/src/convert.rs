@@ -4,29 +4,16 @@ use std::borrow::Cow;
 use std::time::Duration;
 
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyDelta, PyInt, PyMapping, PyString};
-use ratewell::{Cost, Error, ErrorKind, TrustedProxies, bridge};
+use pyo3::types::{PyBool, PyBytes, PyDelta, PyInt, PyMapping, PyString};
+use ratewell::{ConfigValue, Cost, Error, Key, Place, TrustedProxies, bridge};
+
+use crate::constants::constants;
 
 pub type Object<'py> = Bound<'py, PyAny>;
 
-mod exceptions {
-    pyo3::import_exception!(ratewell._errors, ConfigError);
-    pyo3::import_exception!(ratewell._errors, StoreError);
-    pyo3::import_exception!(ratewell._errors, UnknownCode);
-    pyo3::import_exception!(ratewell._errors, DeadlineExceeded);
-    pyo3::import_exception!(ratewell._errors, Cancelled);
-}
-
 #[cold]
 fn exception(error: &Error) -> PyErr {
-    let message = error.to_string();
-    match error.kind() {
-        ErrorKind::Config => exceptions::ConfigError::new_err(message),
-        ErrorKind::Store => exceptions::StoreError::new_err(message),
-        ErrorKind::UnknownCode => exceptions::UnknownCode::new_err(message),
-        ErrorKind::DeadlineExceeded => exceptions::DeadlineExceeded::new_err(message),
-        ErrorKind::Cancelled => exceptions::Cancelled::new_err(message),
-    }
+    Python::attach(|py| PyErr::from_type(constants().error_class(error.kind()).bind(py).clone(), error.to_string()))
 }
 
 pub trait OrRaise<T> {
@@ -57,6 +44,10 @@ pub fn text<'a>(name: &str, value: &'a Object<'_>) -> PyResult<Cow<'a, str>> {
     })
 }
 
+pub fn optional_text(name: &str, value: Option<&Object<'_>>) -> PyResult<Option<String>> {
+    value.map(|value| text(name, value).map(Cow::into_owned)).transpose()
+}
+
 /// Other objects are refused: their `str` may hold an address, which would make every take a new key.
 #[inline]
 pub fn key<'a>(value: &'a Object<'_>) -> PyResult<Cow<'a, str>> {
@@ -68,6 +59,18 @@ pub fn key<'a>(value: &'a Object<'_>) -> PyResult<Cow<'a, str>> {
         return Ok(value.str()?.to_string().into());
     }
     Err(wrong_type("key", "a str, an int or a UUID", value))
+}
+
+/// One key, or a mapping with a key for each policy.
+#[inline]
+pub fn keys<'a>(value: &'a Object<'_>) -> PyResult<Key<'a>> {
+    if value.is_instance_of::<PyString>() || value.is_instance_of::<PyInt>() || value.cast::<PyMapping>().is_err() {
+        return key(value).map(Key::One);
+    }
+    let owned = |(policy, each): (Object<'_>, Object<'_>)| {
+        Ok((text("a policy's name", &policy)?.into_owned(), key(&each)?.into_owned()))
+    };
+    pairs("key", value)?.into_iter().map(owned).collect::<PyResult<_>>().map(Key::ByPolicy)
 }
 
 #[inline]
@@ -98,14 +101,14 @@ pub fn timeout(value: Option<&Object<'_>>) -> PyResult<Option<Duration>> {
 }
 
 #[inline]
-pub fn cost(name: &str, least: u64, value: Option<&Object<'_>>) -> PyResult<Cost> {
+pub fn cost(name: &str, value: Option<&Object<'_>>) -> PyResult<Cost> {
     let Some(value) = value else { return Ok(Cost::Default) };
     if value.is_instance_of::<PyInt>() || value.cast::<PyMapping>().is_err() {
-        return whole(name, least, value).map(Cost::Each);
+        return whole(name, 0, value).map(Cost::Each);
     }
     let named = pairs(name, value)?
         .into_iter()
-        .map(|(policy, units)| Ok((text("a policy's name", &policy)?.into_owned(), whole(name, least, &units)?)));
+        .map(|(policy, units)| Ok((text("a policy's name", &policy)?.into_owned(), whole(name, 0, &units)?)));
     named.collect::<PyResult<_>>().map(Cost::ByPolicy)
 }
 
@@ -135,4 +138,36 @@ pub fn trusted_proxies(value: Option<&Object<'_>>) -> PyResult<Option<TrustedPro
         false => TrustedProxies::networks(words("trusted_proxies", value)?).or_raise(),
     };
     value.map(read).transpose()
+}
+
+pub fn place((file, line, column): (Object<'_>, u32, u32)) -> PyResult<Place> {
+    Ok(Place::new(text("a place's file", &file)?, line, column))
+}
+
+/// A config's mapping, or a value in it. What is no container is its text, as it would be in YAML.
+pub fn config_value(value: &Object<'_>, depth: usize) -> PyResult<ConfigValue> {
+    if depth > ConfigValue::DEEPEST {
+        return Err(exception(&Error::config("the config must be plain data, but it contains itself or is too deep")));
+    }
+    let inner = |value: &Object<'_>| config_value(value, depth + 1);
+    let as_text = |value: &Object<'_>| PyResult::Ok(text("a config's text", value.str()?.as_any())?.into_owned());
+    Ok(if value.is_none() {
+        ConfigValue::Null
+    } else if value.is_instance_of::<PyString>() {
+        text("a config's text", value)?.into_owned().into()
+    } else if value.is_instance_of::<PyBool>() {
+        value.is_truthy()?.into()
+    } else if value.is_instance_of::<PyDelta>() {
+        seconds("a duration", value)?.into()
+    } else if value.is_instance_of::<PyInt>() {
+        // An `IntEnum`, such as an HTTP status, may print as its name.
+        as_text(&value.call_method0("__int__")?)?.into()
+    } else if value.cast::<PyMapping>().is_ok() {
+        let entry = |(name, each): (Object<'_>, Object<'_>)| Ok((as_text(&name)?, inner(&each)?));
+        ConfigValue::Map(pairs("the config", value)?.into_iter().map(entry).collect::<PyResult<_>>()?)
+    } else if value.len().is_ok() && !value.is_instance_of::<PyBytes>() {
+        ConfigValue::List(items(value)?.iter().map(inner).collect::<PyResult<_>>()?)
+    } else {
+        as_text(value)?.into()
+    })
 }

@@ -2,11 +2,11 @@
 
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 use ratewell::bridge::ReservationCalls;
 use ratewell::{Status, bridge};
 
 use crate::call::{self, Outcome};
+use crate::constants::constants;
 use crate::convert::{self, Object};
 
 /// Whether a take is allowed, and how its key stands. True if allowed.
@@ -92,7 +92,7 @@ pub struct Reservation(ratewell::Reservation);
 
 impl Reservation {
     fn settling(&self, actual: &Object<'_>) -> PyResult<bridge::Call<()>> {
-        Ok(self.0.begin_settle(&convert::cost("actual", 0, Some(actual))?))
+        Ok(self.0.begin_settle(&convert::cost("actual", Some(actual))?))
     }
 }
 
@@ -112,12 +112,7 @@ impl Reservation {
 
 impl Outcome for Status {
     fn into_python(self, py: Python<'_>) -> PyResult<Py<PyAny>> {
-        static MEMBERS: PyOnceLock<Vec<Py<PyAny>>> = PyOnceLock::new();
-        let members = MEMBERS.get_or_try_init(py, || {
-            let status = py.import("ratewell._status")?.getattr("Status")?;
-            status.try_iter()?.map(|member| member.map(Bound::unbind)).collect::<PyResult<_>>()
-        })?;
-        Ok(members[self as usize].clone_ref(py))
+        Ok(constants().statuses[self as usize].clone_ref(py))
     }
 }
 
@@ -132,5 +127,11 @@ impl Outcome for ratewell::Reservation {
     fn into_python(self, py: Python<'_>) -> PyResult<Py<PyAny>> {
         let decision = PyClassInitializer::from(Decision(ratewell::Decision::clone(&self)));
         Py::new(py, decision.add_subclass(Reservation(self))).map(Py::into_any)
+    }
+}
+
+impl Outcome for Vec<ratewell::Decision> {
+    fn into_python(self, py: Python<'_>) -> PyResult<Py<PyAny>> {
+        self.into_iter().map(Decision).collect::<Vec<_>>().into_py_any(py)
     }
 }

@@ -1,38 +1,95 @@
-//! The base of `Gate`, and its verdicts.
+//! The base of `Gate`.
 
-use ratewell::bridge::{self, GateCalls, VerdictCalls};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict, PyList};
-use ratewell::{GateOptions, GateSource, Overrides, Plan};
+use pyo3::types::PyString;
+use ratewell::bridge::{Call, GateCalls};
+use ratewell::{Error, GateOptions, GlobalRule, Naming, Overrides, Plan, Selection};
 
-use crate::call::{self, Outcome, lock};
+use crate::call::{self, lock};
 use crate::convert::{self, Object, OrRaise};
-use crate::decision::Decision;
+use crate::parts::WantedHeaders;
 use crate::policy::policies;
-use crate::process::flush_log;
-use crate::request::{Request, WantedHeaders};
+use crate::process::{flush_log, follow_log_level};
+use crate::request::Request;
 use crate::store::{Store, store};
 
-/// The app's key, policies and cost for one request.
-type Given<'py> = (Option<Object<'py>>, Option<Object<'py>>, Option<Object<'py>>);
+/// What the app says of one request.
+#[derive(Default)]
+pub struct Given<'py, 'a> {
+    pub key: Option<Object<'py>>,
+    pub policy: Option<Object<'py>>,
+    pub cost: Option<Object<'py>>,
+    pub global_rule: Option<&'a str>,
+}
+
+fn global_rule(word: Option<&str>) -> PyResult<GlobalRule> {
+    match word {
+        None | Some("applies") => Ok(GlobalRule::Applies),
+        Some("lifted") => Ok(GlobalRule::Lifted),
+        Some("until_replaced") => Ok(GlobalRule::UntilReplaced),
+        Some("until_rechecked") => Ok(GlobalRule::UntilRechecked),
+        Some(_) => {
+            Err(Error::config("global_rule must be applies, lifted, until_replaced or until_rechecked")).or_raise()
+        }
+    }
+}
+
+enum Source {
+    Rules(ratewell::GateSource),
+    Endpoint { parent: ratewell::Gate, name: String, policies: Vec<ratewell::Policy> },
+}
+
+/// Where a gate's rules come from.
+#[pyclass(frozen, module = "ratewell._native")]
+pub struct GateSource(Source);
+
+#[pymethods]
+impl GateSource {
+    #[staticmethod]
+    fn policies(limit: &Object<'_>) -> PyResult<Self> {
+        Ok(Self(Source::Rules(ratewell::GateSource::Policies(policies(limit)?))))
+    }
+
+    #[staticmethod]
+    fn mapping(config: &Object<'_>) -> PyResult<Self> {
+        Ok(Self(Source::Rules(ratewell::GateSource::Value(convert::config_value(config, 0)?))))
+    }
+
+    #[staticmethod]
+    fn yaml(text: &Object<'_>) -> PyResult<Self> {
+        Ok(Self(Source::Rules(ratewell::GateSource::Yaml(convert::text("text", text)?.into_owned()))))
+    }
+
+    #[staticmethod]
+    fn file(path: PathBuf) -> Self {
+        Self(Source::Rules(ratewell::GateSource::File(path)))
+    }
+
+    #[staticmethod]
+    fn endpoint(parent: &Gate, name: &Object<'_>, limit: &Object<'_>) -> PyResult<Self> {
+        let name = convert::text("endpoint", name)?.into_owned();
+        Ok(Self(Source::Endpoint { parent: parent.gate.clone(), name, policies: policies(limit)? }))
+    }
+}
 
 #[pyclass(frozen, subclass, module = "ratewell._native")]
 pub struct Gate {
-    gate: ratewell::Gate,
-    /// The headers that most requests need, and the generation of rules that they are for.
+    pub gate: ratewell::Gate,
+    /// Whether its rules are a config's, and not policies given in code.
+    #[pyo3(get)]
+    has_config: bool,
+    has_plans: AtomicBool,
+    /// The headers that most requests need, and the generation of rules that they are for. It is locked only
+    /// under the GIL, with no call into Python, so a fork never finds it held.
     usual_headers: Mutex<Option<(u32, Arc<WantedHeaders>)>>,
 }
 
 impl Gate {
-    fn of(gate: ratewell::Gate) -> Self {
-        Self { gate, usual_headers: Mutex::default() }
-    }
-
-    fn wanted_headers(&self, py: Python<'_>, method: &[u8], plan: Option<&Plan>) -> Arc<WantedHeaders> {
-        let is_options = method.eq_ignore_ascii_case(b"OPTIONS");
+    fn wanted_headers(&self, py: Python<'_>, is_options: bool, plan: Option<&Plan>) -> Arc<WantedHeaders> {
         let make = || Arc::new(WantedHeaders::new(py, &self.gate.header_names(is_options, plan)));
         if is_options || plan.is_some() {
             return make();
@@ -46,24 +103,41 @@ impl Gate {
         wanted
     }
 
-    fn begin(
-        &self,
-        py: Python<'_>,
-        given: Option<Given<'_>>,
-        check: impl FnOnce(&Overrides<'_>) -> PyResult<bridge::Call<ratewell::Verdict>>,
-    ) -> PyResult<Py<PyAny>> {
-        let (key, plan, cost) = given.unwrap_or_default();
-        let key = key.as_ref().map(convert::key).transpose()?;
-        let plan = plan.map(|plan| self.gate.plan(policies(&plan)?).or_raise()).transpose()?;
-        let cost = convert::cost("cost", 1, cost.as_ref())?;
-        call::begin(
-            py,
-            check(&Overrides { key: key.as_ref().map(Into::into), plan: plan.as_ref(), cost, ..Overrides::default() })?,
-        )
+    fn plan(&self, limit: &Object<'_>) -> PyResult<Plan> {
+        self.gate.plan(policies(limit)?).or_raise()
     }
 
-    fn check(&self, request: &Request, overrides: &Overrides<'_>) -> bridge::Call<ratewell::Verdict> {
-        request.with_view(|request| self.gate.begin_check(request, overrides))
+    pub fn begin(
+        &self,
+        py: Python<'_>,
+        request: &Request,
+        given: &Given<'_, '_>,
+        check: impl FnOnce(&ratewell::Gate, &ratewell::Request<'_>, &Overrides<'_>) -> Call<ratewell::Verdict>,
+    ) -> PyResult<Py<PyAny>> {
+        let plan = given.policy.as_ref().map(|limit| self.plan(limit)).transpose()?;
+        let mut overrides = Overrides::default();
+        overrides.key = given.key.as_ref().map(convert::keys).transpose()?;
+        overrides.plan = plan.as_ref();
+        overrides.cost = convert::cost("cost", given.cost.as_ref())?;
+        overrides.global_rule = global_rule(given.global_rule)?;
+        overrides.has_plans = self.has_plans.load(Relaxed) || plan.is_some();
+        follow_log_level(py)?;
+        let wanted = |is_options| self.wanted_headers(py, is_options, plan.as_ref());
+        call::begin(py, request.with_view(py, wanted, |request| check(&self.gate, request, &overrides))?)
+    }
+
+    /// `policy` is a policy's name, or a client's plan.
+    fn begin_on(
+        &self,
+        key: &Object<'_>,
+        policy: Option<&Object<'_>>,
+        act: impl FnOnce(&str, &Selection<'_>) -> Call<Vec<ratewell::Decision>>,
+    ) -> PyResult<Py<PyAny>> {
+        let name = convert::optional_text("policy", policy.filter(|policy| policy.is_instance_of::<PyString>()))?;
+        let plan = policy.filter(|_| name.is_none()).map(|limit| self.plan(limit)).transpose()?;
+        let selection =
+            Selection { policy: name.as_deref(), plan: plan.as_ref(), has_plans: self.has_plans.load(Relaxed) };
+        call::begin(key.py(), act(&convert::key(key)?, &selection))
     }
 }
 
@@ -71,43 +145,54 @@ impl Gate {
 impl Gate {
     #[new]
     #[pyo3(signature = (
-        form, source, site, *, store=None, on_store_error=None, trusted_proxies=None, client_ip_header=None,
-        ipv6_prefix=None, header_style=None, watch=false,
+        source, place, *, store=None, on_store_error=None, trusted_proxies=None, client_ip_header=None,
+        ipv6_prefix=None, header_style=None, name=None, methods=None, watch=false,
     ))]
     #[expect(clippy::too_many_arguments, reason = "these are Python's keywords")]
     fn new(
-        form: &str,
-        source: &Object<'_>,
-        site: Option<String>,
+        source: &Bound<'_, GateSource>,
+        place: Option<(Object<'_>, u32, u32)>,
         store: Option<&Object<'_>>,
         on_store_error: Option<&str>,
         trusted_proxies: Option<&Object<'_>>,
         client_ip_header: Option<String>,
         ipv6_prefix: Option<&Object<'_>>,
         header_style: Option<&str>,
+        name: Option<&Object<'_>>,
+        methods: Option<&Object<'_>>,
         watch: bool,
     ) -> PyResult<Self> {
-        let options = GateOptions {
-            store: store.map(self::store).transpose()?,
-            on_store_error: on_store_error.map(str::parse).transpose().or_raise()?,
-            trusted_proxies: convert::trusted_proxies(trusted_proxies)?,
-            client_ip_header,
-            ipv6_prefix: ipv6_prefix.map(|bits| convert::whole("ipv6_prefix", 0, bits)).transpose()?,
-            header_style: header_style.map(str::parse).transpose().or_raise()?,
-            watch,
-            place: site.map(|site| ratewell::Place::new(site, 0, 0)),
-            ..GateOptions::default()
+        let naming = Naming {
+            name: convert::optional_text("name", name)?,
+            methods: methods.map(|methods| convert::words("methods", methods)).transpose()?,
         };
-        let py = source.py();
-        let source = match form {
-            "file" => GateSource::File(source.extract()?),
-            "yaml" => GateSource::Yaml(convert::text("text", source)?.into_owned()),
-            "mapping" => GateSource::Mapping(convert::text("config", source)?.into_owned()),
-            _ => GateSource::Policies(policies(source)?),
+        let mut options = GateOptions::default();
+        options.store = store.map(self::store).transpose()?;
+        options.on_store_error = on_store_error.map(str::parse).transpose().or_raise()?;
+        options.trusted_proxies = convert::trusted_proxies(trusted_proxies)?;
+        options.client_ip_header = client_ip_header;
+        options.ipv6_prefix = ipv6_prefix.map(|bits| convert::whole("ipv6_prefix", 0, bits)).transpose()?;
+        options.header_style = header_style.map(str::parse).transpose().or_raise()?;
+        options.name.clone_from(&naming.name);
+        options.methods.clone_from(&naming.methods);
+        options.place = place.map(convert::place).transpose()?;
+        options.watch = watch;
+        let (gate, has_config) = match &source.get().0 {
+            Source::Rules(rules) => (
+                ratewell::Gate::with_options(rules.clone(), options),
+                !matches!(rules, ratewell::GateSource::Policies(_)),
+            ),
+            Source::Endpoint { parent, name, policies } => {
+                (parent.for_endpoint_with(name, policies.clone(), naming), false)
+            }
         };
-        let gate = ratewell::Gate::with_options(source, options);
-        flush_log(py)?;
-        gate.map(Self::of).or_raise()
+        flush_log(source.py())?;
+        Ok(Self {
+            gate: gate.or_raise()?,
+            has_config,
+            has_plans: AtomicBool::new(false),
+            usual_headers: Mutex::default(),
+        })
     }
 
     /// What is doubtful about the config in force. Each was also logged, once.
@@ -130,143 +215,47 @@ impl Gate {
         reloaded.or_raise()
     }
 
-    fn _for_endpoint(&self, endpoint: &str, limit: &Object<'_>) -> PyResult<Self> {
-        self.gate.for_endpoint(endpoint, policies(limit)?).map(Self::of).or_raise()
+    /// Says that some clients have plans. A cost may then name a policy that this client lacks, and `reset` asks
+    /// for the plan where it knows of none.
+    fn expect_plans(&self) {
+        self.has_plans.store(true, Relaxed);
     }
 
-    fn _enforces(&self, method: &str) -> bool {
-        self.gate.enforces(method)
+    /// Whether its global rule can refuse a request of this method. Only then may it replace another's.
+    fn enforces(&self, method: &Object<'_>) -> PyResult<bool> {
+        Ok(self.gate.enforces(&convert::text("method", method)?))
     }
 
-    fn _begin_check(&self, py: Python<'_>, request: &Request, given: Option<Given<'_>>) -> PyResult<Py<PyAny>> {
-        self.begin(py, given, |overrides| Ok(self.check(request, overrides)))
+    /// Raises `ConfigError` if this gate and another of the same app would share a counter by accident.
+    fn check_apart_from(&self, other: &Self) -> PyResult<()> {
+        self.gate.check_apart_from(&other.gate).or_raise()
     }
 
-    fn _begin_check_environ(
+    fn _begin_check<'py>(
         &self,
-        environ: &Bound<'_, PyDict>,
-        path: Option<Object<'_>>,
-        given: Option<Given<'_>>,
+        py: Python<'py>,
+        request: &Request,
+        key: Option<Object<'py>>,
+        policy: Option<Object<'py>>,
+        cost: Option<Object<'py>>,
     ) -> PyResult<Py<PyAny>> {
-        let py = environ.py();
-        self.begin(py, given, |overrides| {
-            let request = Request::of_environ(environ, path, |method| self.wanted_headers(py, method, overrides.plan))?;
-            Ok(self.check(&request, overrides))
-        })
+        self.begin(py, request, &Given { key, policy, cost, ..Given::default() }, GateCalls::begin_check)
     }
 
-    fn _begin_check_scope(&self, scope: &Bound<'_, PyDict>, given: Option<Given<'_>>) -> PyResult<Py<PyAny>> {
-        let py = scope.py();
-        self.begin(py, given, |overrides| {
-            let request = Request::of_scope(scope, |method| self.wanted_headers(py, method, overrides.plan))?;
-            Ok(self.check(&request, overrides))
-        })
+    fn _begin_usage(&self, key: &Object<'_>, policy: Option<&Object<'_>>) -> PyResult<Py<PyAny>> {
+        self.begin_on(key, policy, |key, selection| self.gate.begin_usage(key, selection))
+    }
+
+    fn _begin_reset(&self, key: &Object<'_>, policy: Option<&Object<'_>>) -> PyResult<Py<PyAny>> {
+        self.begin_on(key, policy, |key, selection| self.gate.begin_reset(key, selection))
+    }
+
+    fn _begin_block(&self, key: &Object<'_>, seconds: &Object<'_>, policy: Option<&Object<'_>>) -> PyResult<Py<PyAny>> {
+        let span = convert::duration("seconds", seconds)?;
+        self.begin_on(key, policy, |key, selection| self.gate.begin_block(key, span, selection))
     }
 
     fn __repr__(&self) -> String {
         format!("{:?}", self.gate)
-    }
-}
-
-/// A gate's answer: let the request through with these headers, or send this response. True if allowed.
-#[pyclass(frozen, module = "ratewell")]
-pub struct Verdict(ratewell::Verdict);
-
-#[pymethods]
-impl Verdict {
-    /// Whether the request goes on to its handler.
-    #[getter]
-    fn allowed(&self) -> bool {
-        self.0.allowed()
-    }
-
-    /// 200 if allowed; else 429, or 503 if the store failed under `on_store_error="deny"`.
-    #[getter]
-    fn status_code(&self) -> u16 {
-        self.0.status_code()
-    }
-
-    /// The headers to add to the handler's response, or all those of the refusal.
-    #[getter]
-    fn headers<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyList>> {
-        PyList::new(py, self.0.headers())
-    }
-
-    /// The refusal's body. Empty if allowed.
-    #[getter]
-    fn body(&self) -> &str {
-        self.0.body()
-    }
-
-    /// None if no policy applies.
-    #[getter]
-    fn decision(&self) -> Option<Decision> {
-        self.0.decision().cloned().map(Decision)
-    }
-
-    /// Seconds to hold the request before its handler runs, under a policy with a `max_delay`.
-    #[getter]
-    fn delay(&self) -> f64 {
-        self.0.delay().as_secs_f64()
-    }
-
-    /// Whether a policy counts only failures, so that `settle` has work to do.
-    #[getter]
-    fn needs_settling(&self) -> bool {
-        self.0.needs_settling()
-    }
-
-    /// Refunds the policies that count only failures, if the request was a success: by `succeeded` if
-    /// that is given, else by the response's status.
-    #[pyo3(signature = (status, succeeded=None))]
-    fn settle(&self, py: Python<'_>, status: u16, succeeded: Option<bool>) -> PyResult<Py<PyAny>> {
-        call::wait(py, self.0.begin_settle(status, succeeded), None)
-    }
-
-    /// As `settle`, without blocking.
-    #[pyo3(signature = (status, succeeded=None))]
-    fn settle_async<'py>(&self, py: Python<'py>, status: u16, succeeded: Option<bool>) -> PyResult<Object<'py>> {
-        call::coroutine(py, self.0.begin_settle(status, succeeded))
-    }
-
-    /// A new list of an ASGI response's headers: those given, and ours where the app has not set them.
-    fn _added_to<'py>(&self, headers: &Object<'py>) -> PyResult<Bound<'py, PyList>> {
-        let py = headers.py();
-        let all = PyList::empty(py);
-        let mut ours: smallvec::SmallVec<[_; 4]> = self.0.headers().collect();
-        for header in headers.try_iter()? {
-            let header = header?;
-            if let Ok(name) = header.get_item(0)?.cast::<PyBytes>() {
-                ours.retain(|(own, _)| !own.as_bytes().eq_ignore_ascii_case(name.as_bytes()));
-            }
-            all.append(header)?;
-        }
-        for (name, value) in ours {
-            let lower_case = PyBytes::new_with(py, name.len(), |bytes| {
-                bytes.copy_from_slice(name.as_bytes());
-                bytes.make_ascii_lowercase();
-                Ok(())
-            })?;
-            all.append((lower_case, PyBytes::new(py, value.as_bytes())))?;
-        }
-        Ok(all)
-    }
-
-    fn _outranks(&self, other: &Self) -> bool {
-        self.0.rank() > other.0.rank()
-    }
-
-    fn __bool__(&self) -> bool {
-        self.0.allowed()
-    }
-
-    fn __repr__(&self) -> String {
-        format!("Verdict(status_code={}, headers={:?})", self.0.status_code(), self.0.headers().collect::<Vec<_>>())
-    }
-}
-
-impl Outcome for ratewell::Verdict {
-    fn into_python(self, py: Python<'_>) -> PyResult<Py<PyAny>> {
-        Verdict(self).into_py_any(py)
     }
 }

@@ -1,14 +1,19 @@
 //! `ratewell._native`: the core's types for Python. The package around it adds `async` and the adapters.
 
+mod bytes;
 mod call;
+mod constants;
 mod convert;
 mod decision;
 mod gate;
 mod limiter;
+mod parts;
+mod passage;
 mod policy;
 mod process;
 mod request;
 mod store;
+mod verdict;
 
 #[pyo3::pymodule]
 mod _native {
@@ -16,20 +21,22 @@ mod _native {
     use crate::{
         call::{Context, Inbox, Pending},
         decision::{Decision, Reservation},
-        gate::{Gate, Verdict},
+        gate::{Gate, GateSource},
         limiter::{Limiter, Pacer, PeriodLimit},
+        passage::Passage,
         policy::Policy,
-        process::{metric_families_json, metrics_json, run_command, set_enabled},
+        process::{declare_role, metric_families_json, metrics_json, reset_all, run_command, set_enabled},
         request::{Request, extract_key},
         store::{ManualClock, MemoryStore, RedisStore, SharedStore, Store},
+        verdict::Verdict,
     };
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 
     #[pymodule_init]
-    fn init(_module: &pyo3::Bound<'_, pyo3::types::PyModule>) -> pyo3::PyResult<()> {
+    fn init(module: &pyo3::Bound<'_, pyo3::types::PyModule>) -> pyo3::PyResult<()> {
         crate::process::connect_core();
-        Ok(())
+        crate::constants::load(module.py())
     }
 }

@@ -2,13 +2,14 @@
 
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use ratewell::bridge;
 use ratewell::bridge::{LimiterCalls, PeriodLimitCalls};
+use ratewell::{LimiterOptions, bridge};
 
 use crate::call::{self, Context, Outcome};
 use crate::convert::{self, Object, OrRaise};
 use crate::decision::Decision;
 use crate::policy::{policies, zone_name};
+use crate::process::flush_log;
 use crate::store::{Store, store};
 
 #[pyclass(frozen, subclass, module = "ratewell._native")]
@@ -17,23 +18,28 @@ pub struct Limiter(ratewell::Limiter);
 impl Limiter {
     #[inline(always)]
     fn taking(&self, key: &Object<'_>, cost: Option<&Object<'_>>) -> PyResult<bridge::Call<ratewell::Decision>> {
-        Ok(self.0.begin_take(&convert::key(key)?, &convert::cost("cost", 1, cost)?))
+        Ok(self.0.begin_take(convert::keys(key)?, &convert::cost("cost", cost)?))
     }
 }
 
 #[pymethods]
 impl Limiter {
     #[new]
-    fn new(limit: &Object<'_>, given_store: Option<&Object<'_>>, on_store_error: &str, site: &str) -> PyResult<Self> {
-        let limiter = ratewell::Limiter::with_options(
-            policies(limit)?,
-            ratewell::LimiterOptions {
-                store: given_store.map(store).transpose()?,
-                place: Some(ratewell::Place::new(site, 0, 0)),
-                ..Default::default()
-            },
-        );
-        Ok(Self(limiter.or_raise()?.on_store_error(on_store_error.parse().or_raise()?)))
+    fn new(
+        limit: &Object<'_>,
+        given_store: Option<&Object<'_>>,
+        name: Option<&Object<'_>>,
+        on_store_error: &Object<'_>,
+        place: Option<(Object<'_>, u32, u32)>,
+    ) -> PyResult<Self> {
+        let mut options = LimiterOptions::default();
+        options.store = given_store.map(store).transpose()?;
+        options.name = convert::optional_text("name", name)?;
+        options.on_store_error = convert::text("on_store_error", on_store_error)?.parse().or_raise()?;
+        options.place = place.map(convert::place).transpose()?;
+        let limiter = ratewell::Limiter::with_options(policies(limit)?, options);
+        flush_log(limit.py())?;
+        limiter.map(Self).or_raise()
     }
 
     /// The store that it counts in.
@@ -65,23 +71,27 @@ impl Limiter {
     }
 
     fn _begin_reserve(&self, key: &Object<'_>, cost: Option<&Object<'_>>) -> PyResult<Py<PyAny>> {
-        call::begin(key.py(), self.0.begin_reserve(&convert::key(key)?, &convert::cost("cost", 1, cost)?))
+        call::begin(key.py(), self.0.begin_reserve(convert::keys(key)?, &convert::cost("cost", cost)?))
     }
 
     fn _begin_peek(&self, key: &Object<'_>) -> PyResult<Py<PyAny>> {
-        call::begin(key.py(), self.0.begin_peek(&convert::key(key)?))
+        call::begin(key.py(), self.0.begin_peek(convert::keys(key)?))
+    }
+
+    fn _begin_usage(&self, key: &Object<'_>) -> PyResult<Py<PyAny>> {
+        call::begin(key.py(), self.0.begin_usage(convert::keys(key)?))
     }
 
     fn _begin_refund(&self, key: &Object<'_>, cost: Option<&Object<'_>>) -> PyResult<Py<PyAny>> {
-        call::begin(key.py(), self.0.begin_refund(&convert::key(key)?, &convert::cost("cost", 1, cost)?))
+        call::begin(key.py(), self.0.begin_refund(convert::keys(key)?, &convert::cost("cost", cost)?))
     }
 
     fn _begin_reset(&self, key: &Object<'_>) -> PyResult<Py<PyAny>> {
-        call::begin(key.py(), self.0.begin_reset(&convert::key(key)?))
+        call::begin(key.py(), self.0.begin_reset(convert::keys(key)?))
     }
 
     fn _begin_block(&self, key: &Object<'_>, seconds: &Object<'_>) -> PyResult<Py<PyAny>> {
-        call::begin(key.py(), self.0.begin_block(&convert::key(key)?, convert::duration("seconds", seconds)?))
+        call::begin(key.py(), self.0.begin_block(convert::keys(key)?, convert::duration("seconds", seconds)?))
     }
 
     fn __repr__(&self) -> String {
@@ -101,7 +111,7 @@ impl Pacer {
         cost: Option<&Object<'_>>,
         timeout: Option<&Object<'_>>,
     ) -> PyResult<Self> {
-        let (cost, timeout) = (convert::cost("cost", 1, cost)?, convert::timeout(timeout)?);
+        let (cost, timeout) = (convert::cost("cost", cost)?, convert::timeout(timeout)?);
         Ok(Self(bridge::Pacer::new(&limiter.0, &convert::key(key)?, cost, timeout)))
     }
 

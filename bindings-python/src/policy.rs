@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyList};
+use pyo3::types::{PyBool, PyDict, PyInt, PyList};
 use ratewell::{IntoPolicies, KeyBy, bridge};
 
 use crate::convert::{self, Object, OrRaise};
 
 /// One limit. Start from an algorithm and refine: each step checks its input and returns a new policy.
-#[pyclass(frozen, module = "ratewell")]
+#[pyclass(frozen, eq, hash, module = "ratewell")]
+#[derive(PartialEq, Hash)]
 pub struct Policy(ratewell::Policy);
 
 /// A policy, a rate string, or a list of those.
@@ -30,7 +31,7 @@ type Algorithm = fn(u64, Duration) -> ratewell::Result<ratewell::Policy>;
 
 impl Policy {
     fn of(algorithm: Algorithm, limit: &Object<'_>, window: &Object<'_>) -> PyResult<Self> {
-        algorithm(convert::whole("limit", 1, limit)?, convert::duration("window", window)?).map(Self).or_raise()
+        algorithm(convert::whole("limit", 0, limit)?, convert::duration("window", window)?).map(Self).or_raise()
     }
 
     fn refined(&self, step: impl FnOnce(ratewell::Policy) -> ratewell::Result<ratewell::Policy>) -> PyResult<Self> {
@@ -64,12 +65,33 @@ impl Policy {
         Self::of(ratewell::Policy::sliding_window, limit, window)
     }
 
+    /// No more than `limit` in any span of one `window`, exactly.
+    #[staticmethod]
+    fn sliding_log(limit: &Object<'_>, window: &Object<'_>) -> PyResult<Self> {
+        Self::of(ratewell::Policy::sliding_log, limit, window)
+    }
+
+    /// `limit` slots, each held until it is released, or until its holder has been silent for `lease`.
+    #[staticmethod]
+    #[pyo3(signature = (limit, lease=None))]
+    fn concurrent(limit: &Object<'_>, lease: Option<&Object<'_>>) -> PyResult<Self> {
+        let lease = lease.map(|lease| convert::duration("lease", lease)).transpose()?;
+        let policy = ratewell::Policy::concurrent(convert::whole("limit", 0, limit)?).or_raise()?;
+        lease.into_iter().try_fold(policy, ratewell::Policy::lease).map(Self).or_raise()
+    }
+
+    /// The policies of a rate such as "100/day; 5/minute".
+    #[staticmethod]
+    fn parse(rate: &Object<'_>) -> PyResult<Vec<Self>> {
+        Ok(ratewell::Policy::parse(&convert::text("rate", rate)?).or_raise()?.into_iter().map(Self).collect())
+    }
+
     /// `limit` in each day, week or month of `timezone`, or of the system's zone.
     #[staticmethod]
     #[pyo3(signature = (limit, unit, timezone=None))]
     fn calendar(limit: &Object<'_>, unit: &Object<'_>, timezone: Option<&Object<'_>>) -> PyResult<Self> {
         let unit = convert::text("unit", unit)?.parse().or_raise()?;
-        ratewell::Policy::calendar(convert::whole("limit", 1, limit)?, unit, zone_name(timezone)?.as_deref())
+        ratewell::Policy::calendar(convert::whole("limit", 0, limit)?, unit, zone_name(timezone)?.as_deref())
             .map(Self)
             .or_raise()
     }
@@ -93,10 +115,17 @@ impl Policy {
         self.refined(|policy| policy.named(&name))
     }
 
-    /// What tells HTTP clients apart: "ip", "user", "apikey", "clientid", or "header" and its name.
+    /// What tells HTTP clients apart: "ip", "user", "apikey", "clientid", "header" and its name, or "global".
     #[pyo3(signature = (key_type, key_header=None))]
     fn key_by(&self, key_type: &str, key_header: Option<&str>) -> PyResult<Self> {
         self.refined(|policy| Ok(policy.key_by(KeyBy::parse(key_type, key_header)?)))
+    }
+
+    /// How many allowances one address gets across the keys that its requests carry. False lifts the ceiling.
+    fn address_ceiling(&self, allowances: &Object<'_>) -> PyResult<Self> {
+        let is_lifted = allowances.is_instance_of::<PyBool>() && !allowances.is_truthy()?;
+        let allowances = (!is_lifted).then(|| convert::whole("address_ceiling", 1, allowances)).transpose()?;
+        self.refined(|policy| policy.address_ceiling(allowances))
     }
 
     /// The body of a 429: text, or a dict or list to send as JSON.
@@ -117,7 +146,7 @@ impl Policy {
 
     /// What a take costs when the caller states no cost.
     fn cost(&self, cost: &Object<'_>) -> PyResult<Self> {
-        let cost = convert::whole("cost", 1, cost)?;
+        let cost = convert::whole("cost", 0, cost)?;
         self.refined(|policy| policy.cost(cost))
     }
 
@@ -146,13 +175,12 @@ impl Policy {
     }
 
     /// Charges each HTTP request first, and refunds it if its status is in `success` or the handler
-    /// reports a success.
+    /// reports a success. `success` has statuses, classes such as "2xx", and ranges such as "200-399".
     #[pyo3(signature = (success=None))]
     fn count_failures(&self, success: Option<&Object<'_>>) -> PyResult<Self> {
         let statuses = success.map(convert::items).transpose()?.unwrap_or_default();
-        let statuses =
-            statuses.iter().map(|status| convert::whole("success", 0, status)).collect::<PyResult<Vec<_>>>()?;
-        self.refined(|policy| policy.count_failures(statuses))
+        let statuses = statuses.iter().map(status_words).collect::<PyResult<Vec<_>>>()?;
+        self.refined(|policy| policy.success(statuses.concat()))
     }
 
     /// Counts and reports what the policy would refuse, and refuses nothing.
@@ -161,9 +189,67 @@ impl Policy {
         Self(self.0.clone().shadow(shadow))
     }
 
+    /// As a config spells it, such as "token-bucket".
+    #[getter]
+    fn algorithm(&self) -> String {
+        self.0.settings().algorithm
+    }
+
+    /// The units in one window, or the slots.
+    #[getter]
+    fn limit(&self) -> u64 {
+        self.0.settings().limit
+    }
+
+    /// In seconds. None for a calendar and for slots.
+    #[getter]
+    fn window(&self) -> Option<f64> {
+        self.0.settings().window.as_ref().map(Duration::as_secs_f64)
+    }
+
+    #[getter]
+    fn name(&self) -> Option<String> {
+        self.0.settings().name
+    }
+
+    /// All that it was given, by the names of the builders' arguments, with durations in seconds.
+    #[getter]
+    fn settings<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        let settings = py.import("json")?.call_method1("loads", (bridge::policy_to_json(&self.0),))?;
+        let given = self.0.settings();
+        let spans = [
+            ("window", given.window),
+            ("lease", given.lease),
+            ("max_delay", given.max_delay),
+            ("block_for", given.block_for),
+        ];
+        for (name, span) in spans {
+            settings.set_item(name, span.as_ref().map(Duration::as_secs_f64))?;
+        }
+        Ok(settings)
+    }
+
+    #[staticmethod]
+    fn _from_json(json: &str) -> PyResult<Self> {
+        bridge::policy_from_json(json).map(Self).or_raise()
+    }
+
+    fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<(Object<'py>, (String,))> {
+        Ok((this.get_type().getattr("_from_json")?, (bridge::policy_to_json(&this.get().0),)))
+    }
+
     fn __repr__(&self) -> String {
         format!("Policy({})", self.0)
     }
+}
+
+/// A status, a class or a range of them, or a `range`.
+fn status_words(status: &Object<'_>) -> PyResult<Vec<String>> {
+    let word = |each: &Object<'_>| match each.is_instance_of::<PyInt>() {
+        true => convert::whole("success", 0, each).map(|number| number.to_string()),
+        false => convert::text("success", each).map(Into::into),
+    };
+    convert::items(status)?.iter().map(word).collect()
 }
 
 /// The `str` of a `ZoneInfo` is its name.

@@ -5,14 +5,25 @@ use std::ffi::OsString;
 use pyo3::prelude::*;
 use ratewell::bridge;
 
+use crate::constants::constants;
+use crate::convert::OrRaise;
+
+const DEBUG: u8 = 10;
+const INFO: u8 = 20;
+
 pub fn connect_core() {
     bridge::queue_log_lines();
-    // `logging` does the filtering, since its levels may change at any time.
-    bridge::set_log_level(0);
-    bridge::set_server_finder(|| {
-        let pid = Python::try_attach(|py| py.import("ratewell._server")?.call_method0("find_server")?.extract());
-        pid?.ok()?
-    });
+    bridge::set_log_level(DEBUG);
+    bridge::set_language(bridge::Language::Python);
+}
+
+/// Spares the core from formatting a line for each refusal that `logging` would drop. Levels may change at
+/// any time, so this is asked before each check.
+#[inline]
+pub fn follow_log_level(py: Python<'_>) -> PyResult<()> {
+    let is_debugging = constants().is_logged.bind(py).call1((DEBUG,))?.is_truthy()?;
+    bridge::set_log_level(if is_debugging { DEBUG } else { INFO });
+    Ok(())
 }
 
 #[inline]
@@ -22,9 +33,7 @@ pub fn flush_log(py: Python<'_>) -> PyResult<()> {
 
 #[cold]
 fn write_log(py: Python<'_>) -> PyResult<()> {
-    static LOGGER: pyo3::sync::PyOnceLock<Py<PyAny>> = pyo3::sync::PyOnceLock::new();
-    let logger = LOGGER
-        .get_or_try_init(py, || py.import("logging")?.call_method1("getLogger", ("ratewell",)).map(Bound::unbind))?;
+    let logger = &constants().logger;
     bridge::take_log_lines().into_iter().try_for_each(|line| logger.call_method1(py, "log", line).map(drop))
 }
 
@@ -32,6 +41,17 @@ fn write_log(py: Python<'_>) -> PyResult<()> {
 #[pyfunction]
 pub fn set_enabled(enabled: bool) {
     ratewell::set_enabled(enabled);
+}
+
+/// Empties every default store of this process, and forgets which limiters were made. For an app's own tests.
+#[pyfunction]
+pub fn reset_all() {
+    ratewell::reset_all();
+}
+
+#[pyfunction]
+pub fn declare_role(role: &str) -> PyResult<()> {
+    role.parse().map(bridge::declare_role).or_raise()
 }
 
 #[pyfunction]

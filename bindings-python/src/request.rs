@@ -1,146 +1,88 @@
 //! A request in any of its three forms: our own, a WSGI environ or an ASGI scope.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
-use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::pybacked::{PyBackedBytes, PyBackedStr};
-use pyo3::types::{PyBytes, PyDict, PyString};
+use pyo3::types::PyDict;
 use ratewell::KeyBy;
-use smallvec::SmallVec;
+use ratewell::bridge::GateCalls;
 
+use crate::bytes::Bytes;
 use crate::convert::{self, Object, OrRaise};
+use crate::parts::{self, Parts, WantedHeaders};
 
-/// Bytes that belong to a Python object where they can.
-enum Bytes {
-    Text(PyBackedStr),
-    Binary(PyBackedBytes),
-    Own(Vec<u8>),
-}
-
-impl Bytes {
-    fn of(name: &str, value: Object<'_>) -> PyResult<Self> {
-        if let Ok(bytes) = value.cast::<PyBytes>() {
-            return Ok(Self::Binary(bytes.clone().into()));
-        }
-        value.extract().map(Self::Text).or_else(|_| Ok(Self::Own(convert::text(name, &value)?.into_owned().into())))
-    }
-
-    /// WSGI keeps each byte in a character of its own.
-    fn of_wsgi(value: Object<'_>) -> PyResult<Self> {
-        let bytes = Self::of("a header", value)?;
-        if bytes.as_ref().is_ascii() {
-            return Ok(bytes);
-        }
-        let narrowed = bytes.text().chars().map(u8::try_from).collect::<Result<_, _>>();
-        Ok(narrowed.map_or(bytes, Self::Own))
-    }
-
-    fn text(&self) -> Cow<'_, str> {
-        match self {
-            Self::Text(text) => Cow::Borrowed(text),
-            bytes => String::from_utf8_lossy(bytes.as_ref()),
-        }
-    }
-}
-
-impl Default for Bytes {
-    fn default() -> Self {
-        Self::Own(Vec::new())
-    }
-}
-
-impl AsRef<[u8]> for Bytes {
-    fn as_ref(&self) -> &[u8] {
-        match self {
-            Self::Text(text) => text.as_bytes(),
-            Self::Binary(bytes) => bytes,
-            Self::Own(bytes) => bytes,
-        }
-    }
-}
-
-/// The headers that a gate's rules read, each with its key in a WSGI environ.
-pub struct WantedHeaders(Vec<(Py<PyBytes>, Py<PyString>)>);
-
-impl WantedHeaders {
-    pub fn new(py: Python<'_>, names: &[String]) -> Self {
-        let keys = |name: &String| {
-            let wsgi_key = format!("HTTP_{}", name.to_ascii_uppercase().replace('-', "_"));
-            (PyBytes::new(py, name.as_bytes()).unbind(), PyString::intern(py, &wsgi_key).unbind())
-        };
-        Self(names.iter().map(keys).collect())
-    }
+/// An environ or a scope is read only at a check, when it is known which few of its headers matter.
+enum Source {
+    Parts(Box<Parts>),
+    Environ { environ: Py<PyDict>, scope: Option<Py<PyDict>> },
+    Scope(Py<PyDict>),
 }
 
 /// What a gate needs to know of an HTTP request.
 #[pyclass(frozen, module = "ratewell")]
 pub struct Request {
-    method: Bytes,
-    path: Bytes,
-    query: Option<Bytes>,
-    peer: Option<Bytes>,
-    headers: SmallVec<[(Bytes, Bytes); 2]>,
+    source: Source,
+    /// The framework's own readings, where it has them.
+    path: Option<Bytes>,
+    method: Option<Bytes>,
+    path_aliases: Vec<Bytes>,
 }
 
 impl Request {
-    /// `path` stands in for the environ's, if the framework has a reading of its own.
-    pub fn of_environ(
-        environ: &Bound<'_, PyDict>,
-        path: Option<Object<'_>>,
-        wanted: impl FnOnce(&[u8]) -> Arc<WantedHeaders>,
-    ) -> PyResult<Self> {
-        let py = environ.py();
-        let field = |key: &Bound<'_, PyString>| {
-            environ.get_item(key)?.filter(|value| !value.is_none()).map(Bytes::of_wsgi).transpose()
+    fn of(source: Source) -> Self {
+        Self { source, path: None, method: None, path_aliases: Vec::new() }
+    }
+
+    /// `wanted` gives the headers to read, by whether the method is OPTIONS.
+    pub fn with_view<T>(
+        &self,
+        py: Python<'_>,
+        wanted: impl FnOnce(bool) -> Arc<WantedHeaders>,
+        read: impl FnOnce(&ratewell::Request<'_>) -> T,
+    ) -> PyResult<T> {
+        let wanted = |method: &Bytes| wanted(method.as_ref().eq_ignore_ascii_case(b"OPTIONS"));
+        let taken;
+        let parts = match &self.source {
+            Source::Parts(parts) => parts,
+            Source::Environ { environ, scope } => {
+                let method = parts::method_of_environ(environ.bind(py))?;
+                let wanted = wanted(&method);
+                taken =
+                    Parts::of_environ(environ.bind(py), scope.as_ref().map(|scope| scope.bind(py)), method, &wanted)?;
+                &taken
+            }
+            Source::Scope(scope) => {
+                let method = parts::method_of_scope(scope.bind(py))?;
+                let wanted = wanted(&method);
+                taken = Parts::of_scope(scope.bind(py), method, &wanted)?;
+                &taken
+            }
         };
-        let required = |key| PyResult::Ok(field(key)?.unwrap_or_default());
-        let method = required(intern!(py, "REQUEST_METHOD"))?;
-        let mut headers = SmallVec::new();
-        for (name, key) in &wanted(method.as_ref()).0 {
-            headers.extend(field(key.bind(py))?.map(|value| (Bytes::Binary(name.bind(py).clone().into()), value)));
+        let (method, path) = (parts.method.text(), self.path.as_ref().unwrap_or(&parts.path).text());
+        let (peer, other_method) = (parts.peer.as_ref().map(Bytes::text), self.method.as_ref().map(Bytes::text));
+        let aliases: Vec<_> = self.path_aliases.iter().map(Bytes::text).collect();
+        let query = parts.query.as_ref().map_or(&[][..], Bytes::as_ref);
+        let mut view =
+            ratewell::Request::new(&method, &path).query(query).peer(peer.as_deref()).peer_source(parts.peer_source);
+        if let Some(other) = other_method.as_deref().filter(|other| **other != *method) {
+            view = view.method_alias(other);
         }
-        Ok(Self {
-            method,
-            path: path.map_or_else(|| required(intern!(py, "PATH_INFO")), |path| Bytes::of("path", path))?,
-            query: field(intern!(py, "QUERY_STRING"))?,
-            peer: field(intern!(py, "REMOTE_ADDR"))?,
-            headers,
+        view = aliases.iter().fold(view, |view, alias| view.path_alias(alias));
+        Ok(read(&parts.headers.iter().fold(view, |view, (name, value)| view.header(name, value))))
+    }
+
+    fn is_options(&self, py: Python<'_>) -> PyResult<bool> {
+        let is_options = |method: &Bytes| method.as_ref().eq_ignore_ascii_case(b"OPTIONS");
+        Ok(match &self.source {
+            Source::Parts(parts) => is_options(&parts.method),
+            Source::Environ { environ, .. } => is_options(&parts::method_of_environ(environ.bind(py))?),
+            Source::Scope(scope) => is_options(&parts::method_of_scope(scope.bind(py))?),
         })
     }
+}
 
-    pub fn of_scope(scope: &Bound<'_, PyDict>, wanted: impl FnOnce(&[u8]) -> Arc<WantedHeaders>) -> PyResult<Self> {
-        let py = scope.py();
-        let item = |key| PyResult::Ok(scope.get_item(key)?.filter(|value| !value.is_none()));
-        let field = |key| item(key)?.map(|value| Bytes::of("a field of the scope", value)).transpose();
-        let method = field(intern!(py, "method"))?.unwrap_or_default();
-        let wanted = wanted(method.as_ref());
-        let mut headers = SmallVec::new();
-        for header in item(intern!(py, "headers"))?.map(|all| all.try_iter()).transpose()?.into_iter().flatten() {
-            let header = header?;
-            let name = Bytes::of("a header's name", header.get_item(0)?)?;
-            if wanted.0.iter().any(|(wanted, _)| wanted.as_bytes(py).eq_ignore_ascii_case(name.as_ref())) {
-                headers.push((name, Bytes::of("a header", header.get_item(1)?)?));
-            }
-        }
-        let mut path = field(intern!(py, "path"))?.unwrap_or_default();
-        if let Some(root) = field(intern!(py, "root_path"))?.filter(|root| !root.as_ref().is_empty())
-            && let Some(rest @ ([] | [b'/', ..])) = path.as_ref().strip_prefix(root.as_ref())
-        {
-            path = Bytes::Own(rest.into());
-        }
-        let peer = item(intern!(py, "client"))?.map(|client| client.get_item(0)).transpose()?;
-        let peer = peer.filter(|host| !host.is_none()).map(|host| Bytes::of("client", host)).transpose()?;
-        Ok(Self { method, path, query: field(intern!(py, "query_string"))?, peer, headers })
-    }
-
-    pub fn with_view<T>(&self, read: impl FnOnce(&ratewell::Request<'_>) -> T) -> T {
-        let (method, path, peer) = (self.method.text(), self.path.text(), self.peer.as_ref().map(Bytes::text));
-        let query = self.query.as_ref().map_or(&[][..], Bytes::as_ref);
-        let view = ratewell::Request::new(&method, &path).query(query).peer(peer.as_deref());
-        read(&self.headers.iter().fold(view, |view, (name, value)| view.header(name, value)))
-    }
+fn wanting(py: Python<'_>, names: &[impl AsRef<str>]) -> Arc<WantedHeaders> {
+    Arc::new(WantedHeaders::new(py, names))
 }
 
 #[pymethods]
@@ -156,17 +98,54 @@ impl Request {
     ) -> PyResult<Self> {
         let headers = headers.map(|headers| convert::pairs("headers", headers)).transpose()?.unwrap_or_default();
         let header = |(name, value)| Ok((Bytes::of("a header's name", name)?, Bytes::of("a header", value)?));
-        Ok(Self {
+        Ok(Self::of(Source::Parts(Box::new(Parts {
             method: Bytes::of("method", method)?,
             path: Bytes::of("path", path)?,
             query: query.map(|query| Bytes::of("query", query)).transpose()?,
             peer: peer.map(|peer| Bytes::of("peer", peer)).transpose()?,
             headers: headers.into_iter().map(header).collect::<PyResult<_>>()?,
+            ..Parts::default()
+        }))))
+    }
+
+    /// The request of a WSGI environ. `path` and `method` are the framework's own readings, if it has them.
+    /// `path_aliases` are other paths of the same handler, and `scope` is the ASGI scope behind the environ.
+    #[staticmethod]
+    #[pyo3(signature = (environ, path=None, path_aliases=None, method=None, scope=None))]
+    fn from_environ(
+        environ: Py<PyDict>,
+        path: Option<Object<'_>>,
+        path_aliases: Option<Vec<Object<'_>>>,
+        method: Option<Object<'_>>,
+        scope: Option<Py<PyDict>>,
+    ) -> PyResult<Self> {
+        let path_aliases = path_aliases.into_iter().flatten().map(|alias| Bytes::of("a path's alias", alias));
+        Ok(Self {
+            source: Source::Environ { environ, scope },
+            path: path.map(|path| Bytes::of("path", path)).transpose()?,
+            method: method.map(|method| Bytes::of("method", method)).transpose()?,
+            path_aliases: path_aliases.collect::<PyResult<_>>()?,
         })
     }
 
-    fn __repr__(&self) -> String {
-        self.with_view(|request| format!("{request:?}"))
+    /// The request, or the WebSocket handshake, of an ASGI scope.
+    #[staticmethod]
+    fn from_scope(scope: Py<PyDict>) -> Self {
+        Self::of(Source::Scope(scope))
+    }
+
+    /// The method that the request asks leave for, if it is a CORS preflight.
+    #[getter]
+    fn announced_method(&self, py: Python<'_>) -> PyResult<Option<String>> {
+        if !self.is_options(py)? {
+            return Ok(None);
+        }
+        let wanted = |_| wanting(py, &["origin", "access-control-request-method"]);
+        self.with_view(py, wanted, |request| request.announced_method().map(str::to_owned))
+    }
+
+    fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
+        self.with_view(py, |_| wanting(py, &[""; 0]), |request| format!("{request:?}"))
     }
 }
 
@@ -182,7 +161,11 @@ pub fn extract_key(
 ) -> PyResult<String> {
     let (key_by, trusted) =
         (KeyBy::parse(key_type, key_header).or_raise()?, convert::trusted_proxies(trusted_proxies)?);
-    let key = request.with_view(|request| ratewell::extract_key(request, &key_by, trusted));
+    let policy =
+        ratewell::Policy::fixed_window(1, std::time::Duration::from_secs(1)).or_raise()?.key_by(key_by.clone());
+    let reader = ratewell::Gate::new(policy).or_raise()?;
+    let wanted = |is_options| wanting(py, &reader.header_names(is_options, None));
+    let key = request.with_view(py, wanted, |request| ratewell::extract_key(request, &key_by, trusted))?;
     crate::process::flush_log(py)?;
     key.or_raise()
 }

@@ -2,7 +2,7 @@
 
 use pyo3::prelude::*;
 use ratewell::bridge::StoreCalls;
-use ratewell::{MemoryOptions, RedisOptions};
+use ratewell::{Credentials, CredentialsProvider, MemoryOptions, RedisOptions};
 
 use crate::call;
 use crate::convert::{self, Object, OrRaise};
@@ -111,24 +111,47 @@ impl SharedStore {
     }
 }
 
+/// The core calls `callback` on a thread that it makes for the purpose.
+fn provider(callback: &Object<'_>) -> PyResult<CredentialsProvider> {
+    let is_async = callback.py().import("inspect")?.call_method1("iscoroutinefunction", (callback,))?.is_truthy()?;
+    if is_async || !callback.is_callable() {
+        return Err(convert::wrong_type("credentials", "a function that is not async", callback));
+    }
+    let callback = callback.clone().unbind();
+    let ask = move |py: Python<'_>| {
+        let answer = callback.bind(py).call0()?;
+        let pair = answer.extract().map(|password| (None, password)).or_else(|_: PyErr| answer.extract());
+        let wrong = |_| convert::wrong_type("the callback's answer", "a password or (username, password)", &answer);
+        pair.map(|(username, password): (Option<String>, String)| Credentials::new(username, password)).map_err(wrong)
+    };
+    Ok(CredentialsProvider::new(move || {
+        let answer = Python::try_attach(|py| ask(py).map_err(|error| error.to_string()));
+        Ok(answer.ok_or("Python is shutting down")??)
+    }))
+}
+
 /// Counters in Redis. It connects on first use, and needs no closing.
+///
+/// `credentials` is a function that returns a password, or a username and a password, for tokens that expire.
 #[pyclass(frozen, extends = Store, module = "ratewell")]
 pub struct RedisStore;
 
 #[pymethods]
 impl RedisStore {
     #[new]
-    #[pyo3(signature = (url, *, prefix=None, timeout=None, clock=None))]
+    #[pyo3(signature = (url, *, prefix=None, timeout=None, clock=None, credentials=None))]
     fn new(
         url: &Object<'_>,
         prefix: Option<String>,
         timeout: Option<&Object<'_>>,
         clock: Option<&ManualClock>,
+        credentials: Option<&Object<'_>>,
     ) -> PyResult<PyClassInitializer<Self>> {
         let mut options = RedisOptions::default();
         options.prefix = prefix.unwrap_or(options.prefix);
         options.timeout = timeout.map_or(Ok(options.timeout), |timeout| convert::duration("timeout", timeout))?;
         options.clock = clock.map(|clock| clock.0.clone());
+        options.credentials = credentials.map(provider).transpose()?;
         Ok(Store::as_base(ratewell::RedisStore::with_options(&convert::text("url", url)?, options))?.add_subclass(Self))
     }
 }

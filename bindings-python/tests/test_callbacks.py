@@ -1,14 +1,15 @@
 """Callbacks, in every Python adapter."""
 
 import asyncio
+import json
 
+import django.core.exceptions
 import django.http
 import django.urls
 import fastapi
 import flask
 import httpx
 import pytest
-from django.conf import settings
 from django.core.handlers.asgi import ASGIHandler
 from django.core.handlers.wsgi import WSGIHandler
 from django.test import override_settings
@@ -19,13 +20,7 @@ import ratewell.flask
 import ratewell.wsgi
 from ratewell import ConfigError, Gate, MemoryStore, Policy
 
-settings.configure(
-    ROOT_URLCONF=(django.urls.path("", lambda request: django.http.HttpResponse("ok")),),
-    ALLOWED_HOSTS=["*"],
-    MIDDLEWARE=["ratewell.django.RateLimitMiddleware"],
-    DEBUG_PROPAGATE_EXCEPTIONS=True,
-)
-django.setup()
+URLS = (django.urls.path("", lambda request: django.http.HttpResponse("ok")),)
 
 
 class Adapter:
@@ -75,7 +70,8 @@ class Adapter:
 
 @pytest.fixture(params=["flask", "wsgi", "django", "django-async", "fastapi", "asgi"])
 def adapter(request):
-    return Adapter(request.param)
+    with override_settings(ROOT_URLCONF=URLS, DEBUG_PROPAGATE_EXCEPTIONS=True):
+        yield Adapter(request.param)
 
 
 def test_the_key_is_the_apps_and_without_one_the_address(adapter):
@@ -104,8 +100,53 @@ def test_the_app_may_write_the_refusal(adapter):
 
 @pytest.mark.parametrize("callback", ["key", "policy", "cost", "skip"])
 def test_a_callback_that_raises_is_no_free_pass(adapter, callback):
+    get = adapter.serve("1/hour", **{callback: lambda _: 1 / 0})
     with pytest.raises(ZeroDivisionError):
-        adapter.serve("1/hour", **{callback: lambda _: 1 / 0})()
+        get()
+    assert get().status_code == 429
+
+
+def test_an_answer_that_makes_no_sense_is_no_free_pass(adapter):
+    get = adapter.serve("1/hour", cost=lambda _: -1)
+    with pytest.raises(ConfigError, match="cost"):
+        get()
+    assert get().status_code == 429
+
+
+def test_a_key_of_the_wrong_json_type_is_counted_by_address(adapter):
+    get = adapter.serve("5/hour", key=lambda request: json.loads(adapter.user(request)))
+    keys = ["[1]", "[2]", '{"a": "b"}', '{"global": []}', "1.5", "true"]
+    assert [get(key).status_code for key in keys] == [200] * 5 + [429]
+
+
+@pytest.mark.parametrize(
+    ("answer", "text"), [(None, "Too Many Requests"), ("later", "later"), ({"a": 1}, '{"a":1}'), (200, "made")]
+)
+def test_a_refusal_ends_as_one_whatever_on_refusal_gives(adapter, answer, text):
+    get = adapter.serve("1/hour", on_refusal=lambda *_: adapter.response("made", 200) if answer == 200 else answer)
+    get()
+    refusal = get()
+    assert (refusal.status_code, refusal.headers.get_list("Retry-After")) == (429, ["3600"])
+    assert "".join(refusal.text.split()) == "".join(text.split())
+
+
+def test_on_refusal_may_raise_the_frameworks_exception(adapter):
+    def refuse(*_):
+        if adapter.name.startswith("django"):
+            raise django.core.exceptions.PermissionDenied
+        raise fastapi.HTTPException(403) if adapter.name in ["fastapi", "asgi"] else flask.abort(403)
+
+    get = adapter.serve("1/hour", on_refusal=refuse)
+    assert [(each.status_code, each.headers.get("Retry-After")) for each in (get(), get())] == [
+        (200, None),
+        (403, "3600"),
+    ]
+
+
+def test_name_and_methods(adapter):
+    get = adapter.serve("1/hour", name="api", methods=["GET"], header_style="draft-10")
+    assert get().headers["RateLimit-Policy"] == '"api";q=1;w=3600'
+    assert "RateLimit" not in adapter.serve("1/hour", methods="POST", header_style="draft-10")().headers
 
 
 @pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")

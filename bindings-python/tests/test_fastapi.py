@@ -2,12 +2,15 @@ import contextlib
 from typing import Annotated
 
 import pytest
-from fastapi import APIRouter, Depends, FastAPI, HTTPException, Response, WebSocket
+from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request, Response, WebSocket
+from fastapi.middleware.cors import CORSMiddleware
 from fastapi.openapi.utils import get_openapi
+from fastapi.responses import StreamingResponse
 from fastapi.security import HTTPBearer
 from fastapi.testclient import TestClient
+from starlette.testclient import WebSocketDenialResponse
 
-from ratewell import Gate, Policy, RateLimitState
+from ratewell import ConfigError, Gate, MemoryStore, Passage, Policy, RateLimitState
 from ratewell.asgi import RateLimitMiddleware
 from ratewell.fastapi import RateLimit
 
@@ -19,24 +22,40 @@ def admitted(app, path, **options):
     return sum(client.get(path).status_code != 429 for _ in range(10))
 
 
-def test_lifespan_and_websockets_pass_untouched():
+def test_lifespan_passes_untouched():
     @contextlib.asynccontextmanager
     async def lifespan(_):
         yield {"greeting": "hello"}
 
     app = FastAPI(lifespan=lifespan)
-    limiter = RateLimit(app, "1/hour")
+    RateLimit(app, "1/hour")
 
-    @app.websocket("/ws", dependencies=[Depends(limiter.limit("1/hour"))])
-    async def greet(socket: WebSocket):
-        await socket.accept()
-        await socket.send_text(socket.state.greeting)
+    @app.get("/")
+    def greet(request: Request):
+        return request.state.greeting
 
     with TestClient(app) as client:
-        assert [client.get("/").status_code for _ in range(2)] == [404, 429]
-        for _ in range(2):
-            with client.websocket_connect("/ws") as socket:
-                assert socket.receive_text() == "hello"
+        assert client.get("/").json() == "hello"
+
+
+@pytest.mark.parametrize("place", ["app", "route", "router"])
+def test_a_websockets_handshake_is_counted(place):
+    app, router = FastAPI(), APIRouter()
+    limiter = RateLimit(app, "2/hour" if place == "app" else None, skip=lambda request: request.method == "OPTIONS")
+    limits = {place: [Depends(limiter.limit("2/hour"))]}
+
+    @router.websocket("/ws", dependencies=limits.get("route"))
+    async def greet(socket: WebSocket):
+        await socket.accept()
+        await socket.send_text(str(socket.state.rate_limit.decision.remaining))
+
+    app.include_router(router, prefix="/v1", dependencies=limits.get("router"))
+    for remaining in "10":
+        with TestClient(app).websocket_connect("/v1/ws") as socket:
+            assert socket.receive_text() == remaining
+    with pytest.raises(WebSocketDenialResponse) as refused, TestClient(app).websocket_connect("/v1/ws"):
+        pass
+    assert (refused.value.status_code, refused.value.headers["Retry-After"]) == (429, "3600")
 
 
 def test_paths_are_relative_to_the_app():
@@ -126,3 +145,147 @@ def test_routers_from_one_factory_count_apart_and_a_client_cannot_vary_a_prefix(
         app.include_router(router, prefix=prefix)
     paths = ["/users/1", "/users/007", "/posts/1", "/by/a/1", "/by/b/1"]
     assert [admitted(app, path) for path in paths] == [2, 0, 2, 2, 0]
+
+
+def ok():
+    return "ok"
+
+
+def test_one_router_under_two_prefixes_is_two_endpoints_whatever_its_parameters():
+    app, router = FastAPI(), APIRouter()
+    limiter = RateLimit(app)
+    router.get("/{rest:path}", dependencies=[Depends(limiter.limit("2/hour"))])(ok)
+    for prefix in ["/a", "/b", "/c/{x}", "/d/{x}"]:
+        app.include_router(router, prefix=prefix)
+    paths = ["/a/1", "/a/b/2", "/b/a/1", "/c/1/x", "/c/2/y", "/d/1/x"]
+    assert [admitted(app, path) for path in paths] == [2, 0, 2, 2, 0, 2]
+    names = ["GET /a/{rest:path}", "GET /b/{rest:path}", "GET /c/{x}/{rest:path}", "GET /d/{x}/{rest:path}"]
+    assert sorted(decision.policy for decision in limiter.usage("a")) == names
+
+
+@pytest.mark.parametrize("owner", ["outer", "inner", "both"])
+def test_mounted_apps_count_apart_and_one_that_is_mounted_twice_is_one(owner):
+    outer, limiter = FastAPI(), RateLimit(store=MemoryStore())
+    if owner != "inner":
+        limiter.init_app(outer)
+    for mounts in [["/a", "/also"], ["/b/{tenant}"]]:
+        inner = FastAPI()
+        if owner != "outer":
+            limiter.init_app(inner)
+        inner.get("/x", dependencies=[Depends(limiter.limit("2/hour"))])(ok)
+        for mount in mounts:
+            outer.mount(mount, inner)
+    paths = ["/also/x", "/a/x", "/b/1/x", "/b/2/x"]
+    for _ in range(2):
+        assert [admitted(outer, path) for path in paths] == [2, 0, 2, 0]
+        limiter.reset("ip:unknown")
+    assert "ratewell" not in TestClient(outer).get("/a/openapi.json").text
+
+
+def test_an_app_and_the_one_mounted_in_it_charge_their_shared_counter_once():
+    outer, inner = FastAPI(), FastAPI()
+    RateLimit(outer, "4/hour", store=(store := MemoryStore()))
+    RateLimit(inner, "4/hour", store=store)
+    outer.mount("/v1", inner)
+    assert admitted(outer, "/v1/x") == 4
+
+
+@pytest.mark.filterwarnings("ignore:The `root_path` parameter")
+def test_the_middleware_round_an_app_knows_its_root_path():
+    app = RateLimitMiddleware(FastAPI(root_path="/api"), Gate(LOGIN_RULE))
+    assert [admitted(app, path) for path in ["/api/login", "/login"]] == [2, 0]
+
+
+def test_the_annotated_style():
+    app = FastAPI()
+    limiter = RateLimit(app)
+    user = Annotated[str, Depends(lambda name: name)]
+
+    @app.get("/a")
+    def with_depends(state: Annotated[Passage, Depends(limiter.limit("2/hour", key=user))]):
+        return state.decision.remaining
+
+    @app.get("/b")
+    def without(state: Annotated[Passage, limiter.limit("2/hour", key=user)]):
+        return state.decision.remaining
+
+    assert [admitted(app, f"/{path}?name={name}") for path in "ab" for name in "xyx"] == [2, 2, 0] * 2
+    with pytest.raises(ConfigError, match="dependency"):
+        RateLimit(FastAPI(), "1/hour", key=user)
+    with pytest.raises(TypeError, match="use_with_depends"):
+        limiter.limit("1/hour")(ok)
+
+
+def test_stacked_dependencies_are_all_or_nothing(clock):
+    app = FastAPI()
+    limiter = RateLimit(app, "6/day", store=MemoryStore(clock=clock))
+    app.get("/", dependencies=[Depends(limiter.limit(rate)) for rate in ["5/day", "2/minute"]])(ok)
+    counts = []
+    for _ in range(4):
+        counts.append(admitted(app, "/"))
+        clock.advance(60)
+    assert counts == [2, 2, 1, 0]
+
+
+def test_exempt():
+    app, router = FastAPI(), APIRouter()
+    limiter = RateLimit(app, "2/hour")
+    app.get("/items/first")(lambda: "ok")
+    app.get("/items/{name}")(limiter.exempt(lambda: "ok"))
+    limiter.exempt(app.get("/over")(lambda: "ok"))
+    router.get("/x")(lambda: "ok")
+    app.include_router(limiter.exempt(router), prefix="/router")
+    app.mount("/files", limiter.exempt(Response("ok")))
+    paths = ["/items/a", "/over", "/router/x", "/files/a", "/items/first", "/missing"]
+    assert [admitted(app, path) for path in paths] == [10, 10, 10, 10, 2, 0]
+    assert TestClient(app).post("/over").status_code == 429
+
+
+@pytest.mark.parametrize("kind", [429, HTTPException])
+@pytest.mark.parametrize("order", ["cors first", "cors last", "wrapped"])
+def test_a_refusal_has_cors_headers_and_meets_the_apps_handler(order, kind):
+    app = FastAPI()
+    app.add_exception_handler(kind, lambda _, error: Response(f"own {error.status_code}"))
+    if order != "cors last":
+        app.add_middleware(CORSMiddleware, allow_origins=["*"])
+    limiter = RateLimit(app, None if order == "wrapped" else "2/hour")
+    if order == "cors last":
+        app.add_middleware(CORSMiddleware, allow_origins=["*"])
+    app.get("/own", dependencies=[Depends(limiter.limit("1/hour"))])(ok)
+    app.get("/")(ok)
+    served = RateLimitMiddleware(app, "2/hour") if order == "wrapped" else app
+    for path in ["/own", "/"]:
+        assert admitted(served, path) == 1
+        refusal = TestClient(served).get(path, headers={"Origin": "https://app.test"})
+        assert (refusal.status_code, refusal.text) == (429, "own 429")
+        assert refusal.headers.get_list("Access-Control-Allow-Origin") == ["*"]
+
+
+def test_a_refusal_has_the_cors_headers_of_the_mounted_app_that_it_was_for():
+    outer, inner = FastAPI(), FastAPI()
+    inner.add_middleware(CORSMiddleware, allow_origins=["*"])
+    outer.mount("/api", inner)
+    RateLimit(outer, "1/hour")
+    assert admitted(outer, "/") == 1
+    refusals = [TestClient(outer).get(path, headers={"Origin": "https://app.test"}) for path in ["/api/x", "/x"]]
+    assert [refusal.headers.get("Access-Control-Allow-Origin") for refusal in refusals] == ["*", None]
+
+
+def test_a_handler_settles_after_its_stream_and_can_reset():
+    app = FastAPI()
+    limiter = RateLimit(app, Policy.fixed_window(1000, 60).named("tokens"), key=lambda _: "a", cost={"tokens": 900})
+
+    @app.get("/stream")
+    def stream(request: Request):
+        async def chunks():
+            yield b"chunk"
+            await request.state.rate_limit.settle_async({"tokens": 64})
+
+        return StreamingResponse(chunks())
+
+    @app.get("/reset")
+    def reset(request: Request):
+        request.state.rate_limit.reset()
+
+    remaining = [TestClient(app).get(path) and limiter.usage("a")[0].remaining for path in ["/stream", "/reset"]]
+    assert remaining == [936, 1000]

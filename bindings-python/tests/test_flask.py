@@ -204,9 +204,9 @@ def test_the_apps_cost_reaches_a_configs_route_under_a_decorated_view(app):
 
 
 def test_a_reload_reaches_endpoint_limits(app, write_config):
-    gate = Gate.from_file(write_config())
+    gate = Gate.from_file(write_config(rate_limit={"enable": False}))
     app.add_url_rule("/", "index", RateLimit(app, gate).limit("2/hour")(view()))
     assert [admitted(app, "/", headers={"X-Forwarded-For": f"8.8.8.{n}"}) for n in [1, 2]] == [2, 2]
-    write_config(ratewell={"trusted_proxies": []})
+    write_config(rate_limit={"enable": False}, ratewell={"trusted_proxies": []})
     gate.reload()
     assert [admitted(app, "/", headers={"X-Forwarded-For": f"8.8.8.{n}"}) for n in [3, 4]] == [2, 0]

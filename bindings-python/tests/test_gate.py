@@ -42,7 +42,7 @@ def test_a_mapping_is_read_as_yaml_is():
 
 
 def test_warnings_are_kept_and_logged_once(caplog):
-    gate = Gate.from_yaml("rate_limit: {limit: 1, window: 1}")
+    gate = Gate.from_yaml("rate_limit: {enable: true, limit: 0, window: 1}")
     assert gate.check(REQUEST).decision is None
     assert len(gate.warnings) == 2
     assert [record.message for record in caplog.records] == gate.warnings

@@ -1,5 +1,7 @@
 import asyncio
 import math
+import pickle
+import sys
 import threading
 import uuid
 from collections import Counter
@@ -25,7 +27,7 @@ from ratewell import (
     StoreError,
 )
 
-from harness.processes import free_port
+from harness.processes import free_port, run
 from harness.servers import at_once
 
 
@@ -65,6 +67,42 @@ def test_limiters_without_a_store_share_nothing():
     assert all(Limiter("1/hour").take("key") for _ in range(3))
 
 
+def test_two_limiters_on_one_line_are_two_places():
+    store = MemoryStore()
+    with pytest.raises(ConfigError, match=r"(?s)test_limiter\.py:\d+:\d+.*name"):
+        _ = Limiter("1/hour", store), Limiter("1/hour", store)
+
+
+def test_places_are_told_apart_where_python_has_no_columns():
+    code = "from ratewell import Place; at = lambda: (Place.of_caller(), Place.of_caller()); print(len({*at(), *at()}))"
+    assert run([sys.executable, "-X", "no_debug_ranges", "-c", code]).stdout == "2\n"
+
+
+def test_a_named_limiter_may_be_made_for_each_call_until_all_are_reset():
+    assert [bool(Limiter("2/hour", name="sms").take("key")) for _ in range(3)] == [True, True, False]
+    assert Limiter("5/hour", name="sms").peek("key").remaining == 3
+    ratewell.reset_all()
+    assert Limiter("2/hour", name="sms").take("key")
+
+
+def test_each_policy_may_have_its_own_key(store):
+    limiter = Limiter([Policy.fixed_window(2, 60).named("user"), Policy.sliding_log(3, 60).named("tenant")], store)
+    assert [bool(limiter.take({"user": user, "tenant": 7})) for user in "aaabb"] == [True, True, False, True, False]
+    assert [(each.policy, each.remaining) for each in limiter.usage({"user": "b", "tenant": 7})] == [
+        ("user", 1),
+        ("tenant", 0),
+    ]
+
+
+def test_a_policy_can_be_read_compared_and_pickled():
+    assert Policy.parse("100/day; 5/minute") == [Policy.fixed_window(100, 86400), Policy.fixed_window(5, 60)]
+    policy = Policy.token_bucket(5, 0.5).named("a").block_for(60).count_failures([304, "2xx", range(400, 402)])
+    assert (policy.algorithm, policy.limit, policy.window, policy.name) == ("token-bucket", 5, 0.5, "a")
+    assert (policy.settings["block_for"], set(policy.settings["success"])) == (60, {*range(200, 300), 304, 400, 401})
+    others = [policy.shadow(), Policy.concurrent(4, lease=10), Policy.calendar(1, "month", "Asia/Seoul")]
+    assert len({policy, *others, *pickle.loads(pickle.dumps([policy, *others]))}) == 4
+
+
 def test_keys_may_be_any_text_or_an_id():
     limiter = Limiter("1/hour")
     keys = ["", "\0", "\ud800", "\ud801", "x" * 2**20, "x" * 2**20 + "y", 7, uuid.UUID(int=7)]
@@ -75,7 +113,6 @@ def test_keys_may_be_any_text_or_an_id():
 @pytest.mark.parametrize(
     ("attempt", "cause"),
     [
-        (lambda: Policy.token_bucket(0, 1), "limit"),
         (lambda: Policy.token_bucket(-1, 1), "limit"),
         (lambda: Policy.token_bucket(1.5, 1), "limit"),
         (lambda: Policy.token_bucket(10**400, 1), "limit"),
@@ -91,13 +128,18 @@ def test_keys_may_be_any_text_or_an_id():
         (lambda: Policy.calendar(1, "year"), "year"),
         (lambda: Policy.calendar(1, "day", timezone="Mars/Base"), "Mars/Base"),
         (lambda: Limiter("many/minute"), "many"),
+        (lambda: Policy.parse(""), "empty"),
+        (lambda: Policy.fixed_window(1, 1).count_failures("2xy"), "2xy"),
+        (lambda: Policy.concurrent(1, lease=-1), "lease"),
+        (lambda: Limiter("1/hour", name=7), "name"),
+        (lambda: Limiter("1/hour", name="a").take({"b": "key"}), "b"),
         (lambda: Limiter(None), "NoneType"),
         (lambda: Limiter([]), "at least one"),
         (lambda: Limiter("1/hour", "redis://localhost"), "RedisStore"),
         (lambda: Limiter("1/hour", on_store_error="ignore"), "on_store_error"),
         (lambda: Limiter("1/hour").take(None), "key"),
         (lambda: Limiter("1/hour").take(object()), "key"),
-        (lambda: Limiter("1/hour").take("key", 0), "cost"),
+        (lambda: Limiter("1/hour").take("key", -1), "cost"),
         (lambda: Limiter("1/hour").take("key", {"tokens": 1}), "tokens"),
         (lambda: Limiter("1/hour").block("key", -1), "seconds"),
         (lambda: Limiter("1/hour").wait("key", timeout=math.nan), "timeout"),
@@ -107,6 +149,7 @@ def test_keys_may_be_any_text_or_an_id():
         (lambda: SharedStore("../etc"), "name"),
         (lambda: RedisStore("localhost"), "redis://"),
         (lambda: RedisStore("redis://127.0.0.1", timeout=0), "timeout"),
+        (lambda: RedisStore("redis://127.0.0.1", credentials="hunter2"), "credentials"),
         (lambda: ManualClock(1e18), "clock"),
     ],
 )
@@ -120,7 +163,7 @@ def test_a_dead_store_follows_on_store_error(caplog):
     store = RedisStore(f"redis://:hunter2@127.0.0.1:{free_port()}")
 
     def statuses(mode):
-        decisions = [Limiter("1/hour", store, on_store_error=mode).take(mode) for _ in range(2)]
+        decisions = [Limiter("1/hour", store, name="a", on_store_error=mode).take(mode) for _ in range(2)]
         assert all(decision.degraded for decision in decisions)
         return [decision.status for decision in decisions]
 

@@ -1,10 +1,11 @@
 """A rate limiter that is right by default and stays up when Redis is down.
 
-The adapters are `ratewell.flask`, `ratewell.fastapi`, `ratewell.django`, `ratewell.asgi` and `ratewell.wsgi`.
+The adapters are `ratewell.flask`, `ratewell.fastapi`, `ratewell.django`, `ratewell.drf`, `ratewell.asgi` and
+`ratewell.wsgi`. `ratewell.adapter` helps to write another.
 """
 
 from ._errors import Cancelled, ConfigError, DeadlineExceeded, RatewellError, StoreError, UnknownCode
-from ._gate import Gate
+from ._gate import Gate, GateOptions
 from ._limiter import Limiter, PeriodLimit
 from ._metrics import metrics
 from ._native import (
@@ -21,30 +22,45 @@ from ._native import (
     Store,
     Verdict,
     extract_key,
+    reset_all,
     set_enabled,
 )
-from ._state import RateLimitState
+from ._passage import Passage
+from ._place import Place
 from ._status import Status
+from ._types import Cost, GlobalRule, Key, Keys, Limit, Seconds
 
 __version__ = VERSION
+
+RateLimitState = Passage
+"""A passage, as a handler sees it."""
 
 __all__ = [
     "Cancelled",
     "ConfigError",
     "Context",
+    "Cost",
     "DeadlineExceeded",
     "Decision",
     "Gate",
+    "GateOptions",
+    "GlobalRule",
+    "Key",
+    "Keys",
+    "Limit",
     "Limiter",
     "ManualClock",
     "MemoryStore",
+    "Passage",
     "PeriodLimit",
+    "Place",
     "Policy",
     "RateLimitState",
     "RatewellError",
     "RedisStore",
     "Request",
     "Reservation",
+    "Seconds",
     "SharedStore",
     "Status",
     "Store",
@@ -53,5 +69,6 @@ __all__ = [
     "Verdict",
     "extract_key",
     "metrics",
+    "reset_all",
     "set_enabled",
 ]

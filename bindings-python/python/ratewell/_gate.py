@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import json
 import os
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypedDict
 
-from . import _native
-from ._errors import ConfigError
-from ._native import Request, Store, Verdict
-from ._server import calling_site
-from ._types import Cost, Key, Limit
+from . import _family, _native
+from ._native import Decision, GateSource, Request, Store, Verdict
+from ._place import Place
+from ._types import Cost, Key, Keys, Limit, Seconds
 from ._waiting import block, finish
 
 if TYPE_CHECKING:
@@ -23,56 +21,82 @@ class GateOptions(TypedDict, total=False):
 
     store: Store | None
     on_store_error: str | None
-    trusted_proxies: Sequence[str] | int | None
+    trusted_proxies: str | Sequence[str] | int | None
     client_ip_header: str | None
     ipv6_prefix: int | None
     header_style: str | None
+    name: str | None
+    """Names its unnamed policies."""
+    methods: str | Iterable[str] | None
+    """The HTTP methods of the policies that have none of their own."""
 
 
 class Gate(_native.Gate):
-    """Decides on HTTP requests, by a config mapping, or by a `Policy`, a rate or a list of those."""
+    """Decides on HTTP requests, by a config mapping, or by a `Policy`, a rate or a list of those.
 
-    def __new__(cls, config: Mapping[str, Any] | Limit, **options: Unpack[GateOptions]) -> Self:
-        return cls._made_at(calling_site(), config, options)
+    `place` is for adapters, which make a gate on the app's behalf.
+    """
+
+    def __new__(
+        cls, config: Mapping[str, Any] | Limit, *, place: Place | None = None, **options: Unpack[GateOptions]
+    ) -> Self:
+        source = GateSource.mapping(config) if isinstance(config, Mapping) else GateSource.policies(config)
+        return cls._of(source, place, options)
 
     @classmethod
-    def _made_at(cls, site: str | None, config: Mapping[str, Any] | Limit, options: GateOptions) -> Self:
-        if isinstance(config, Mapping):
-            return super().__new__(cls, "mapping", _as_json(config), site, **options)
-        return super().__new__(cls, "policies", config, site, **options)
+    def _of(cls, source: GateSource, place: Place | None, options: Mapping[str, Any]) -> Self:
+        _family.declare()
+        return super().__new__(cls, source, place or Place.of_caller(), **options)
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str], *, watch: bool = False, **options: Unpack[GateOptions]) -> Self:
         """A gate from a YAML file. With `watch`, it reloads when the file changes."""
-        return super().__new__(cls, "file", path, calling_site(), watch=watch, **options)
+        return cls._of(GateSource.file(path), None, {**options, "watch": watch})
 
     @classmethod
     def from_yaml(cls, text: str, **options: Unpack[GateOptions]) -> Self:
         """A gate from YAML text."""
-        return super().__new__(cls, "yaml", text, calling_site(), **options)
+        return cls._of(GateSource.yaml(text), None, options)
+
+    def for_endpoint(
+        self, endpoint: str, limit: Limit, *, name: str | None = None, methods: str | Iterable[str] | None = None
+    ) -> Self:
+        """A gate with this one's store and settings, whose unnamed policies count for `endpoint` alone."""
+        return super().__new__(type(self), GateSource.endpoint(self, endpoint, limit), None, name=name, methods=methods)
 
     def check(
-        self, request: Request, *, key: Key | None = None, policy: Limit | None = None, cost: Cost | None = None
+        self, request: Request, *, key: Keys | None = None, policy: Limit | None = None, cost: Cost | None = None
     ) -> Verdict:
         """Decides on `request`, and charges it. `key` stands in for its own, and `policy` for the global rule."""
-        return block(self._begin_check(request, (key, policy, cost)))
+        return block(self._begin_check(request, key, policy, cost))
 
     async def check_async(
-        self, request: Request, *, key: Key | None = None, policy: Limit | None = None, cost: Cost | None = None
+        self, request: Request, *, key: Keys | None = None, policy: Limit | None = None, cost: Cost | None = None
     ) -> Verdict:
         """As `check`, without blocking."""
-        return await finish(self._begin_check(request, (key, policy, cost)))
+        return await finish(self._begin_check(request, key, policy, cost))
 
+    def usage(self, key: Key, policy: Limit | None = None) -> list[Decision]:
+        """How `key` stands with each policy, those of its endpoints included. Charges nothing.
 
-def _as_json(config: Mapping[str, Any]) -> str:
-    def plain(value: object) -> object:
-        if isinstance(value, Mapping):
-            return dict(value)
-        if isinstance(value, Set):
-            return list(value)
-        return value.total_seconds() if hasattr(value, "total_seconds") else str(value)
+        `key` is what a `key` callback returns, or one such as "ip:203.0.113.7". `policy` is the name of the one
+        policy to look at, or the client's plan as a `Policy` or a list.
+        """
+        return block(self._begin_usage(key, policy))
 
-    try:
-        return json.dumps(config, default=plain, ensure_ascii=False)
-    except (TypeError, ValueError, RecursionError) as error:
-        raise ConfigError(f"the config must be plain data: {error}") from None
+    async def usage_async(self, key: Key, policy: Limit | None = None) -> list[Decision]:
+        return await finish(self._begin_usage(key, policy))
+
+    def reset(self, key: Key, policy: Limit | None = None) -> list[Decision]:
+        """Makes `key` as new, and lifts any block. The arguments are as for `usage`."""
+        return block(self._begin_reset(key, policy))
+
+    async def reset_async(self, key: Key, policy: Limit | None = None) -> list[Decision]:
+        return await finish(self._begin_reset(key, policy))
+
+    def block(self, key: Key, seconds: Seconds, policy: Limit | None = None) -> list[Decision]:
+        """Refuses `key` for that long. The other arguments are as for `usage`."""
+        return block(self._begin_block(key, seconds, policy))
+
+    async def block_async(self, key: Key, seconds: Seconds, policy: Limit | None = None) -> list[Decision]:
+        return await finish(self._begin_block(key, seconds, policy))

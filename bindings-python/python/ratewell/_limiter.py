@@ -5,11 +5,11 @@ from __future__ import annotations
 import asyncio
 from typing import TYPE_CHECKING
 
-from . import _native
+from . import _family, _native
 from ._native import Context, Decision, Reservation, Store
-from ._server import calling_site
+from ._place import Place
 from ._status import Status
-from ._types import Cost, Key, Limit, Seconds
+from ._types import Cost, Key, Keys, Limit, Seconds
 from ._waiting import block, finish, sleep
 
 if TYPE_CHECKING:
@@ -20,53 +20,65 @@ class Limiter(_native.Limiter):
     """One policy, or a stack of them that admits a take only if all do.
 
     `limit` is a `Policy`, a rate such as "10/second; 1000/day", or a list of those. With no `store`,
-    the workers of one server share their counters. While the store is failing, `on_store_error` says
-    what happens: "local", "allow", "deny" or "raise".
+    the workers of one server share their counters. `name` names its unnamed policies, and limiters of one
+    name count together. While the store is failing, `on_store_error` says what happens:
+    "local", "allow", "deny" or "raise".
     """
 
-    def __new__(cls, limit: Limit, store: Store | None = None, *, on_store_error: str = "local") -> Self:
-        return super().__new__(cls, limit, store, on_store_error, calling_site())
+    def __new__(
+        cls, limit: Limit, store: Store | None = None, *, name: str | None = None, on_store_error: str = "local"
+    ) -> Self:
+        _family.declare()
+        # A named limiter may be made for each call, and its name is all that identifies it.
+        return super().__new__(cls, limit, store, name, on_store_error, Place.of_caller() if name is None else None)
 
-    async def take_async(self, key: Key, cost: Cost | None = None) -> Decision:
+    async def take_async(self, key: Keys, cost: Cost | None = None) -> Decision:
         """As `take`, without blocking."""
         return await finish(self._begin_take(key, cost))
 
-    def peek(self, key: Key) -> Decision:
+    def peek(self, key: Keys) -> Decision:
         """How `key` stands now, and whether a take would fit. Charges nothing."""
         return block(self._begin_peek(key))
 
-    async def peek_async(self, key: Key) -> Decision:
+    async def peek_async(self, key: Keys) -> Decision:
         return await finish(self._begin_peek(key))
 
-    def refund(self, key: Key, cost: Cost | None = None) -> Decision:
+    def usage(self, key: Keys) -> list[Decision]:
+        """How `key` stands with each policy, in their order. Charges nothing."""
+        return block(self._begin_usage(key))
+
+    async def usage_async(self, key: Keys) -> list[Decision]:
+        return await finish(self._begin_usage(key))
+
+    def refund(self, key: Keys, cost: Cost | None = None) -> Decision:
         """Gives `cost` back to `key`, up to its capacity."""
         return block(self._begin_refund(key, cost))
 
-    async def refund_async(self, key: Key, cost: Cost | None = None) -> Decision:
+    async def refund_async(self, key: Keys, cost: Cost | None = None) -> Decision:
         return await finish(self._begin_refund(key, cost))
 
-    def reset(self, key: Key) -> Decision:
+    def reset(self, key: Keys) -> Decision:
         """Makes `key` as new, and lifts any block."""
         return block(self._begin_reset(key))
 
-    async def reset_async(self, key: Key) -> Decision:
+    async def reset_async(self, key: Keys) -> Decision:
         return await finish(self._begin_reset(key))
 
-    def block(self, key: Key, seconds: Seconds) -> Decision:
+    def block(self, key: Keys, seconds: Seconds) -> Decision:
         """Refuses `key` for that long, or for as long as it is blocked already."""
         return block(self._begin_block(key, seconds))
 
-    async def block_async(self, key: Key, seconds: Seconds) -> Decision:
+    async def block_async(self, key: Keys, seconds: Seconds) -> Decision:
         return await finish(self._begin_block(key, seconds))
 
-    def reserve(self, key: Key, cost: Cost | None = None) -> Reservation:
+    def reserve(self, key: Keys, cost: Cost | None = None) -> Reservation:
         """Takes an estimate, to `settle` when the real cost is known."""
         return block(self._begin_reserve(key, cost))
 
-    async def reserve_async(self, key: Key, cost: Cost | None = None) -> Reservation:
+    async def reserve_async(self, key: Keys, cost: Cost | None = None) -> Reservation:
         return await finish(self._begin_reserve(key, cost))
 
-    def wait(self, key: Key, cost: Cost | None = None, *, timeout: Seconds | None = None) -> Decision:
+    def wait(self, key: Keys, cost: Cost | None = None, *, timeout: Seconds | None = None) -> Decision:
         """Sleeps until `cost` fits, takes it, and then sleeps out a leaky bucket's delay.
 
         Raises `DeadlineExceeded` at once, charging nothing, if that would take longer than `timeout`.
@@ -74,12 +86,12 @@ class Limiter(_native.Limiter):
         """
         return _pace(_native.Pacer(self, key, cost, timeout), None)
 
-    def wait_ctx(self, context: Context, key: Key, cost: Cost | None = None) -> Decision:
+    def wait_ctx(self, context: Context, key: Keys, cost: Cost | None = None) -> Decision:
         """As `wait`, until `context` is cancelled and with its deadline as the timeout."""
         Context.check(context)
         return _pace(_native.Pacer(self, key, cost, context.time_left), context)
 
-    async def wait_async(self, key: Key, cost: Cost | None = None, *, timeout: Seconds | None = None) -> Decision:
+    async def wait_async(self, key: Keys, cost: Cost | None = None, *, timeout: Seconds | None = None) -> Decision:
         pacer = _native.Pacer(self, key, cost, timeout)
         while True:
             seconds, decision = await finish(pacer.begin_attempt())

@@ -2,14 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 from uuid import UUID
 
 from ._native import Policy
 
 Key: TypeAlias = str | int | UUID
+Keys: TypeAlias = Key | Mapping[str, Key]
+"""One key for every policy, or a key for each by its name."""
 Cost: TypeAlias = int | Mapping[str, int]
 Seconds: TypeAlias = float | timedelta
 Limit: TypeAlias = Policy | str | Sequence[Policy | str]
-Overrides: TypeAlias = tuple[Key | None, Limit | None, Cost | None]
-"""The app's key, policies and cost for one request."""
+"""A policy, a rate such as "10/second; 1000/day", or a list of those."""
+GlobalRule: TypeAlias = Literal["applies", "lifted", "until_replaced", "until_rechecked"]
+"""How a gate's rule for all requests meets this one."""

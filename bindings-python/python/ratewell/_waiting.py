@@ -114,8 +114,10 @@ def _block_greenlet(call: Pending[T], context: Context | None) -> T:
             if context is not None:
                 context.check()
             answered.wait(context and _GREEN_LOOK_INTERVAL)
-    finally:
+    except BaseException:
         call.withdraw()
+        raise
+    finally:
         mailbox.waiting.pop(number, None)
         # A watcher that stayed on would keep the hub running, and would be inherited by a fork.
         if not mailbox.waiting and _mailboxes.get(id(hub)) is mailbox:

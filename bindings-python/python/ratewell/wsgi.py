@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from http import HTTPStatus
 from typing import TYPE_CHECKING, Any
 
-from ._guard import Guard, Options, Rules, call_plainly, missing_headers
-from ._server import calling_site
-from ._state import STATE_KEY, RateLimitState
+from ratewell import ConfigError, Gate, Passage, Request, Verdict
+from ratewell.adapter import STATE_KEY, Admin, FinishingIterable, Guard, Options, Rules, as_body, refusal_status
+from ratewell.adapter.guard import call_plainly
 
 if TYPE_CHECKING:
     from _typeshed.wsgi import StartResponse, WSGIApplication, WSGIEnvironment
@@ -17,30 +17,59 @@ if TYPE_CHECKING:
 __all__ = ["RateLimitMiddleware"]
 
 
-class RateLimitMiddleware:
+class RateLimitMiddleware(Admin):
     """Holds `app` to `limit`: a `Gate`, a `Policy` or a rate.
 
-    Callbacks are given the environ, and `on_refusal` returns a WSGI app. The app finds its
-    `RateLimitState` at `environ["ratewell.rate_limit"]`.
+    Callbacks are given the environ, and `on_refusal` returns a body or a WSGI app. The app finds its
+    `Passage` at `environ["ratewell.rate_limit"]`.
     """
 
     def __init__(self, app: WSGIApplication, limit: Rules | None = None, **options: Unpack[Options]) -> None:
         self.app = app
-        self._guard = Guard.for_middleware(limit, options, calling_site())
+        self._guard = Guard.for_middleware(limit, options)
+        while isinstance(app, RateLimitMiddleware):
+            self._guard.gate.check_apart_from(app.gate)
+            app = app.app
+
+    def _gates(self) -> Sequence[Gate]:
+        return [self._guard.gate]
 
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
-        state: RateLimitState = environ.setdefault(STATE_KEY, RateLimitState())
-        refusal = self._guard.check_environ(state, environ, environ, None, call_plainly)
+        passage: Passage = environ.get(STATE_KEY) or environ.setdefault(STATE_KEY, Passage())
 
         def start(status: str, headers: list[tuple[str, str]], *error: Any) -> Callable[[bytes], object]:
-            state._settle(int(status[:3]))
-            return start_response(status, headers + missing_headers(state, headers), *error)
+            if passage.needs_status:
+                passage.respond(int(status[:3]))
+            return start_response(status, headers + passage.headers_missing_from(headers), *error)
 
-        if refusal is None:
-            return self.app(environ, start)
-        if self._guard.on_refusal is not None:
-            response: WSGIApplication = self._guard.on_refusal(environ, refusal)
-            return response(environ, start)
-        status, body = HTTPStatus(refusal.status_code), refusal.body.encode()
-        start_response(f"{status.value} {status.phrase}", [*refusal.headers, ("Content-Length", str(len(body)))])
+        try:
+            refusal = self._guard.check(passage, Request.from_environ(environ), environ)
+            body = self.app(environ, start) if refusal is None else self._refuse(environ, start, refusal)
+        except BaseException:
+            passage.finish()
+            raise
+        return FinishingIterable(body, passage) if passage.holds_slots else body
+
+    def _refuse(self, environ: WSGIEnvironment, start: StartResponse, verdict: Verdict) -> Iterable[bytes]:
+        def start_refusal(status: str, *rest: Any) -> Callable[[bytes], object]:
+            code = refusal_status(int(status[:3]), verdict)
+            return start(status if code == int(status[:3]) else f"{code} {HTTPStatus(code).phrase}", *rest)
+
+        try:
+            answer = self._guard.on_refusal and call_plainly(self._guard.on_refusal, environ, verdict)
+        except Exception as error:
+            # The HTTP exceptions of Werkzeug and WebOb are WSGI apps.
+            if not callable(error):
+                raise
+            answer = error
+        if callable(answer):
+            response: Iterable[bytes] = answer(environ, start_refusal)
+            return response
+        if answer is None:
+            body, headers = verdict.body.encode(), verdict.headers
+        elif written := as_body(answer):
+            body, headers = written[0], [("Content-Type", written[1])]
+        else:
+            raise ConfigError(f"on_refusal must return a body or a WSGI app, not {type(answer).__name__}")
+        start_refusal(str(HTTPStatus.OK.value), [*headers, ("Content-Length", str(len(body)))])
         return [] if environ["REQUEST_METHOD"] == "HEAD" else [body]

@@ -1,0 +1,138 @@
+"""Limits that decorate views, as in Flask and Django, where the nearest replaces those further out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from typing import NamedTuple, TypeAlias
+
+from ratewell import GlobalRule, Passage, Verdict
+
+from .endpoint import EndpointLimit
+from .guard import Guard
+
+_MARKS = "_ratewell"
+
+
+class Use(NamedTuple):
+    """A limit on one function."""
+
+    limit: EndpointLimit
+    function: str
+    depth: int
+    """1 for the function's innermost limit."""
+
+
+@dataclass(frozen=True)
+class Mark:
+    """What decorators have said of a function or a group of views. `functools.wraps` hands it outwards."""
+
+    is_exempt: bool = False
+    wrapped: tuple[Use, ...] = ()
+    """The limits that calling the function applies, outermost first."""
+    pending: tuple[EndpointLimit, ...] = ()
+    """The limits to apply before it, as their wrappers are not what the router holds."""
+    outermost: int = 0
+    """The `id` of the wrapper that wrote this."""
+    exposed: int = 0
+    """How many of `wrapped` that wrapper reaches with no other decorator in between."""
+
+
+def mark_of(target: object, owner: object) -> Mark:
+    """The mark that the decorators of `owner` left on `target`."""
+    mark: Mark = getattr(target, _MARKS, {}).get(owner, _UNMARKED)
+    is_behind_another = mark.exposed and mark.outermost != id(target)
+    return replace(mark, exposed=0) if is_behind_another else mark
+
+
+_UNMARKED = Mark()
+
+
+def set_mark(target: object, owner: object, mark: Mark) -> None:
+    # A new dict, as the old one may also be a wrapped function's or a base class's.
+    setattr(target, _MARKS, {**getattr(target, _MARKS, {}), owner: mark})
+
+
+def use_of(limit: EndpointLimit, view: object, owner: object) -> Use:
+    return Use(limit, getattr(view, "__name__", ""), len(mark_of(view, owner).wrapped) + 1)
+
+
+def mark_wrapper(wrapper: object, view: object, use: Use, owner: object) -> None:
+    inner = mark_of(view, owner)
+    set_mark(wrapper, owner, Mark(inner.is_exempt, (use, *inner.wrapped), (), id(wrapper), inner.exposed + 1))
+
+
+def layers(view: object) -> Iterator[object]:
+    """`view`, and each function that it wraps."""
+    while view is not None:
+        yield view
+        view = getattr(view, "__wrapped__", None)
+
+
+class Stage(Enum):
+    """When a limit is checked."""
+
+    ON_ARRIVAL = auto()
+    BEFORE_VIEW = auto()
+    AFTER_AUTHENTICATION = auto()
+    """Until then the request is held to it by address, so that failed logins are limited."""
+    IN_WRAPPER = auto()
+
+
+class Step(NamedTuple):
+    guard: Guard
+    stage: Stage
+
+
+Refusal: TypeAlias = tuple[Guard, Verdict]
+Check: TypeAlias = Callable[[Guard, GlobalRule, bool], Verdict | None]
+"""Takes the request through a guard, under a rule. The flag is `Guard.check`'s `is_backed`."""
+
+
+class Plan:
+    """The limits that requests of one method meet on one endpoint, in levels from the view's own to the app's."""
+
+    def __init__(
+        self, method: str, levels: Iterable[list[Step]], app: Step | None, guards: dict[Use, Guard | None]
+    ) -> None:
+        self._levels = [[(step, step.guard.gate.enforces(method)) for step in level] for level in levels if level]
+        self.is_plain = app is not None and app.stage is Stage.ON_ARRIVAL and not self._levels
+        """Whether there is only the app's limit."""
+        if app is not None:
+            self._levels.append([(app, app.guard.gate.enforces(method))])
+        self._app = app and app.guard
+        self.guards = guards
+        """The guard for each wrapper, or None where the view is exempt from it."""
+
+    def has(self, stage: Stage) -> bool:
+        return any(step.stage is stage for level in self._levels for step, _ in level)
+
+    def admit(self, passage: Passage, stage: Stage | None, check: Check) -> Refusal | None:
+        """Checks the limits of `stage`, or of all stages, and gives the first refusal."""
+        rule: GlobalRule = "applies"
+        failure = None
+        for depth, level in enumerate(self._levels):
+            level_rule = rule
+            is_backed = any(enforces for outer in self._levels[depth + 1 :] for _, enforces in outer)
+            for (guard, own_stage), enforces in level:
+                if stage is not None and own_stage.value > stage.value:
+                    rule = "until_replaced" if enforces and rule == "applies" else rule
+                    if own_stage is Stage.AFTER_AUTHENTICATION:
+                        verdict = check(guard, "until_rechecked", False)
+                        if verdict is not None:
+                            return guard, verdict
+                    continue
+                # A config's routes apply whatever the view's own limits.
+                if stage in (None, own_stage) and (level_rule != "lifted" or guard is self._app):
+                    try:
+                        if (verdict := check(guard, level_rule, is_backed)) is not None:
+                            return guard, verdict
+                    except Exception as error:
+                        # The limits further out must still count the request.
+                        failure = failure or error
+                if enforces and passage.has_passed(guard.gate):
+                    rule = "lifted"
+        if failure is not None:
+            raise failure
+        return None

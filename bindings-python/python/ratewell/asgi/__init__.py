@@ -1,0 +1,116 @@
+"""Middleware for FastAPI, Starlette and any other ASGI app."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Sequence
+from typing import TYPE_CHECKING
+
+from ratewell import Gate, MemoryStore, Passage, Place, Request
+from ratewell.adapter import STATE_KEY, Admin, Guard, Options, Rules
+
+from ._apps import App, Message, Receive, Scope, Send, chain, mount_path
+from ._refusal import as_http, refusal_app, send_refusal, with_cors
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+__all__ = ["RateLimitMiddleware"]
+
+_STATUS_OF_START = {
+    "http.response.start": None,
+    "websocket.http.response.start": None,
+    "websocket.accept": 101,
+}
+
+
+class RateLimitMiddleware(Admin):
+    """Holds the requests and WebSocket handshakes of `app` to `limit`: a `Gate`, a `Policy` or a rate.
+
+    Callbacks are given the scope, and `on_refusal` returns a body or an ASGI app, such as a Starlette
+    response. Handlers find their `Passage` at `request.state.rate_limit`.
+    """
+
+    _exemptions: Sequence[object] = ()
+    _unplaced: tuple[Rules | None, Options, Place] | None = None
+
+    def __init__(self, app: App, limit: Rules | None = None, **options: Unpack[Options]) -> None:
+        place = Place.of_caller()
+        # Starlette makes every app's middleware on one line of its own, so there the mount stands for the place.
+        is_made_by_starlette = place != Place.of_caller("starlette", "fastapi")
+        if is_made_by_starlette and not isinstance(limit, Gate) and options.get("store") is None:
+            self._unplaced = (limit, options, place)
+            # Until the first request shows the mount, this guard serves only to find mistakes.
+            options = {**options, "store": MemoryStore(max_keys=1)}
+        self._wrap(app, Guard.for_middleware(limit, options, place))
+
+    def _wrap(self, app: App, guard: Guard) -> None:
+        self.app, self._guard = app, guard
+        inner = list(chain(app))
+        # FastAPI puts its own `root_path` in the scope only after the middleware round it has run.
+        self._root_path = next((each.root_path for each in inner if getattr(each, "root_path", None)), None)
+        for each in inner:
+            if isinstance(each, RateLimitMiddleware):
+                guard.gate.check_apart_from(each._guard.gate)
+
+    def _take_place(self, scope: Scope, limit: Rules | None, options: Options, place: Place) -> None:
+        self._guard = Guard.of(limit, options, place._replace(file=f"{place.file} at {mount_path(scope) or '/'}"))
+        self._unplaced = None
+
+    def _gates(self) -> Sequence[Gate]:
+        return [self._guard.gate]
+
+    def _subject(self, scope: Scope) -> object:
+        """What the callbacks are given."""
+        return as_http(scope)
+
+    def _is_exempt(self, scope: Scope) -> bool:
+        """Asked only if there are `_exemptions`."""
+        return False
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] not in ("http", "websocket"):
+            return await self.app(scope, receive, send)
+        if self._unplaced:
+            self._take_place(scope, *self._unplaced)
+        if self._root_path:
+            scope["root_path"] = self._root_path
+        passage: Passage = scope.get(STATE_KEY) or scope.setdefault(STATE_KEY, Passage())
+        scope.setdefault("state", {})["rate_limit"] = passage
+        guard = self._guard
+
+        def send_with_headers(message: Message) -> Awaitable[None]:
+            if message["type"] not in _STATUS_OF_START:
+                is_last = passage.holds_slots and message["type"] == "http.response.body"
+                is_last = is_last and not message.get("more_body")
+                return _finish_and_send(passage, send, message) if is_last else send(message)
+            message = {**message, "headers": passage.raw_headers_after(message.get("headers") or ())}
+            return _respond_and_send(passage, send, message) if passage.needs_status else send(message)
+
+        try:
+            if self._exemptions and self._is_exempt(scope):
+                refusal = None
+            elif guard.is_plain:
+                verdict = await passage.check_async(guard.gate, Request.from_scope(scope))
+                refusal = None if verdict else verdict
+            else:
+                refusal = await guard.check_async(passage, Request.from_scope(scope), self._subject(scope))
+            if refusal is None:
+                await self.app(scope, receive, send_with_headers)
+            else:
+                apps = [*chain(self.app), scope.get("app")]
+                response = await refusal_app(scope, self._subject(scope), guard, refusal, apps)
+                await send_refusal(with_cors(response, scope, self.app), refusal, scope, receive, send_with_headers)
+        finally:
+            if passage.holds_slots:
+                await passage.finish_async()
+
+
+async def _respond_and_send(passage: Passage, send: Send, start: Message) -> None:
+    await passage.respond_async(_STATUS_OF_START[start["type"]] or start["status"])
+    await send(start)
+
+
+async def _finish_and_send(passage: Passage, send: Send, end: Message) -> None:
+    """The slots are free before the client can ask again, and while the app runs its background tasks."""
+    await passage.finish_async()
+    await send(end)

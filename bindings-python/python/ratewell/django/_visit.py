@@ -1,0 +1,211 @@
+"""A request's way through a Django site."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from typing import Any, NoReturn
+
+from asgiref.sync import async_to_sync, iscoroutinefunction, sync_to_async
+from django.core.exceptions import PermissionDenied
+from django.core.handlers.exception import response_for_exception
+from django.http import HttpRequest, HttpResponseBase, StreamingHttpResponse
+
+from ratewell import ConfigError, GlobalRule, Passage, Request, Verdict
+from ratewell.adapter import STATE_KEY, Guard
+from ratewell.adapter.views import Plan, Refusal, Stage, Use
+
+from ._refusal import api_error, finish_after_stream, own_response, usual_response
+from ._routes import Route, Routes
+from ._site import Site
+
+_VISIT_KEY = "ratewell.visit"
+
+
+class Refused(PermissionDenied):
+    """Stops a request where a response cannot be returned. Where no middleware of ours sees it, it is a 403."""
+
+    def __init__(self, response: HttpResponseBase) -> None:
+        self.response = response
+
+
+class Visit:
+    __slots__ = ("_aliases", "_has_middleware", "_refusal", "_request", "_site", "_waiting", "passage")
+
+    def __init__(self, site: Site, request: HttpRequest, has_middleware: bool) -> None:
+        environ = request.META
+        self.passage: Passage = environ.get(STATE_KEY) or environ.setdefault(STATE_KEY, Passage())
+        request.rate_limit = self.passage  # type: ignore[attr-defined]
+        environ[_VISIT_KEY], site.has_served = self, True
+        self._site, self._request, self._has_middleware = site, request, has_middleware
+        self._aliases: Sequence[str] = ()
+        self._waiting: Plan | None = None
+        """The plan whose limits wait for the view to authenticate the request."""
+        self._refusal: HttpResponseBase | None = None
+        """The response that was raised, which must be sent whatever the view's framework made of that."""
+
+    @staticmethod
+    @contextlib.contextmanager
+    def joined(subject: Any) -> Iterator[tuple[Visit, bool]]:
+        """The request's visit, and whether it is the caller's own to end, as no middleware began it."""
+        request = getattr(subject, "_request", subject)
+        if _VISIT_KEY in request.META:
+            yield request.META[_VISIT_KEY], False
+            return
+        visit = Visit(Site.current(), request, False)
+        try:
+            yield visit, True
+        except BaseException:
+            visit.passage.finish()
+            raise
+
+    def _described(self) -> Request:
+        request = self._request
+        scope = getattr(request, "scope", None)
+        return Request.from_environ(request.META, request.path_info, self._aliases, request.method, scope)
+
+    def arrive(self) -> HttpResponseBase | None:
+        """Checks the limits that need not wait, and gives the response if one refuses."""
+        request, guard, described = self._request, self._site.guard, self._described()
+        if self._site.is_sure_without_resolving(request):
+            verdict = guard.check(self.passage, described, request, _call)
+            return None if verdict is None else self._turn_away((guard, verdict))
+        announced = described.announced_method
+        route, self._aliases = self._routes().resolve(request.path_info, announced or request.method or "")
+        # No view will run for a preflight, so all its limits are checked now.
+        refusal = self._begin(route, request) if announced is None else self._admit(route.plan, None, request)
+        return refusal and self._turn_away(refusal)
+
+    async def arrive_async(self) -> HttpResponseBase | None:
+        request, guard = self._request, self._site.guard
+        # Callbacks and URL converters may use the ORM, as `request.user` does, and so must not run on the loop.
+        if not (guard.is_plain and self._site.is_sure_without_resolving(request)):
+            return await sync_to_async(self.arrive)()
+        verdict = await self.passage.check_async(guard.gate, self._described())
+        return None if verdict else await sync_to_async(self._turn_away)((guard, verdict))
+
+    def _begin(self, route: Route, subject: object) -> Refusal | None:
+        if route.handler is not None and route.plan.has(Stage.AFTER_AUTHENTICATION):
+            route.handler.call_after_authentication(_after_authentication)
+            self._waiting = route.plan
+        return self._admit(route.plan, Stage.ON_ARRIVAL, subject)
+
+    def _admit(self, plan: Plan, stage: Stage | None, subject: object) -> Refusal | None:
+        def check(guard: Guard, rule: GlobalRule, is_backed: bool) -> Verdict | None:
+            return guard.check(self.passage, described, subject, _call, rule, is_backed)
+
+        described = self._described()
+        return plan.admit(self.passage, stage, check)
+
+    def _turn_away(self, refusal: Refusal) -> HttpResponseBase:
+        try:
+            response = own_response(self._request, self._request, *refusal, _call) or usual_response(refusal[1])
+        except Exception as error:
+            response = response_for_exception(self._request, error)
+        return self._with_cors(response)
+
+    def _with_cors(self, response: HttpResponseBase) -> HttpResponseBase:
+        # The middleware would answer a preflight itself, with a success.
+        if self._site.inner_cors is None or self._described().announced_method is not None:
+            return response
+        with_cors: HttpResponseBase = self._site.inner_cors(lambda _: response)(self._request)
+        return with_cors
+
+    def _routes(self) -> Routes:
+        return self._site.routes_for(getattr(self._request, "urlconf", None))
+
+    def _route(self) -> Route:
+        return self._routes().route_of(self._request.resolver_match, self._request.method or "", self._has_middleware)
+
+    def meet(self, use: Use, subject: Any, is_first: bool) -> HttpResponseBase | None:
+        """Checks a decorator's limit where it stands, and gives the response if it refuses."""
+        route, match = self._route(), self._request.resolver_match
+        refusal = self._begin(route, subject) if is_first else None
+        is_view = use in route.plan.guards
+        guard = route.plan.guards[use] if is_view else self._routes().helper_guard(route.endpoint, use)
+        if refusal is None and guard is not None:
+            refusal = self._check(guard, subject)
+        if refusal is None:
+            return None
+        # An async class's `dispatch` must give an awaitable, and a stream of django-ninja's an iterator.
+        operation = route.handler and route.handler.operation
+        can_return = match is None or (is_view and not getattr(operation, "stream_format", None))
+        if use.function == "dispatch" and match is not None and iscoroutinefunction(match.func):
+            can_return = not self._has_middleware
+        if can_return:
+            return self._answer(refusal, subject)
+        self._stop(refusal, subject)
+
+    def throttle(self, throttle: type, subject: Any) -> None:
+        if refusal := self._check(self._routes().throttle_guard(self._route(), throttle), subject):
+            self._stop(refusal, subject)
+
+    def _check(self, guard: Guard, subject: object) -> Refusal | None:
+        is_backed = self.passage.decision is not None
+        verdict = guard.check(self.passage, self._described(), subject, _call, is_backed=is_backed)
+        return None if verdict is None else (guard, verdict)
+
+    def _answer(self, refusal: Refusal, subject: Any) -> HttpResponseBase:
+        """The response to a request that has got as far as its view."""
+        response = own_response(self._request, subject, *refusal, _call)
+        if response is None and refusal[0].on_refusal is None:
+            response = api_error(subject, self._route().handler, refusal[1])
+        return response or usual_response(refusal[1])
+
+    def _stop(self, refusal: Refusal, subject: Any) -> NoReturn:
+        self._refusal = self._answer(refusal, subject)
+        raise Refused(self._refusal)
+
+    def leave(self, response: Any) -> Any:
+        """Settles by the response, adds the headers, and holds any slots until it has been sent."""
+        response = self._final(response)
+        if self.passage.needs_status:
+            self.passage.respond(response.status_code)
+        if self._dress(response):
+            self.passage.finish()
+        return response
+
+    async def leave_async(self, response: Any) -> Any:
+        response = self._final(response)
+        if self.passage.needs_status:
+            await self.passage.respond_async(response.status_code)
+        if self._dress(response):
+            await self.passage.finish_async()
+        return response
+
+    def _final(self, response: Any) -> Any:
+        if self._refusal is not None and response is not self._refusal:
+            return self._with_cors(self._refusal)
+        if not isinstance(response, HttpResponseBase) and (self.passage.needs_status or self.passage.holds_slots):
+            raise ConfigError("this limit needs the response; add ratewell.django.RateLimitMiddleware to MIDDLEWARE")
+        return response
+
+    def _dress(self, response: Any) -> bool:
+        """Adds the headers, hands any slots to a stream, and says whether slots are left to release."""
+        # The request refers to the visit, and this cycle would keep it until the collector runs.
+        self._request.META.pop(_VISIT_KEY, None)
+        if isinstance(response, HttpResponseBase):
+            for name, value in self.passage.headers_missing_from(response.items()):
+                response[name] = value
+        if self.passage.holds_slots and isinstance(response, StreamingHttpResponse):
+            finish_after_stream(response, self.passage)
+            return False
+        return self.passage.holds_slots
+
+
+def _after_authentication(subject: Any) -> None:
+    visit: Visit | None = subject.META.get(_VISIT_KEY)
+    if visit is not None and (plan := visit._waiting) is not None:
+        visit._waiting = None
+        if refusal := visit._admit(plan, Stage.AFTER_AUTHENTICATION, subject):
+            visit._stop(refusal, subject)
+
+
+def _call(callback: Callable[..., Any], *arguments: Any) -> Any:
+    answer = callback(*arguments)
+    return async_to_sync(_awaited)(answer) if inspect.isawaitable(answer) else answer
+
+
+async def _awaited(answer: Awaitable[Any]) -> Any:
+    return await answer

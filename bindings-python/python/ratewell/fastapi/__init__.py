@@ -1,0 +1,166 @@
+"""The FastAPI extension: the ASGI middleware, and a dependency for single endpoints."""
+
+import functools
+import inspect
+import typing
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar
+
+from fastapi import APIRouter, Depends, FastAPI, Request, WebSocket, params
+from fastapi.requests import HTTPConnection
+
+import ratewell
+from ratewell import ConfigError, Limit, Passage, Verdict
+from ratewell.adapter import STATE_KEY, EndpointLimit, Extension, Guard
+from ratewell.adapter.views import layers
+from ratewell.asgi import RateLimitMiddleware
+from ratewell.asgi._apps import App, Leaf, Receive, Scope, Send, chain, leaves
+from ratewell.asgi._refusal import as_http, refusal_app, send_refusal
+
+from ._endpoints import Endpoints
+from ._openapi import MARKER, document_refusals
+
+__all__ = ["RateLimit"]
+
+Target = TypeVar("Target", bound=Callable[..., Any])
+
+_VALUES_KEY = "ratewell.dependencies"
+
+
+class RateLimit(Extension[FastAPI]):
+    """Holds a FastAPI app to `limit`: a `Gate`, a `Policy` or a rate. Without one, only `limit()` applies.
+
+    Callbacks are given the request, and `on_refusal` returns a body or a response. Handlers find their
+    `Passage` at `request.state.rate_limit`.
+    """
+
+    def limit(self, limit: Limit | None = None, **options: Any) -> "LimitDependency":
+        """A dependency that holds each endpoint it is on to its own limit, besides the app's.
+
+        `key`, `policy`, `cost` and `skip` may each be a dependency, such as the app's own authentication,
+        as `Depends(...)` or as an `Annotated` type. Its value is the request's `Passage`.
+        """
+        return LimitDependency(self, limit, options)
+
+    def exempt(self, target: Target) -> Target:
+        """Lifts the app's limits from a handler, from each handler of a router, or from a mounted app."""
+        if not callable(target) or isinstance(target, LimitDependency):
+            raise ConfigError(f"exempt takes a handler, a router or a mounted app, not {type(target).__name__}")
+        self._exemptions.append(target)
+        return target
+
+    @functools.cached_property
+    def _exemptions(self) -> list[object]:
+        return []
+
+    def _is_exempt(self, leaf: Leaf) -> bool:
+        handler = getattr(leaf.route, "endpoint", None)
+        reached = [*layers(handler), *leaf.apps, *(chain(leaf.route.app) if handler is None else ())]
+        for target in self._exemptions:
+            members = Endpoints.of(target).handlers if isinstance(target, APIRouter) else layers(target)
+            if any(member == each for member in members for each in reached):
+                return True
+        return False
+
+    def _install(self, app: FastAPI, guard: Guard) -> None:
+        app.add_middleware(_Middleware, extension=self, owner=app, guard=guard)
+        document_refusals(app)
+
+    def _list_endpoints(self, app: FastAPI, guard: Guard) -> None:
+        for endpoint in Endpoints.serving(app):
+            nearest = [each for each in endpoint.leaf.apps if each in self._guards][-1:] or [app]
+            for number, dependency in enumerate(endpoint.limits, 1):
+                if dependency.extension is self and nearest == [app]:
+                    dependency.limit.guard_for(guard, endpoint.name, number)
+
+
+class _Middleware(RateLimitMiddleware):
+    def __init__(self, app: App, extension: RateLimit, owner: FastAPI, guard: Guard) -> None:
+        # This is start-up, by when the app may have replaced its `openapi`, and has its mounts.
+        for each in {owner, *(each for leaf in leaves(owner.router) for each in leaf.apps)}:
+            if isinstance(each, FastAPI):
+                document_refusals(each)
+        self._wrap(app, guard)
+        self._extension, self._app = extension, owner
+        self._exemptions = extension._exemptions
+        self._exempt: tuple[object, list[Leaf]] = (None, [])
+        """The routes that are exempt, and what they were found from."""
+
+    def _subject(self, scope: Scope) -> Request:
+        return Request(as_http(scope))
+
+    def _is_exempt(self, scope: Scope) -> bool:
+        endpoints = Endpoints.of(self._app.router)
+        if (source := (endpoints, len(self._exemptions))) != self._exempt[0]:
+            self._exempt = (source, [leaf for leaf in endpoints.leaves if self._extension._is_exempt(leaf)])
+        return endpoints.leads_to(scope, self._exempt[1])
+
+
+class LimitDependency(params.Depends):
+    """An endpoint's limit. It goes in `Depends(...)`, and is a `Depends` itself, so that it also works without."""
+
+    __hash__ = object.__hash__
+    __eq__ = object.__eq__
+
+    def __init__(self, extension: RateLimit, limit: Limit | None, options: dict[str, Any]) -> None:
+        super().__init__(self)
+        parameters = [_parameter(name, value) for name, value in options.items() if _is_dependency(value)]
+        readers = {each.name: functools.partial(_read_dependency, each.name) for each in parameters}
+        request = inspect.Parameter("request", inspect.Parameter.KEYWORD_ONLY, annotation=HTTPConnection)
+        self.extension, self.limit = extension, EndpointLimit(limit, {**options, **readers})
+        self.__signature__ = inspect.Signature([request, _parameter("_", Depends(MARKER)), *parameters])
+
+    def __repr__(self) -> str:
+        return "LimitDependency()"
+
+    async def use_with_depends(self, *, request: HTTPConnection, **values: Any) -> Passage:
+        scope = request.scope
+        endpoint = Endpoints.reached_by(scope)
+        ours = self.extension._guards
+        apps = [request.app, *reversed(endpoint.leaf.apps), *(app for app in ours if app.router is scope["router"])]
+        parent = self.extension._guard_of(next((app for app in apps if app in ours), request.app))
+        guard = self.limit.guard_for(parent, endpoint.name, endpoint.number_of(self))
+        passage: Passage = scope[STATE_KEY]
+        scope[_VALUES_KEY] = values
+        subject = request if isinstance(request, Request) else Request(as_http(scope))
+        described = ratewell.Request.from_scope(scope)
+        verdict = await guard.check_async(passage, described, subject, is_backed=passage.decision is not None)
+        if verdict is None:
+            return passage
+        # These are the handlers of the innermost app, which may be a mounted one that was never given to us.
+        scope["starlette.exception_handlers"][0][_Refused] = _answer_refusal
+        raise _Refused(await refusal_app(scope, subject, guard, verdict, apps), verdict)
+
+    # Its name shows in the error that those get who use the limit as a decorator.
+    __call__ = use_with_depends
+
+
+def _is_dependency(value: object) -> bool:
+    if typing.get_origin(value) is Annotated:
+        return any(isinstance(note, params.Depends) for note in typing.get_args(value))
+    return isinstance(value, params.Depends)
+
+
+def _parameter(name: str, dependency: Any) -> inspect.Parameter:
+    role = "default" if isinstance(dependency, params.Depends) else "annotation"
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, **{role: dependency})
+
+
+def _read_dependency(name: str, request: Request) -> Any:
+    return request.scope[_VALUES_KEY][name]
+
+
+class _Refused(Exception):
+    def __init__(self, response: App, verdict: Verdict) -> None:
+        self.response, self.verdict = response, verdict
+
+
+async def _answer_refusal(connection: HTTPConnection, refused: _Refused) -> App | None:
+    async def respond(scope: Scope, receive: Receive, send: Send) -> None:
+        await send_refusal(refused.response, refused.verdict, scope, receive, send)
+
+    if not isinstance(connection, WebSocket):
+        return respond
+    # Older versions of Starlette send nothing that a WebSocket's handler returns.
+    await respond(connection.scope, connection.receive, connection.send)
+    return None

@@ -1,0 +1,129 @@
+"""A request's way through a Flask app."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import flask
+from werkzeug.exceptions import HTTPException
+
+from ratewell import GlobalRule, Passage, Request, Verdict
+from ratewell.adapter import STATE_KEY, FinishingIterable, Guard
+from ratewell.adapter.views import Plan, Stage, Use
+
+from ._plans import Plans
+from ._refusal import refusal_response
+
+# The proxies cost more than the check itself, so each hook goes through one, once.
+_request: Callable[[], flask.Request] = flask.request._get_current_object  # type: ignore[attr-defined]
+_g = flask.g._get_current_object
+
+
+class Hooks:
+    def __init__(self, app: flask.Flask, guard: Guard, owner: object) -> None:
+        self._app, self._guard = app, guard
+        self.plans = Plans(app, guard, owner, self._before_request)
+        self._guarded_views: set[str] = set()
+        app.before_request(self._before_request)
+        app.after_request(_after_request)
+        app.teardown_request(_teardown_request)
+
+    def _call(self, callback: Callable[..., Any], *arguments: Any) -> Any:
+        return self._app.ensure_sync(callback)(*arguments)
+
+    def _before_request(self) -> flask.Response | None:
+        request = _request()
+        passage = _g().rate_limit = _passage_of(request)
+        described = Request.from_environ(request.environ)
+        if request.method == "OPTIONS" and (announced := described.announced_method):
+            # No view will run, so all its limits are checked now.
+            return self._admit(request, self.plans.of(self._endpoint_for(request, announced), announced), None)
+        plan = self.plans.of(request.endpoint, request.method)
+        if plan.is_plain:
+            verdict = self._guard.check(passage, described, request, self._call)
+            return None if verdict is None else refusal_response(self._app, request, self._guard, verdict)
+        if request.endpoint is not None and plan.has(Stage.BEFORE_VIEW):
+            self._guard_view(request.endpoint)
+        return self._admit(request, plan, Stage.ON_ARRIVAL)
+
+    def _endpoint_for(self, request: flask.Request, method: str) -> str | None:
+        router = self._app.create_url_adapter(request)
+        try:
+            return None if router is None else str(router.match(method=method)[0])
+        except HTTPException:
+            return None
+
+    def _admit(self, request: flask.Request, plan: Plan, stage: Stage | None) -> flask.Response | None:
+        passage, described = _passage_of(request), Request.from_environ(request.environ)
+
+        def check(guard: Guard, rule: GlobalRule, is_backed: bool) -> Verdict | None:
+            return guard.check(passage, described, request, self._call, rule, is_backed)
+
+        refusal = plan.admit(passage, stage, check)
+        return refusal and refusal_response(self._app, request, *refusal)
+
+    def _guard_view(self, endpoint: str) -> None:
+        """Flask has no hook that follows all the others, so the view itself is wrapped."""
+        if endpoint in self._guarded_views:
+            return
+        view = self._app.view_functions[endpoint]
+
+        @functools.wraps(view)
+        def guarded(**arguments: Any) -> Any:
+            request = _request()
+            refusal = self._admit(request, self.plans.of(endpoint, request.method), Stage.BEFORE_VIEW)
+            return self._app.ensure_sync(view)(**arguments) if refusal is None else refusal
+
+        self._app.view_functions[endpoint] = guarded
+        self._guarded_views.add(endpoint)
+
+    def guard_due(self, use: Use) -> Guard | None:
+        """The guard of a decorator's limit, unless the request has passed it or is exempt from it."""
+        request = _request()
+        guards = self.plans.of(request.endpoint, request.method).guards
+        guard = guards[use] if use in guards else self.plans.helper_guard(request.endpoint, use)
+        return None if guard is None or _passage_of(request).has_passed(guard.gate) else guard
+
+    def enforce(self, guard: Guard) -> None:
+        """Checks a decorator's limit where it stands, and ends the request there if it is refused."""
+        request = _request()
+        passage, described = _passage_of(request), Request.from_environ(request.environ)
+        verdict = guard.check(passage, described, request, self._call, is_backed=passage.decision is not None)
+        if verdict is not None:
+            _end_with(refusal_response(self._app, request, guard, verdict))
+
+
+def _end_with(response: flask.Response) -> NoReturn:
+    # A returned response would go to a calling view, or be marshalled as data. An exception may be
+    # turned into something else too, by a REST extension or by the view, and so the response is put back.
+    flask.after_this_request(lambda _: response)
+    flask.abort(response)
+
+
+def _passage_of(request: flask.Request) -> Passage:
+    passage: Passage = request.environ.get(STATE_KEY) or request.environ.setdefault(STATE_KEY, Passage())
+    return passage
+
+
+def _after_request(response: flask.Response) -> flask.Response:
+    passage: Passage | None = _request().environ.get(STATE_KEY)
+    if passage is None:
+        return response
+    if passage.needs_status:
+        passage.respond(response.status_code)
+    for name, value in passage.headers_missing_from(response.headers):
+        response.headers.add(name, value)
+    if passage.holds_slots and response.is_streamed:
+        response.response = FinishingIterable(response.response, passage)  # type: ignore[assignment]
+    elif passage.holds_slots:
+        passage.finish()
+    return response
+
+
+def _teardown_request(error: BaseException | None) -> None:
+    # An error that Flask lets through has met no `after_request`.
+    if error is not None and (passage := _request().environ.get(STATE_KEY)):
+        passage.respond(500)
+        passage.finish()

@@ -1,0 +1,66 @@
+import asyncio
+import logging
+import re
+from pathlib import Path
+
+import anyio
+import pytest
+
+import ratewell
+from ratewell import ConfigError, Gate, Limiter, MemoryStore, Passage, Policy, RedisStore, Request
+
+REQUEST = Request("GET", "/", peer="8.8.8.8")
+
+
+def test_the_adapters_use_only_the_public_api():
+    package = Path(ratewell.__file__).parent
+    sources = [path for path in package.rglob("*.py") if not path.relative_to(package).parts[0].startswith("_")]
+    sources.remove(package / "prometheus.py")
+    assert len(sources) > 10
+    assert [path.name for path in sources if re.search(r"ratewell\._|from \.\.|\._begin_", path.read_text())] == []
+
+
+def test_a_passage_charges_once_shows_the_tightest_and_gives_back(store):
+    wide, narrow = Gate("5/hour", store=store), Gate("1/hour", store=store)
+    passage = Passage()
+    assert all(passage.check(gate, REQUEST) for gate in [wide, narrow, wide])
+    assert (passage.has_passed(wide), passage.decision.limit) == (True, 1)
+    assert passage.headers_missing_from([("x-ratelimit-limit", "own")]) == passage.headers[1:]
+    refused = Passage()
+    assert [bool(asyncio.run(refused.check_async(gate, REQUEST))) for gate in [wide, narrow]] == [True, False]
+    assert [decision.remaining for decision in wide.usage("ip:8.8.8.8")] == [4]
+
+
+def test_two_equal_limits_on_one_store_need_names():
+    store = MemoryStore()
+    with pytest.raises(ConfigError, match="name"):
+        Gate("5/hour", store=store).check_apart_from(Gate("5/hour", store=store))
+    Gate("5/hour", store=store, name="a").check_apart_from(Gate("5/hour", store=store, name="b"))
+
+
+def test_a_settle_goes_through_in_a_cancelled_scope(redis, unique):
+    store = RedisStore(redis.url, prefix=unique, timeout=10)
+    limiter, gate = Limiter("1000/hour", store), Gate(Policy.fixed_window(1000, 60), store=store)
+
+    async def leave(key):
+        passage = Passage()
+        await passage.check_async(gate, REQUEST, key, cost=400)
+        for charge in [await limiter.reserve_async(key, 400), passage]:
+            with anyio.CancelScope() as scope:
+                scope.cancel()
+                await charge.settle_async(30)
+        # Calls reach Redis in their order.
+        return [each.remaining for each in [*await limiter.usage_async(key), *await gate.usage_async(key)]]
+
+    assert [asyncio.run(leave(key)) for key in range(20)] == [[970, 970]] * 20
+
+
+def test_a_refusal_is_logged_only_while_debugging(caplog, monkeypatch):
+    gate, written = Gate("1/hour"), []
+    gate.check(REQUEST)
+    monkeypatch.setattr(logging.getLogger("ratewell"), "log", lambda level, text: written.append(level))
+    gate.check(REQUEST)
+    assert written == []
+    with caplog.at_level(logging.DEBUG, "ratewell"):
+        gate.check(REQUEST)
+    assert written == [logging.DEBUG]
