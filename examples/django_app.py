@@ -11,6 +11,7 @@ from django.http import HttpRequest, JsonResponse
 from django.urls import path
 
 from ratewell import Gate
+from ratewell.django import limit
 
 settings.configure(
     ROOT_URLCONF=__name__,
@@ -24,9 +25,14 @@ def search(request: HttpRequest) -> JsonResponse:
     return JsonResponse({"results": []})
 
 
+@limit("2/hour")
+def export(request: HttpRequest) -> JsonResponse:
+    return JsonResponse({"started": True})
+
+
 def health(request: HttpRequest) -> JsonResponse:
     return JsonResponse({"ok": True})
 
 
-urlpatterns = [path("search", search), path("health", health)]
+urlpatterns = [path("search", search), path("export", export), path("health", health)]
 app = get_wsgi_application()

@@ -1,5 +1,7 @@
 """Five wrong passwords lock an account's login for 15 minutes. flask --app login_guard run"""
 
+import unicodedata
+
 from flask import Flask, Request, g, redirect, request
 from werkzeug import Response
 from werkzeug.security import check_password_hash, generate_password_hash
@@ -17,7 +19,8 @@ per_address = Policy.fixed_window(20, 900).named("login-address").count_failures
 
 
 def account(request: Request) -> str:
-    return request.form.get("user", "").strip().lower()
+    # Every spelling that reaches one account must be one key, and login forms take wide letters for plain ones.
+    return unicodedata.normalize("NFKC", request.form.get("user", "")).strip().casefold()
 
 
 @app.post("/login")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from fastapi import Depends, FastAPI, Header, HTTPException
 
-from ratewell import Policy, RateLimitState
+from ratewell import Passage, Policy
 from ratewell.fastapi import RateLimit
 
 # One name on both plans, so a customer who upgrades keeps the month's usage.
@@ -46,5 +46,5 @@ within_plan = limiter.limit(key=Depends(customer_id), policy=Depends(customer_pl
 
 
 @app.get("/reports")
-async def reports(state: Annotated[RateLimitState, Depends(within_plan)]) -> dict[str, object]:
+async def reports(state: Annotated[Passage, Depends(within_plan)]) -> dict[str, object]:
     return {"reports": [], "tightest_limit": state.decision and state.decision.policy}
