@@ -6,11 +6,8 @@ use crate::base::clock::Micros;
 pub(crate) enum Action {
     Take(Take),
     Peek,
-    /// Gives units back, if they were charged in the span that ends at `charged_until`.
-    Refund {
-        units: u64,
-        charged_until: Option<Micros>,
-    },
+    /// Gives units back, whenever they were charged.
+    Refund(u64),
     /// Gives back units of one earlier take, unless they have stopped counting. Made by a [`Charge`].
     Undo(Undo),
     /// Charges units whether or not they fit.
@@ -31,7 +28,7 @@ pub(crate) enum Action {
 
 impl Action {
     pub(crate) fn refund(units: u64) -> Self {
-        Self::Refund { units, charged_until: None }
+        Self::Refund(units)
     }
 }
 

@@ -117,7 +117,7 @@ impl Ledger for SlidingLog {
                 }
             }
             // The newest units go first, as they would count for longest.
-            Action::Refund { units, .. } if entries.len() > 0 => {
+            Action::Refund(units) if entries.len() > 0 => {
                 let index = leaving(entries, 0, units);
                 let after = Self::load(entries, index + 1);
                 entries.truncate(index + 1);

@@ -142,7 +142,7 @@ impl<M: Meter> Rules for Metered<M> {
                 }
             }
             Action::Take(_) | Action::Peek | Action::Renew { .. } | Action::Release { .. } => return None,
-            Action::Refund { units, charged_until } => M::refund(&mut outcome.state, quota, units, charged_until),
+            Action::Refund(units) => M::refund(&mut outcome.state, quota, units, None),
             Action::Undo(undo) => {
                 let (seen, stored) = Self::undone(outcome.state, stored, quota, undo, now);
                 outcome.state = seen;

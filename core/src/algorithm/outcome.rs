@@ -42,11 +42,6 @@ impl Outcome {
         self.state.is_new()
     }
 
-    #[inline(always)]
-    pub(crate) fn is_blocked(&self) -> bool {
-        self.state.blocked
-    }
-
     /// How much longer the key is blocked, if it is.
     pub(crate) fn blocked_for(&self) -> Option<Micros> {
         self.state.blocked.then(|| self.head_start())

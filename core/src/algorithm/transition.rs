@@ -95,7 +95,7 @@ mod tests {
             (key.quota.limit, key.quota.capacity, key.now) = (0, 0, key.now + 1);
             let take = Take { block_for: SECOND, ..Take::of(cost) };
             let (outcome, quota) = (key.apply(Action::Take(take)), &key.quota);
-            prop_assert!(!outcome.fits && !outcome.is_blocked());
+            prop_assert!(!outcome.fits && !outcome.state.blocked);
             prop_assert_eq!((outcome.retry_after(quota, &take), outcome.remaining(quota)), (None, 0));
             prop_assert!(key.peek_after(outcome.reset_after(quota)).is_new());
             Ok(())
@@ -159,10 +159,10 @@ mod tests {
         for algorithm in RATES {
             for successes in 0..=5 {
                 let (mut key, undos) = login(algorithm, 8);
-                assert!(key.peek_after(0).is_blocked());
+                assert!(key.peek_after(0).state.blocked);
                 undos[..successes].iter().for_each(|undo| _ = key.apply(*undo));
                 let outcome = key.peek_after(0);
-                assert_eq!(outcome.is_blocked(), successes == 0, "{algorithm:?}");
+                assert_eq!(outcome.state.blocked, successes == 0, "{algorithm:?}");
                 assert_eq!(outcome.remaining(&key.quota), successes as u64, "{algorithm:?}");
             }
         }
@@ -175,12 +175,12 @@ mod tests {
             // A bucket has drained the first attempt by then, but would still refund it.
             key.now += if key.quota.algorithm.name().ends_with("bucket") { 1000 } else { 7200 } * SECOND;
             assert_eq!((0..6).filter_map(|_| attempt(&mut key)).count(), 5);
-            assert!(key.apply(early[0]).is_blocked(), "{algorithm:?}");
+            assert!(key.apply(early[0]).state.blocked, "{algorithm:?}");
 
             for attempts in [5, 6] {
                 let (mut key, undos) = login(algorithm, attempts);
                 key.apply(Action::Block(LOCKOUT));
-                assert!(key.apply(undos[0]).is_blocked(), "{algorithm:?}");
+                assert!(key.apply(undos[0]).state.blocked, "{algorithm:?}");
             }
         }
     }

@@ -117,7 +117,14 @@ impl Lease {
             self.plan(&mut progress, None);
             return Call::Ready(Ok(()));
         }
-        let call = Call::new(self.store.backend().apply(&operations), |reply| Ok(reply.is_ok()));
+        let (applied, store) = (self.store.backend().apply(&operations), self.store.clone());
+        let call = Call::new(applied, move |reply| {
+            // The answer also tells how many slots other hosts have.
+            if let (true, Ok(outcomes)) = (store.is_remote(), &reply) {
+                store.fallback().remember(&operations, outcomes);
+            }
+            Ok(reply.is_ok())
+        });
         if matches!(call, Call::Pending(_)) {
             progress.may_be_stored = true;
             // In case no answer is ever seen.

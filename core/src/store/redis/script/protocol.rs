@@ -71,7 +71,7 @@ fn encode(input: &mut Vec<u8>, Operation { counter, action, .. }: &Operation<'_>
         Action::Take(take) if quota.holds_slots() => (TAKE, take.cost, Some(take.holder), take.block_for),
         Action::Take(take) => (TAKE, take.cost, take.max_delay, take.block_for),
         Action::Peek => (PEEK, 0, None, 0),
-        Action::Refund { units, charged_until } => (REFUND, units, charged_until, 0),
+        Action::Refund(units) => (REFUND, units, None, 0),
         Action::Undo(undo) => (UNDO, undo.units, Some(undo.charged_until), undo.felt_until),
         Action::Debit(units) => (DEBIT, units, None, 0),
         Action::Reset => (RESET, 0, None, 0),
