@@ -1,5 +1,7 @@
 //! Decisions, and those that can be settled.
 
+use std::sync::Arc;
+
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use ratewell::bridge::ReservationCalls;
@@ -86,13 +88,22 @@ impl Decision {
     }
 }
 
+pub enum Charge {
+    Reserved(ratewell::Reservation),
+    Held(Arc<ratewell::Hold>),
+}
+
 /// A decision whose charge can be corrected, once. Left unsettled, the charge stands.
-#[pyclass(frozen, extends = Decision, module = "ratewell")]
-pub struct Reservation(ratewell::Reservation);
+#[pyclass(frozen, subclass, extends = Decision, module = "ratewell")]
+pub struct Reservation(pub Charge);
 
 impl Reservation {
     fn settling(&self, actual: &Object<'_>) -> PyResult<bridge::Call<()>> {
-        Ok(self.0.begin_settle(&convert::cost("actual", Some(actual))?))
+        let reservation: &ratewell::Reservation = match &self.0 {
+            Charge::Reserved(reservation) => reservation,
+            Charge::Held(hold) => hold,
+        };
+        Ok(reservation.begin_settle(&convert::cost("actual", Some(actual))?))
     }
 }
 
@@ -126,7 +137,7 @@ impl Outcome for ratewell::Decision {
 impl Outcome for ratewell::Reservation {
     fn into_python(self, py: Python<'_>) -> PyResult<Py<PyAny>> {
         let decision = PyClassInitializer::from(Decision(ratewell::Decision::clone(&self)));
-        Py::new(py, decision.add_subclass(Reservation(self))).map(Py::into_any)
+        Py::new(py, decision.add_subclass(Reservation(Charge::Reserved(self)))).map(Py::into_any)
     }
 }
 

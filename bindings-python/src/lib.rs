@@ -6,6 +6,7 @@ mod constants;
 mod convert;
 mod decision;
 mod gate;
+mod hold;
 mod limiter;
 mod parts;
 mod passage;
@@ -22,6 +23,7 @@ mod _native {
         call::{Context, Inbox, Pending},
         decision::{Decision, Reservation},
         gate::{Gate, GateSource},
+        hold::{Hold, Waiter},
         limiter::{Limiter, Pacer, PeriodLimit},
         passage::Passage,
         policy::Policy,

@@ -13,7 +13,7 @@ use crate::process::flush_log;
 use crate::store::{Store, store};
 
 #[pyclass(frozen, subclass, module = "ratewell._native")]
-pub struct Limiter(ratewell::Limiter);
+pub struct Limiter(pub ratewell::Limiter);
 
 impl Limiter {
     #[inline(always)]

@@ -6,7 +6,8 @@ import asyncio
 from typing import TYPE_CHECKING
 
 from . import _family, _native
-from ._native import Context, Decision, Reservation, Store
+from ._hold import Holding, hold
+from ._native import Context, Decision, Hold, Reservation, Store
 from ._place import Place
 from ._status import Status
 from ._types import Cost, Key, Keys, Limit, Seconds
@@ -77,6 +78,17 @@ class Limiter(_native.Limiter):
 
     async def reserve_async(self, key: Keys, cost: Cost | None = None) -> Reservation:
         return await finish(self._begin_reserve(key, cost))
+
+    def hold(self, key: Keys, cost: Cost | None = None, *, timeout: Seconds | None = None) -> Hold:
+        """A reservation that also takes a slot of each concurrent policy, until the end of its `with`.
+
+        With a `timeout` it waits that long for room. If there is none, the hold is refused, and so false.
+        """
+        return hold(_native.Waiter(self, key, cost, timeout))
+
+    def hold_async(self, key: Keys, cost: Cost | None = None, *, timeout: Seconds | None = None) -> Holding:
+        """As `hold`, without blocking: for `async with`, or to await."""
+        return Holding(_native.Waiter(self, key, cost, timeout))
 
     def wait(self, key: Keys, cost: Cost | None = None, *, timeout: Seconds | None = None) -> Decision:
         """Sleeps until `cost` fits, takes it, and then sleeps out a leaky bucket's delay.

@@ -20,6 +20,7 @@ __all__ = [
     "Decision",
     "Gate",
     "GateSource",
+    "Hold",
     "Inbox",
     "Limiter",
     "ManualClock",
@@ -35,6 +36,7 @@ __all__ = [
     "SharedStore",
     "Store",
     "Verdict",
+    "Waiter",
     "declare_role",
     "extract_key",
     "metric_families_json",
@@ -115,10 +117,24 @@ class Decision:
     def policy(self) -> str: ...
     def __bool__(self) -> bool: ...
 
-@final
+@disjoint_base
 class Reservation(Decision):
     def settle(self, actual: Cost) -> None: ...
     def settle_async(self, actual: Cost) -> Coroutine[Any, Any, None]: ...
+
+@final
+class Hold(Reservation):
+    def release(self) -> None: ...
+    def release_async(self) -> Coroutine[Any, Any, None]: ...
+    def __enter__(self) -> Self: ...
+    def __exit__(self, *_exception: object) -> None: ...
+    def __aenter__(self) -> Coroutine[Any, Any, Self]: ...
+    def __aexit__(self, *_exception: object) -> Coroutine[Any, Any, None]: ...
+
+@final
+class Waiter:
+    def __new__(cls, limiter: Limiter, key: Keys, cost: Cost | None, timeout: Seconds | None) -> Self: ...
+    def begin_attempt(self) -> _Call[tuple[float, Hold | None]]: ...
 
 @final
 class Context:
