@@ -7,6 +7,7 @@ use super::toll::Toll;
 use super::verdict::Verdict;
 use crate::base::error::Result;
 use crate::base::switch;
+use crate::limit::hold::slots;
 use crate::store::call::Call;
 
 impl Gate {
@@ -51,8 +52,9 @@ impl Gate {
         let (style, is_preflight) = (rules.header_style, request.is_preflight());
         match rules.operations(request, overrides) {
             Ok(operations) if !operations.is_empty() && switch::is_enabled() => {
-                rules.engine.run(operations, move |engine, answer| {
-                    let toll = Toll::needs_status_for(answer).then(|| Toll::new(engine, answer, is_preflight));
+                slots::run(&rules.engine, operations, move |engine, answer, slots| {
+                    let toll = (slots.is_some() || Toll::needs_status_for(answer))
+                        .then(|| Toll::new(engine, answer, slots, is_preflight));
                     Verdict::new(engine, answer, style).with_toll(toll)
                 })
             }

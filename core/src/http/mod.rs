@@ -18,6 +18,7 @@ pub(crate) mod request;
 pub(crate) mod response;
 pub(crate) mod route;
 pub(crate) mod rules;
+mod stops;
 mod template;
 mod toll;
 #[cfg(feature = "tower")]

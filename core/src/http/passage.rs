@@ -3,20 +3,18 @@
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use smallvec::SmallVec;
-
 use super::gate::Gate;
-use super::identity::GLOBAL_KEY;
 use super::overrides::{GlobalRule, Overrides};
 use super::request::Request;
 use super::response::HeaderStyle;
-use super::toll::{Toll, is_stand_in};
+use super::stops::{Record, Stop};
+use super::toll::Toll;
 use super::verdict::Verdict;
-use crate::algorithm::Action;
 use crate::base::error::Result;
 use crate::base::switch;
 use crate::limit::decision::Decision;
 use crate::limit::engine::Engine;
+use crate::limit::hold::slots;
 use crate::policy::cost::Cost;
 use crate::store::call::Call;
 use crate::store::operation::{Operation, Operations};
@@ -53,21 +51,6 @@ use crate::store::operation::{Operation, Operations};
 /// [`finish`]: Self::finish
 #[derive(Clone, Default)]
 pub struct Passage(Arc<Mutex<Record>>);
-
-#[derive(Default)]
-struct Record {
-    stops: SmallVec<[Stop; 1]>,
-    succeeded: Option<bool>,
-}
-
-/// One gate's check.
-struct Stop {
-    gate: Gate,
-    global_rule: GlobalRule,
-    verdict: Verdict,
-    /// `None` if no policy applied.
-    toll: Option<Toll>,
-}
 
 /// A [`Stop`] that is waiting for the store's answer.
 struct Arrival {
@@ -123,9 +106,9 @@ impl Passage {
         let has_earlier_tolls = record.tolls().next().is_some();
         drop(record);
         let passage = self.clone();
-        let checked = engine.run(takes, move |engine, answer| {
+        let checked = slots::run(engine, takes, move |engine, answer, slots| {
             let verdict = Verdict::new(engine, answer, style);
-            let toll = Some(Toll::new(engine, answer, is_preflight));
+            let toll = Some(Toll::new(engine, answer, slots, is_preflight));
             passage.record().stops.push(Stop { gate, global_rule, verdict: verdict.clone(), toll });
             verdict
         });
@@ -135,7 +118,7 @@ impl Passage {
         let passage = self.clone();
         let all_or_nothing = move |verdict: Verdict| match verdict.allowed() {
             true => Call::Ready(Ok(verdict)),
-            false => passage.each_toll(|toll| toll.charges.give_back(|_| true)).then(|_| Ok(verdict)),
+            false => passage.each_toll(|toll| toll.give_back(|_| true)).then(|_| Ok(verdict)),
         };
         checked.map(all_or_nothing).flatten()
     }
@@ -207,7 +190,7 @@ impl Passage {
     }
 
     /// Lets the client start afresh, as after a good login: under the endpoint's limits or, if it has none, the app's.
-    /// A counter that everybody shares is left alone, and so is an address ceiling.
+    /// Slots, address ceilings and a counter that everybody shares are left alone.
     ///
     /// # Errors
     /// None today: a gate carries on when its store fails.
@@ -224,18 +207,7 @@ impl Passage {
         let record = self.record();
         let has_endpoint = record.stops.iter().any(|stop| stop.gate.is_endpoint() && stop.toll.is_some());
         let stops = record.stops.iter().filter(|stop| stop.gate.is_endpoint() == has_endpoint);
-        stops.filter_map(|stop| stop.toll.as_ref()).fold(Call::DONE, |earlier, Toll { charges, .. }| {
-            let is_own = |take: &Operation<'_>| take.key != GLOBAL_KEY && !take.counter.is_ceiling();
-            let own = charges.operations().filter(|take| is_own(take));
-            let resets: Operations<'_> =
-                own.map(|take| Operation::new(&take.counter, &*take.key, Action::Reset)).collect();
-            if resets.is_empty() {
-                return earlier;
-            }
-            // What is reset has nothing left to refund.
-            let closed = charges.correct(|take| is_own(take).then(|| take.cost()));
-            earlier.followed_by(closed).followed_by(charges.engine.run(resets, |_, _| ()))
-        })
+        stops.filter_map(|stop| stop.toll.as_ref()).fold(Call::DONE, |earlier, toll| earlier.followed_by(toll.reset()))
     }
 
     /// Whether [`respond`](Self::respond) has work to do.
@@ -263,7 +235,7 @@ impl Passage {
 
     /// Whether [`finish`](Self::finish) has work to do.
     pub fn holds_slots(&self) -> bool {
-        false
+        self.record().tolls().any(Toll::holds_slots)
     }
 
     /// Says that the response has ended, and releases its slots. Dropping the last clone does so too.
@@ -280,7 +252,7 @@ impl Passage {
     }
 
     pub(crate) fn begin_finish(&self) -> Call<()> {
-        Call::DONE
+        self.each_toll(Toll::release)
     }
 
     fn each_toll(&self, act: impl Fn(&Toll) -> Call<()>) -> Call<()> {
@@ -289,57 +261,6 @@ impl Passage {
 
     fn record(&self) -> MutexGuard<'_, Record> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-impl Record {
-    fn tolls(&self) -> impl Iterator<Item = &Toll> {
-        self.stops.iter().filter_map(|stop| stop.toll.as_ref())
-    }
-
-    fn shown(&self) -> Option<&Verdict> {
-        self.stops.iter().map(|stop| &stop.verdict).rev().max_by_key(|verdict| verdict.tightness())
-    }
-
-    /// Drops from `takes` what the request has been charged already, and gives back what they take the place of.
-    fn make_way_for(&mut self, gate: &Gate, engine: &Engine, takes: &mut Operations<'_>) -> Call<()> {
-        if self.stops.is_empty() {
-            return Call::DONE;
-        }
-        let replaces = gate.is_endpoint() && takes.iter().any(|take| !take.counter.policy.shadow);
-        let app = gate.lineage().last();
-        let mut given_back = self.relieve(|stop| match stop.global_rule {
-            GlobalRule::UntilRechecked => stop.gate.is(gate),
-            _ => replaces && !stop.gate.is(gate) && stop.gate.lineage().any(|other| app.is_some_and(|it| it.is(other))),
-        });
-        for Stop { gate: earlier_gate, toll, .. } in &self.stops {
-            let Some(Toll { charges, .. }) = toll else { continue };
-            if earlier_gate.is(gate) {
-                let has_met = |take: &Operation<'_>| charges.operations().any(|it| it.counter.id == take.counter.id);
-                takes.retain(|take| !has_met(take));
-            } else if charges.engine.store.identity().ptr_eq(&engine.store.identity()) {
-                // Two gates may name one policy. The request is charged to it once, by the stricter.
-                takes.retain(|take| {
-                    !charges.standing().any(|it| it.has_same_key_as(take) && !take.is_stricter_than(it))
-                });
-                let is_superseded = |earlier: &Operation<'_>| takes.iter().any(|take| take.has_same_key_as(earlier));
-                given_back = given_back.followed_by(charges.give_back(is_superseded));
-            }
-        }
-        given_back
-    }
-
-    /// Gives back what the chosen stops took as stand-ins, and forgets a stop that took nothing else.
-    fn relieve(&mut self, is_chosen: impl Fn(&Stop) -> bool) -> Call<()> {
-        let mut given_back = Call::DONE;
-        for stop in self.stops.iter_mut().filter(|stop| is_chosen(stop) && stop.verdict.allowed()) {
-            let Some(Toll { charges, .. }) = &stop.toll else { continue };
-            given_back = given_back.followed_by(charges.give_back(is_stand_in));
-            if charges.operations().all(is_stand_in) {
-                (stop.verdict, stop.toll) = (Verdict::default(), None);
-            }
-        }
-        given_back
     }
 }
 

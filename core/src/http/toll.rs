@@ -2,16 +2,20 @@
 
 use std::sync::Arc;
 
+use super::identity::GLOBAL_KEY;
 use super::rules::UNREACHED;
+use crate::algorithm::Action;
 use crate::limit::answer::Answer;
 use crate::limit::charges::Charges;
 use crate::limit::engine::Engine;
+use crate::limit::hold::slots::Slots;
 use crate::store::call::Call;
 use crate::store::operation::{Operation, Operations};
 
 #[derive(Clone)]
 pub(super) struct Toll {
     pub charges: Arc<Charges>,
+    slots: Option<Arc<Slots>>,
     is_preflight: bool,
 }
 
@@ -20,13 +24,45 @@ pub(super) fn is_stand_in(take: &Operation<'_>) -> bool {
     take.key.starts_with(UNREACHED)
 }
 
+pub(super) fn is_slot(take: &Operation<'_>) -> bool {
+    take.counter.quota().holds_slots()
+}
+
 fn awaits_status(take: &Operation<'_>) -> bool {
     take.counter.policy.success.is_some() || is_stand_in(take)
 }
 
 impl Toll {
-    pub(super) fn new(engine: &Engine, answer: &Answer<'_>, is_preflight: bool) -> Self {
-        Self { charges: Charges::new(engine, answer), is_preflight }
+    pub(super) fn new(engine: &Engine, answer: &Answer<'_>, slots: Option<Slots>, is_preflight: bool) -> Self {
+        Self { charges: Charges::new(engine, answer), slots: slots.map(Arc::new), is_preflight }
+    }
+
+    /// Undoes the `wanted` takes. Slots go back together, so they stay if any of them is not wanted.
+    pub(super) fn give_back(&self, wanted: impl Fn(&Operation<'_>) -> bool) -> Call<()> {
+        let frees_slots = self.charges.operations().filter(|take| is_slot(take)).all(&wanted);
+        let units = self.charges.correct(|take| (wanted(take) && !is_slot(take)).then_some(0));
+        if frees_slots { units.followed_by(self.release()) } else { units }
+    }
+
+    /// Makes the client's own keys as new.
+    pub(super) fn reset(&self) -> Call<()> {
+        let is_own = |take: &Operation<'_>| take.key != GLOBAL_KEY && !take.counter.is_ceiling() && !is_slot(take);
+        let own = self.charges.operations().filter(|take| is_own(take));
+        let resets: Operations<'_> = own.map(|take| Operation::new(&take.counter, &*take.key, Action::Reset)).collect();
+        // What is reset has nothing left to refund.
+        self.charges.correct(|take| is_own(take).then(|| take.cost())).followed_by(self.run(resets))
+    }
+
+    fn run(&self, operations: Operations<'_>) -> Call<()> {
+        if operations.is_empty() { Call::DONE } else { self.charges.engine.run(operations, |_, _| ()) }
+    }
+
+    pub(super) fn holds_slots(&self) -> bool {
+        self.slots.is_some()
+    }
+
+    pub(super) fn release(&self) -> Call<()> {
+        self.slots.as_ref().map_or(Call::DONE, |slots| slots.release())
     }
 
     pub(super) fn needs_status_for(answer: &Answer<'_>) -> bool {
@@ -45,16 +81,13 @@ impl Toll {
             let by_status = |listed: &Vec<u16>| is_answered_preflight || listed.contains(&status);
             take.counter.policy.success.as_ref().is_some_and(|listed| succeeded.unwrap_or_else(|| by_status(listed)))
         };
-        let unreached: Operations<'_> = (self.charges.standing().filter(|take| !is_refunded(take)))
+        let unreached: Operations<'_> = (self.charges.standing().filter(|take| !is_refunded(take) && !is_slot(take)))
             .filter_map(|take| Some(Operation::new(&take.counter, take.key.strip_prefix(UNREACHED)?, take.action)))
             .collect();
         let corrected = self.charges.correct(|take| match is_refunded(take) {
             true => Some(0),
             false => is_stand_in(take).then(|| take.cost()),
         });
-        match unreached.is_empty() {
-            true => corrected,
-            false => corrected.followed_by(self.charges.engine.run(unreached, |_, _| ())),
-        }
+        corrected.followed_by(self.run(unreached))
     }
 }

@@ -26,7 +26,7 @@ pub struct Verdict {
     headers: Headers,
     body: SmolStr,
     delay: Micros,
-    /// Kept if the response's status may change the charge, and no passage sees to that.
+    /// Kept if the response's status may change the charge, or it holds slots, and no passage sees to that.
     toll: Option<Toll>,
 }
 
@@ -95,13 +95,13 @@ impl Verdict {
         Duration::from_micros(self.delay)
     }
 
-    /// Whether a policy counts only failures, so that [`settle`](Self::settle) has work to do.
+    /// Whether a policy counts only failures or holds a slot, so that [`settle`](Self::settle) has work to do.
     pub fn needs_settling(&self) -> bool {
         self.toll.is_some()
     }
 
     /// Refunds the policies that count only failures, if the request was a success: by the handler's
-    /// word if it gave one, else by the response's status.
+    /// word if it gave one, else by the response's status. It also releases any slots, as dropping the verdict does.
     ///
     /// # Errors
     /// None today: a gate carries on when its store fails.
@@ -115,7 +115,7 @@ impl Verdict {
     }
 
     pub(crate) fn begin_settle(&self, status: u16, succeeded: Option<bool>) -> Call<()> {
-        self.toll.as_ref().map_or(Call::DONE, |toll| toll.respond(status, succeeded))
+        self.toll.as_ref().map_or(Call::DONE, |toll| toll.respond(status, succeeded).followed_by(toll.release()))
     }
 
     pub(super) fn with_toll(self, toll: Option<Toll>) -> Self {

@@ -58,10 +58,6 @@ impl Charges {
         self.takes.iter().filter(stands).map(|taken| &taken.operation)
     }
 
-    pub(crate) fn give_back(self: &Arc<Self>, wanted: impl Fn(&Operation<'_>) -> bool) -> Call<()> {
-        self.correct(|operation| wanted(operation).then_some(0))
-    }
-
     /// Corrects each take for which `actual` gives a cost. If the store fails, they stay open to another try.
     pub(crate) fn correct(self: &Arc<Self>, actual: impl Fn(&Operation<'_>) -> Option<u64>) -> Call<()> {
         let (mut claimed, mut corrections) = (SmallVec::<[_; 4]>::new(), Operations::new());

@@ -6,6 +6,7 @@ mod concurrency;
 mod config;
 mod counters;
 mod gate;
+mod hold;
 mod limiter;
 mod lua;
 mod memory;

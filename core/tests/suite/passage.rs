@@ -146,6 +146,31 @@ fn a_handler_settles_once_and_resets_only_its_endpoint() {
 }
 
 #[test]
+fn a_slot_is_held_until_the_response_ends_or_a_later_gate_refuses() {
+    let redis = Redis::start();
+    for store in redis.all_stores(&clock()) {
+        let app = gate_in(&store, Policy::concurrent(2).unwrap());
+        let closed = app.for_endpoint("closed", "0/minute").unwrap();
+        let [first, second, third, fourth] = [(); 4].map(|()| Passage::new());
+        let enters = |passage| passes(passage, &app, &Overrides::default());
+        assert!(enters(&first) && enters(&second) && !enters(&third));
+        assert!(!passes(&second, &closed, &Overrides::default()));
+        first.respond(200).unwrap();
+        first.reset().unwrap();
+        assert!(first.holds_slots() && enters(&fourth));
+        assert_eq!(remaining(&app, CLIENT)[0], 0);
+        for _ in 0..2 {
+            first.finish().unwrap();
+            assert_eq!(remaining(&app, CLIENT)[0], 1);
+        }
+        let verdict = app.check(&get("/"));
+        assert!(verdict.needs_settling() && !app.check(&get("/")).allowed());
+        verdict.settle(200, None).unwrap();
+        assert_eq!(remaining(&app, CLIENT)[0], 1);
+    }
+}
+
+#[test]
 fn attempts_in_flight_that_succeed_cause_no_lockout() {
     let redis = Redis::start();
     for store in redis.all_stores(&clock()) {

@@ -133,7 +133,7 @@ impl Rehearsal {
         if let Some(status) = status
             && Toll::needs_status_for(&answer)
         {
-            Toll::new(engine, &answer, request.is_preflight()).respond(status, None).wait()?;
+            Toll::new(engine, &answer, None, request.is_preflight()).respond(status, None).wait()?;
         }
         Ok(Played { allowed: answer.is_admitted(), route })
     }
