@@ -86,7 +86,6 @@ expose!(PassageCalls for Passage {
 
 expose!(VerdictCalls for Verdict {
     fn begin_settle(status: u16, succeeded: Option<bool>) -> Call<()>;
-    fn rank() -> f64;
 });
 
 expose!(ContextCalls for Context {

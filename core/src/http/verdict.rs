@@ -9,9 +9,8 @@ use smol_str::SmolStr;
 
 use super::response::{self, HeaderStyle, Headers};
 use super::toll::Toll;
-use crate::base::clock::{DAY, Micros};
+use crate::base::clock::Micros;
 use crate::base::error::Result;
-use crate::base::range;
 use crate::limit::answer::{self, Answer};
 use crate::limit::decision::{Decision, Status};
 use crate::limit::engine::Engine;
@@ -127,17 +126,6 @@ impl Verdict {
     pub(super) fn tightness(&self) -> impl Ord + use<> {
         let decision = self.decision.as_ref();
         decision.map(|it| (!it.allowed(), !self.headers.is_empty(), Reverse(it.remaining), it.reset_after))
-    }
-
-    /// Of several gates' verdicts on one request, the one of the highest rank is shown: a refusal, then
-    /// one that has headers, then the one with less remaining, then the later reset.
-    pub(crate) fn rank(&self) -> f64 {
-        let Some(decision) = &self.decision else { return f64::NEG_INFINITY };
-        if !decision.allowed() {
-            return f64::INFINITY;
-        }
-        let slack = decision.remaining + if self.headers.is_empty() { 2 * range::MAX_UNITS } else { 0 };
-        decision.reset_after as f64 / (decision.reset_after as f64 + DAY as f64) - slack as f64
     }
 }
 

@@ -102,7 +102,7 @@ impl Limiter {
     pub(crate) fn begin_refund<'k>(&self, key: impl Into<Key<'k>>, cost: &Cost) -> Call<Decision> {
         let refund = |counter: &Counter| match cost {
             Cost::ByPolicy(_) if counter.stated(cost).is_none() => Action::Peek,
-            _ => Action::refund(counter.units(cost)),
+            _ => Action::Refund(counter.units(cost)),
         };
         self.begin(key.into(), self.check_cost(cost), refund, |_, answer| answer.decision())
     }
