@@ -163,6 +163,21 @@ def test_it_says_when_the_log_lacks_a_policys_key(write_log, write_config):
     assert ratewell("replay", "--config", config, write_log([Hit(0, BOB, "/?api_key=k")])).stderr == ""
 
 
+def test_invented_keys_meet_the_address_ceiling(write_log, write_config):
+    config = write_config(rate_limit=limit(1, key_type="apikey"))
+    log = write_log([Hit(0, ALICE, f"/?api_key={number}") for number in range(12)])
+    summary = ratewell_json("replay", "--config", config, log)
+    refused = {policy["policy"]: policy["refused"] for policy in summary["policies"]}
+    assert (refused, summary["warnings"]) == ({"global": 0, "global (address ceiling)": 2}, [])
+
+
+def test_slots_are_left_out_and_it_says_so(write_log, write_config):
+    config = write_config(rate_limit=[limit(4), {"enable": True, "algorithm": "concurrent", "limit": 1}])
+    summary = ratewell_json("replay", "--config", config, write_log([Hit(0, ALICE)] * 5))
+    assert summary["refused"] == 1
+    assert "requests in flight" in summary["warnings"][0]
+
+
 def test_forwarded_addresses_count_once_the_proxy_is_trusted(write_log):
     log = write_log([f'{combined(Hit(0, "10.0.0.1"))} "{client}"' for client in [ALICE, BOB]])
     assert "--trusted-proxies private" in ratewell("replay", "--rate", "1/hour", log).stderr

@@ -94,9 +94,10 @@ impl Player {
     /// Where the log cannot show what the policies would have done.
     pub(super) fn warnings(&self) -> Vec<String> {
         let mut warnings = Vec::new();
-        for tally in self.tally.policies.iter().filter(|tally| tally.demand.clients().len() > 0) {
+        for tally in &self.tally.policies {
             let PolicySummary { name, key_by, algorithm, .. } = &tally.policy;
-            if !tally.has_found_key && !matches!(key_by, KeyBy::Ip | KeyBy::Global) {
+            let has_applied = tally.demand.clients().len() > 0;
+            if has_applied && !tally.has_found_key && !matches!(key_by, KeyBy::Ip | KeyBy::Global) {
                 warnings.push(format!(
                     "the log lacks the key of policy {name:?}: no line has its key_type, {key_by}, so clients were \
                      counted by address. Log that header as JSON, or read these figures as those of an ip limit"

@@ -33,7 +33,7 @@ impl View {
 
 pub(in crate::replay) fn render(summary: &Summary, tally: &Tally, logs: &[PathBuf]) -> String {
     let mut policies: Vec<_> = tally.policies.iter().zip(&summary.policies).collect();
-    policies.retain(|(tally, row)| row.requests > 0 && tally.policy.algorithm != "concurrent");
+    policies.retain(|(_, row)| row.requests > 0);
     policies.sort_by_key(|(_, row)| std::cmp::Reverse(row.refused));
     let of_policies = policies.into_iter().map(|(PolicyTally { policy, demand, .. }, row)| {
         let title = format!("{}: {}", row.policy, row.limit);

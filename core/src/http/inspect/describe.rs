@@ -103,7 +103,7 @@ impl PolicySummary {
             window: Duration::from_micros(quota.window),
             capacity: quota.capacity,
             cost: policy.cost,
-            key_by: policy.key_by.clone().unwrap_or_default(),
+            key_by: policy.key_by.clone().filter(|_| !counter.is_ceiling()).unwrap_or_default(),
             methods: names(&policy.methods),
             shadow: policy.shadow,
             summary: policy.to_string(),

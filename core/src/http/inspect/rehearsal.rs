@@ -100,7 +100,8 @@ impl Rehearsal {
     }
 
     /// Decides on `request` at a Unix `time`, and shows `observe` each policy's part. The clock never goes back.
-    /// `status` is the response's, by which a policy that counts only failures refunds.
+    /// `status` is the response's, by which a policy that counts only failures refunds. The request ends at once, so
+    /// it takes no slot.
     ///
     /// # Errors
     /// Whatever a check of the request would fail with.
@@ -114,7 +115,8 @@ impl Rehearsal {
         let Self { rules, engine, clock, places, policies } = self;
         clock.advance(time.saturating_sub(clock.now()));
         let route = first_route(rules, request);
-        let operations = rules.operations(request, &Overrides::default())?;
+        let mut operations = rules.operations(request, &Overrides::default())?;
+        operations.retain(|operation| !operation.counter.quota().holds_slots());
         if operations.is_empty() {
             return Ok(Played { allowed: true, route });
         }
