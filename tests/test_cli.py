@@ -80,7 +80,7 @@ def test_usage_reset_and_block_work_on_the_apps_counters(ratewell, write_config,
     assert "s3cret" not in ratewell("usage", config, "apikey:s3cret").stdout
     assert remaining("reset", config, "apikey:s3cret") == {"api": 5}
 
-    assert "refused for 900s" in ratewell("block", config, "ip:203.0.113.7", "15m", "--policy", "global").stdout
+    assert "blocked for 900s" in ratewell("block", config, "ip:203.0.113.7", "15m", "--policy", "global").stdout
     assert remaining("usage", config, "ip:203.0.113.7") == {"global": 0, "api": 5}
     assert Gate.from_file(config).check(Request("GET", "/", peer="203.0.113.7")).status_code == 429
     assert "no policy named" in ratewell("reset", config, "ip:203.0.113.7", "--policy", "apl", status=1).stderr
@@ -88,7 +88,7 @@ def test_usage_reset_and_block_work_on_the_apps_counters(ratewell, write_config,
 
 @pytest.mark.parametrize(
     ("key", "cause"),
-    [(["ip:9.9.9.0/24"], "one client's"), (["apikey:s3cret", "--hashed"], "32 hex digits"), (["apikey:"], "no value")],
+    [(["ip:9.9.9.0/24"], "one client's"), (["clientid:s3cret"], "no policy counts"), (["apikey:"], "no value")],
 )
 def test_a_key_that_would_block_nobody_is_refused(key, cause, write_config, redis, unique):
     config = write_config(cache={"url": redis.url, "prefix": unique}, **RULES)
@@ -96,8 +96,9 @@ def test_a_key_that_would_block_nobody_is_refused(key, cause, write_config, redi
     assert redis("KEYS", f"{unique}*") == []
 
 
-def test_without_a_reachable_store_it_says_so(ratewell, write_config):
-    assert "no Redis" in ratewell("usage", write_config(**RULES), "ip:8.8.8.8", status=1).stderr
+def test_without_a_reachable_store_it_says_so(ratewell, write_config, unique):
+    unused = write_config(rate_limit={"enable": True, "name": unique, "limit": 1, "window": 1})
+    assert "no Redis" in ratewell("usage", unused, "ip:8.8.8.8", status=1).stderr
     config = write_config(cache={"host": "127.0.0.1", "port": free_port(), "password": "hunter2"}, **RULES)
     message = ratewell("reset", config, "ip:8.8.8.8", status=1).stderr
     assert "is unavailable" in message

@@ -8,7 +8,9 @@ use crate::check::Check;
 use crate::explain::Explain;
 use crate::keys::{Block, Lookup};
 use crate::output::{Format, Result, write};
+use crate::rename::{Counters, Rename};
 use crate::replay::Replay;
+use crate::top::Top;
 
 /// Choose rate limits, check them, and see whom they refuse.
 #[derive(Parser)]
@@ -29,12 +31,22 @@ enum Action {
     Check(Check),
     /// Show which rule and which key a request gets, and why. Charges nothing
     Explain(Explain),
+    /// Show the clients that are refused or nearest their limits now
+    Top(Top),
     /// Show how a key stands under each policy
+    #[command(override_usage = "ratewell usage [OPTIONS] [FILE] <KEY>")]
     Usage(Lookup),
     /// Make a key as new, and lift any block
+    #[command(override_usage = "ratewell reset [OPTIONS] [FILE] <KEY>")]
     Reset(Lookup),
     /// Refuse a key for a while
+    #[command(override_usage = "ratewell block [OPTIONS] [FILE] <KEY> <SECONDS>")]
     Block(Block),
+    /// List the counters that have keys on Redis
+    Counters(Counters),
+    /// Move a counter's keys on Redis to another policy, with their usage, blocks and TTLs
+    #[command(override_usage = "ratewell rename [OPTIONS] [FILE] <FROM> <TO>")]
+    Rename(Rename),
     /// Print the JSON Schema of the config
     Schema,
 }
@@ -57,9 +69,12 @@ fn execute(action: Action, format: Format) -> Result<()> {
         Action::Replay(replay) => format.print(&replay.run()?),
         Action::Check(check) => format.print(&check.run()?),
         Action::Explain(explain) => format.print(&explain.run()?),
+        Action::Top(top) => top.run(format),
         Action::Usage(lookup) => format.print(&lookup.usage()?),
         Action::Reset(lookup) => format.print(&lookup.reset()?),
         Action::Block(block) => format.print(&block.run()?),
+        Action::Counters(counters) => format.print(&counters.run()?),
+        Action::Rename(rename) => format.print(&rename.run()?),
         Action::Schema => write(&(ratewell::config_schema() + "\n")),
     }
 }

@@ -1,36 +1,44 @@
 //! `ratewell usage`, `reset` and `block`: one client's counters.
 
-use std::path::PathBuf;
+use std::path::Path;
 
 use clap::Args;
-use ratewell::{Decision, Errand, Gate, parse_duration};
+use ratewell::{Inspector, Standing, parse_duration};
 use serde::Serialize;
 
-use crate::output::{Printed, Result, table, whole_seconds};
+use crate::output::{Printed, Result};
+use crate::standings::{Row, standings_table};
+use crate::target::{Found, Target, file_and};
 
 #[derive(Args)]
 pub(crate) struct Lookup {
-    /// The YAML config, whose `cache` names the Redis
-    file: PathBuf,
-    /// Such as ip:203.0.113.7, apikey:VALUE or header:NAME:VALUE; in the clear, or as a log shows it
-    key: String,
-    /// Only the policy of this name
-    #[arg(long, value_name = "NAME")]
-    policy: Option<String>,
-    /// The key's value is in the clear, though it looks like a digest
-    #[arg(long, conflicts_with = "hashed")]
-    clear: bool,
-    /// The key's value is the digest that a log shows
-    #[arg(long)]
-    hashed: bool,
+    /// FILE is the app's YAML config. KEY is one that top shows, or such as ip:203.0.113.7, apikey:VALUE or app:VALUE
+    #[arg(value_name = "ARGUMENTS", num_args = 1..=2, required = true)]
+    words: Vec<String>,
+    #[command(flatten)]
+    options: Options,
 }
 
 #[derive(Args)]
 pub(crate) struct Block {
+    /// FILE is the app's YAML config. KEY is one that top shows, or such as ip:203.0.113.7, apikey:VALUE or app:VALUE.
+    /// SECONDS may be a duration such as 15m
+    #[arg(value_name = "ARGUMENTS", num_args = 2..=3, required = true)]
+    words: Vec<String>,
     #[command(flatten)]
-    lookup: Lookup,
-    /// Seconds, or a duration such as 15m
-    seconds: String,
+    options: Options,
+}
+
+#[derive(Args)]
+struct Options {
+    /// Only the policy of this name
+    #[arg(long, value_name = "NAME")]
+    policy: Option<String>,
+    #[command(flatten)]
+    target: Target,
+    /// Scripts may say whether a key is a value or a digest, though both are tried.
+    #[arg(long, alias = "clear", hide = true)]
+    hashed: bool,
 }
 
 #[derive(Serialize)]
@@ -38,64 +46,59 @@ pub(crate) struct Standings {
     policies: Vec<Row>,
 }
 
-#[derive(Serialize)]
-struct Row {
-    policy: String,
-    key: String,
-    limit: u64,
-    remaining: u64,
-    allowed: bool,
-    retry_after: Option<f64>,
-    reset_after: f64,
-}
-
 impl Lookup {
     pub(crate) fn usage(&self) -> Result<Standings> {
-        self.run(Errand::Usage)
+        let (file, [key]) = file_and(&self.words);
+        act(&self.options.holders(file, key)?, |inspector| inspector.usage(key, self.options.policy.as_deref()))
     }
 
     pub(crate) fn reset(&self) -> Result<Standings> {
-        self.run(Errand::Reset)
-    }
-
-    fn run(&self, errand: Errand) -> Result<Standings> {
-        let gate = Gate::from_file(&self.file)?;
-        if !gate.store().is_remote() {
-            return Err("the config has no Redis under `cache`, so its counters cannot be reached from here".into());
-        }
-        let row = |(key, decision): (String, Decision)| Row {
-            policy: decision.policy().to_owned(),
-            key,
-            limit: decision.limit(),
-            remaining: decision.remaining(),
-            allowed: decision.allowed(),
-            retry_after: decision.retry_after().map(|wait| wait.as_secs_f64()),
-            reset_after: decision.reset_after().as_secs_f64(),
-        };
-        let is_hashed = (self.clear || self.hashed).then_some(self.hashed);
-        let decisions = gate.operate(&self.key, is_hashed, self.policy.as_deref(), errand)?;
-        Ok(Standings { policies: decisions.into_iter().map(row).collect() })
+        let (file, [key]) = file_and(&self.words);
+        act(&self.options.holders(file, key)?, |inspector| inspector.reset(key, self.options.policy.as_deref()))
     }
 }
 
 impl Block {
     pub(crate) fn run(&self) -> Result<Standings> {
-        self.lookup.run(Errand::Block(parse_duration("SECONDS", &self.seconds)?))
+        let (file, [key, seconds]) = file_and(&self.words);
+        let span = parse_duration("SECONDS", seconds)?;
+        act(&self.options.holders(file, key)?, |inspector| inspector.block(key, span, self.options.policy.as_deref()))
     }
+}
+
+impl Options {
+    /// Of several servers, those where the key is in use. If there are none, the user must choose.
+    fn holders(&self, file: Option<&Path>, key: &str) -> Result<Vec<Found>> {
+        if file.is_none() && [".yaml", ".yml"].iter().any(|end| key.ends_with(end)) && Path::new(key).is_file() {
+            return Err(format!("{key} is a config, so an argument is missing after it; see --help").into());
+        }
+        let mut found = self.target.find(file)?;
+        if found.len() == 1 {
+            return Ok(found);
+        }
+        let servers = found.iter().filter_map(|it| it.server.clone()).collect::<Vec<_>>().join(", ");
+        found.retain(|it| {
+            let rows = it.inspector.usage(key, self.policy.as_deref());
+            rows.is_ok_and(|rows| rows.iter().any(|row| !row.reset_after().is_zero()))
+        });
+        match (found.is_empty(), servers.is_empty()) {
+            (false, _) => Ok(found),
+            (true, true) => Err(self.target.nothing_found(file).into()),
+            (true, false) => Err(format!("the key is in use on none of {servers}; choose one with --server").into()),
+        }
+    }
+}
+
+fn act(found: &[Found], action: impl Fn(&Inspector) -> ratewell::Result<Vec<Standing>>) -> Result<Standings> {
+    let mut policies = Vec::new();
+    for Found { server, inspector } in found {
+        policies.extend(action(inspector)?.into_iter().map(|standing| Row { server: server.clone(), standing }));
+    }
+    Ok(Standings { policies })
 }
 
 impl Printed for Standings {
     fn text(&self) -> String {
-        let seconds = |span| whole_seconds(std::time::Duration::from_secs_f64(span));
-        let rows = self.policies.iter().map(|it| {
-            let next = match (it.allowed, it.retry_after) {
-                (true, _) => "allowed".to_owned(),
-                (false, Some(wait)) => format!("refused for {}", seconds(wait)),
-                (false, None) => "refused".to_owned(),
-            };
-            let (limit, remaining) = (it.limit.to_string(), it.remaining.to_string());
-            [it.policy.clone(), it.key.clone(), limit, remaining, seconds(it.reset_after), next]
-        });
-        table(["POLICY", "KEY", "LIMIT", "REMAINING", "RESETS IN", "NEXT REQUEST"], rows)
+        standings_table(&self.policies)
     }
 }

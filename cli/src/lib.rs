@@ -5,6 +5,10 @@ mod command;
 mod explain;
 mod keys;
 mod output;
+mod rename;
 mod replay;
+mod standings;
+mod target;
+mod top;
 
 pub use command::run;

@@ -1,81 +1,120 @@
-//! Looks at, resets or blocks a key as a person types it.
+//! Looks at, resets or blocks one client from outside the app, where a key may be a gate's or a limiter's.
 
-use std::collections::HashSet;
-use std::sync::Arc;
+use std::collections::HashMap;
 use std::time::Duration;
 
+use super::inspector::Inspector;
+use super::standing::Standing;
+use super::watched::{Keys, Watched, standings, unprefixed};
 use crate::algorithm::Action;
 use crate::base::error::{Error, Result};
 use crate::base::range;
 use crate::base::text::quote;
-use crate::http::gate::Gate;
+use crate::http::admin::{Selection, named, operations_on};
 use crate::http::typed_key::TypedKey;
-use crate::limit::decision::Decision;
-use crate::limit::outage::OnStoreError;
-use crate::store::counter::Counter;
-use crate::store::operation::Operation;
 
-/// What an operator may do to a key.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub enum Errand {
-    /// Only looks.
-    Usage,
-    /// Makes it as new.
-    Reset,
-    /// Refuses it for this long.
-    Block(Duration),
-}
+const GATES_KEY_TYPES: [&str; 6] = ["ip", "app", "user", "apikey", "clientid", "header"];
+const USUAL_IPV6_PREFIX: u8 = 64;
 
-impl Gate {
-    /// Runs `errand` on the key under each policy that could count it, or under `policy` alone.
-    /// `is_hashed` says whether the key's value is a digest already, if the operator has said.
-    pub fn operate(
-        &self,
-        typed: &str,
-        is_hashed: Option<bool>,
-        policy: Option<&str>,
-        errand: Errand,
-    ) -> Result<Vec<(String, Decision)>> {
-        let rules = self.rules();
-        let action = match errand {
-            Errand::Usage => Action::Peek,
-            Errand::Reset => Action::Reset,
-            Errand::Block(span) => Action::Block(range::span("a block", span)?),
+impl Inspector {
+    /// How a client stands under each policy that could count it, or under the one named `policy`.
+    ///
+    /// `key` is one that [`top`](Self::top) gave, one that [`Gate::usage`](crate::Gate::usage) takes, or a limiter's.
+    ///
+    /// # Errors
+    /// [`Config`](crate::ErrorKind::Config), if no such policy counts such a key.
+    /// [`Store`](crate::ErrorKind::Store), if the store could not do it.
+    pub fn usage(&self, key: &str, policy: Option<&str>) -> Result<Vec<Standing>> {
+        self.act(key, policy, Action::Peek)
+    }
+
+    /// Lets a client start afresh, and lifts any block. The rest is as for [`usage`](Self::usage).
+    pub fn reset(&self, key: &str, policy: Option<&str>) -> Result<Vec<Standing>> {
+        self.act(key, policy, Action::Reset)
+    }
+
+    /// Refuses a client for `span`. The rest is as for [`usage`](Self::usage).
+    pub fn block(&self, key: &str, span: Duration, policy: Option<&str>) -> Result<Vec<Standing>> {
+        self.act(key, policy, Action::Block(range::span("a block", span)?))
+    }
+
+    /// Acts on the readings of `key` that are in use or, if none is, on all that it could mean.
+    fn act(&self, key: &str, policy: Option<&str>, action: Action) -> Result<Vec<Standing>> {
+        let watched = self.selected(policy)?;
+        let as_gates = self.as_gates(key, &watched, policy, action);
+        let plain: Vec<_> =
+            watched.iter().filter(|it| it.keys != Keys::Typed).map(|it| (it, key.to_owned(), true)).collect();
+        let mut readings = match as_gates {
+            Err(error) if plain.is_empty() => return Err(error),
+            other => other.unwrap_or_default(),
         };
-        let is_wanted = |counter: &&Arc<Counter>| {
-            policy.is_none_or(|name| *counter.label == *name || counter.label.starts_with(&format!("{name} (")))
+        // Such a key may hold a credential, which must not be stored in the clear on the chance that a limiter has it.
+        let is_for_gates = !readings.is_empty()
+            && key.split_once(':').is_some_and(|(kind, _)| GATES_KEY_TYPES.contains(&&*kind.to_ascii_lowercase()));
+        let could_mean = readings.len() + usize::from(!is_for_gates);
+        readings.push(plain);
+
+        let run = |reading: &Reading<'_>, action| {
+            let keys: Vec<_> = reading.iter().map(|(watched, key, _)| (*watched, key.clone())).collect();
+            standings(&self.store, &keys, action)
         };
-        let counters: Vec<_> = rules.counters().filter(is_wanted).collect();
-        if let (Some(name), true) = (policy, counters.is_empty()) {
-            return Err(Error::config(format!("the config has no policy named {}", quote(name))));
-        }
-        let mut engine = rules.engine.clone();
-        engine.on_store_error = OnStoreError::Raise;
-        let run = |typed: &TypedKey<'_>, action: Action| {
-            let (mut results, mut seen) = (Vec::new(), HashSet::new());
-            for &counter in &counters {
-                if let Some(key) = typed.stored_for(&counter.policy, policy.is_some())
-                    && seen.insert((counter.fingerprint(), counter.quota().limit))
-                {
-                    let operations = smallvec::smallvec![Operation::new(counter, &*key, action)];
-                    let decision = engine.run(operations, |_, answer| answer.decision()).wait()?;
-                    results.push((key, decision));
-                }
+        let mut meant = Vec::new();
+        for reading in &readings {
+            if run(reading, Action::Peek)?.iter().any(Standing::is_in_use) {
+                meant.push(reading);
             }
-            if results.is_empty() { Err(typed.uncounted()) } else { Ok(results) }
-        };
-        let is_in_use = |typed| Ok::<_, Error>(run(typed, Action::Peek)?.iter().any(|(_, it)| it.reset_after > 0));
-        let clear = TypedKey::parse(typed, rules.client_ip.ipv6_prefix)?;
-        match (is_hashed, &clear.as_digest()) {
-            (Some(true), None) => Err(Error::config("--hashed needs a digest: 32 hex digits")),
-            (Some(true), Some(digest)) => run(digest, action),
-            (Some(false), _) | (None, None) => run(&clear, action),
-            (None, Some(_)) if is_in_use(&clear)? => run(&clear, action),
-            (None, Some(digest)) if is_in_use(digest)? || !matches!(errand, Errand::Block(_)) => run(digest, action),
-            (None, Some(_)) => Err(Error::config(
-                "the key is not in use, and could be a value or its digest; say which with --clear or --hashed",
-            )),
+        }
+        if meant.is_empty() {
+            meant.extend(&readings[..could_mean]);
+        }
+        let mut shown = Vec::new();
+        for reading in meant {
+            let results = run(reading, action)?.into_iter().zip(reading);
+            shown.extend(
+                results.filter(|(it, (.., is_own))| *is_own || it.refused() || it.is_in_use()).map(|(it, _)| it),
+            );
+        }
+        Ok(shown)
+    }
+
+    fn selected(&self, policy: Option<&str>) -> Result<Vec<Watched>> {
+        let mut watched = self.watched()?;
+        if let Some(name) = policy {
+            watched.retain(|it| named(vec![it.counter.clone()], name).is_ok());
+        }
+        match (watched.is_empty(), policy) {
+            (false, _) => Ok(watched),
+            (true, Some(name)) => Err(Error::config(format!("no policy named {} is counting there", quote(name)))),
+            (true, None) => Err(Error::config(format!("nothing is counted in {:?}", self.store))),
         }
     }
+
+    /// What a gate would make of `key`: as a value and, if it could be one, as a digest.
+    fn as_gates<'a>(
+        &self,
+        key: &str,
+        watched: &'a [Watched],
+        policy: Option<&str>,
+        action: Action,
+    ) -> Result<Vec<Reading<'a>>> {
+        let in_key =
+            || key.rsplit_once('/').and_then(|(_, bits)| bits.parse().ok()).filter(|bits| (1..=128).contains(bits));
+        let typed = TypedKey::parse(unprefixed(key), self.ipv6_prefix.or_else(in_key).unwrap_or(USUAL_IPV6_PREFIX))?;
+        let gates = || watched.iter().filter(|it| it.keys != Keys::Plain);
+        let counters: Vec<_> = gates().filter(|it| !it.is_ceiling()).map(|it| it.counter.clone()).collect();
+        let by_fingerprint: HashMap<_, _> = gates().rev().map(|it| (it.counter.fingerprint(), it)).collect();
+        let reading = |typed: TypedKey<'_>| {
+            let errands = operations_on(&typed, &counters, &Selection { policy, ..Selection::default() }, action)?;
+            let parts = errands.into_iter().filter_map(|(it, is_own)| {
+                Some((*by_fingerprint.get(&it.counter.fingerprint())?, it.key.into_owned(), is_own))
+            });
+            Ok(parts.collect())
+        };
+        let digest = typed.as_digest();
+        [typed].into_iter().chain(digest).map(reading).collect()
+    }
 }
+
+/// The stored keys that a typed key may stand for. Each has its counter, and whether it is the client's own key and
+/// not one that is counted apart.
+type Reading<'a> = Vec<(&'a Watched, String, bool)>;

@@ -1,11 +1,22 @@
-//! What an operator asks of limits: what they are, why a request meets them, and what they would have done.
+//! What an operator asks of limits: what they are, why a request meets them, what they would have done, and
+//! whom they are refusing.
 
 mod describe;
 mod explain;
+mod inspector;
 mod keys;
 mod rehearsal;
+#[cfg(feature = "redis")]
+mod rename;
+mod standing;
+mod stored_id;
+mod top;
+mod watched;
 
 pub use describe::{PolicySummary, RouteSummary, RulesSummary};
 pub use explain::Explanation;
-pub use keys::Errand;
+pub use inspector::{Inspector, RunningServer};
 pub use rehearsal::{Played, Rehearsal, Ruling};
+#[cfg(feature = "redis")]
+pub use rename::{Renamed, StoredCounter};
+pub use standing::Standing;

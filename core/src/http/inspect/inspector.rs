@@ -1,0 +1,139 @@
+//! A view of a store's counters from outside the app, and the servers on this host that have one.
+
+use std::collections::{BTreeMap, HashSet};
+use std::fmt;
+
+use super::watched::{Keys, Watched};
+use crate::base::error::Result;
+use crate::http::admin::Selection;
+use crate::http::gate::Gate;
+use crate::store::handle::Store;
+use crate::store::local::running;
+#[cfg(feature = "redis")]
+use crate::store::redis::store::RedisStore;
+
+/// Looks into counters, as the `ratewell` command does. Every operation blocks.
+///
+/// ```
+/// use ratewell::{Inspector, Limiter, MemoryStore};
+///
+/// let store = MemoryStore::new();
+/// assert!(Limiter::new("2/minute")?.with_store(&store).take("ada", 2)?.allowed());
+/// let inspector = Inspector::of_store(&store);
+/// assert!(inspector.top(10)?[0].refused());
+/// assert_eq!(inspector.reset("ada", None)?[0].remaining(), Some(2));
+/// # Ok::<(), ratewell::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Inspector {
+    pub(super) store: Store,
+    pub(super) extent: Extent,
+    /// How many bits of an IPv6 address make one client, if that is known.
+    pub(super) ipv6_prefix: Option<u8>,
+}
+
+#[derive(Clone)]
+pub(super) enum Extent {
+    Known(Vec<Watched>),
+    /// Those that the store turns out to hold.
+    Stored,
+}
+
+impl Inspector {
+    /// For the policies of `gate`, in its store.
+    pub fn of_gate(gate: &Gate) -> Self {
+        // Only a policy's name can fail to be found.
+        let counters = gate.selected(&Selection::default()).unwrap_or_default();
+        let ceilings = counters.iter().filter_map(|counter| counter.ceiling());
+        let extent =
+            Extent::Known(counters.iter().chain(ceilings).map(|counter| Watched::own(counter, Keys::Typed)).collect());
+        Self { store: gate.store(), extent, ipv6_prefix: Some(gate.rules().client_ip.ipv6_prefix) }
+    }
+
+    /// For whatever is counted in `store`. Redis's keys do not hold the limit of a named policy, so that is not known.
+    pub fn of_store(store: impl Into<Store>) -> Self {
+        Self { store: store.into(), extent: Extent::Stored, ipv6_prefix: None }
+    }
+
+    pub(super) fn watched(&self) -> Result<Vec<Watched>> {
+        match (&self.extent, self.store.as_local()) {
+            (Extent::Known(watched), _) => Ok(watched.clone()),
+            (Extent::Stored, Some(local)) => Ok(Watched::all_in(local)),
+            (Extent::Stored, None) => {
+                let mut found = BTreeMap::new();
+                self.scan(&mut |page| {
+                    for (id, key) in page {
+                        let watched = found.entry(id).or_insert_with_key(|id| Watched::of_id(id, None));
+                        watched.iter_mut().for_each(|watched| watched.learn_from(&key));
+                    }
+                    Ok(())
+                })?;
+                Ok(found.into_values().flatten().collect())
+            }
+        }
+    }
+
+    /// Shows `visit` the counter's id and the key of all that is on Redis, a few at a time. A key may come twice.
+    #[cfg_attr(not(feature = "redis"), expect(unused_variables))]
+    pub(super) fn scan(&self, visit: &mut dyn FnMut(Vec<(String, String)>) -> Result<()>) -> Result<()> {
+        #[cfg(feature = "redis")]
+        if let Some(redis) = RedisStore::of(&self.store) {
+            redis.scan(&mut |page| visit(page.into_iter().map(|stored| (stored.counter_id, stored.key)).collect()))?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Inspector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Inspector({:?})", self.store)
+    }
+}
+
+/// A process on this host that counts in its default store, with its workers; or a shared store.
+///
+/// ```
+/// for server in ratewell::RunningServer::all() {
+///     println!("{}: {:?}", server.name(), server.inspector().top(10)?);
+/// }
+/// # Ok::<(), ratewell::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct RunningServer {
+    pid: Option<u32>,
+    name: String,
+    store: Store,
+}
+
+impl RunningServer {
+    /// Those that this user runs and that have counted something. Only Linux shows them.
+    pub fn all() -> Vec<Self> {
+        let servers = running::running_servers().into_iter().filter(|server| !server.store.counters().is_empty());
+        servers.map(|server| Self { store: server.to_store(), pid: server.pid, name: server.name }).collect()
+    }
+
+    /// The id of the server's main process. A shared store has none.
+    pub fn pid(&self) -> Option<u32> {
+        self.pid
+    }
+
+    /// The server's program, or the shared store's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// For all the policies that the server has used.
+    pub fn inspector(&self) -> Inspector {
+        Inspector::of_store(&self.store)
+    }
+
+    /// For those of the server's policies that `gate` has too. `None` if it has used none of them.
+    pub fn inspector_for(&self, gate: &Gate) -> Option<Inspector> {
+        let like = Inspector::of_gate(gate);
+        let ids: HashSet<_> = like.watched().ok()?.iter().map(|watched| watched.counter.id.clone()).collect();
+        let mut watched = self.inspector().watched().ok()?;
+        watched.retain(|watched| ids.contains(&watched.counter.id));
+        watched.iter_mut().for_each(|watched| watched.keys = Keys::Typed);
+        (!watched.is_empty()).then(|| Inspector { store: self.store.clone(), extent: Extent::Known(watched), ..like })
+    }
+}

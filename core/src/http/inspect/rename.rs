@@ -1,0 +1,210 @@
+//! The counters on Redis, and moving one's keys to another.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::inspector::{Extent, Inspector};
+use super::stored_id::{CEILING, StoredId, as_stored};
+use super::watched::{Watched, apply};
+use crate::algorithm::Action;
+use crate::base::error::{Error, Result};
+use crate::base::text::quote;
+use crate::limit::counter_id::{Draft, Owner};
+use crate::policy::definition::Policy;
+use crate::store::operation::Operation;
+use crate::store::redis::keyspace::Moved;
+use crate::store::redis::store::RedisStore;
+
+/// A counter that has keys on Redis. From [`Inspector::counters`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct StoredCounter {
+    /// Such as `login:fixed-window:15m`, or `:fixed-window:1h:3` for a policy with no name.
+    pub id: String,
+    /// How many keys it has. While Redis grows or shrinks its table, a few may be counted twice.
+    pub keys: u64,
+    /// The name of the gate's policy that uses it, if the inspector is a gate's.
+    pub policy: Option<String>,
+}
+
+/// What [`Inspector::rename`] did with one counter.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Renamed {
+    /// The old id.
+    pub from: String,
+    /// The new id.
+    pub to: String,
+    /// The keys that only the old counter had.
+    pub moved: u64,
+    /// The keys that both had. Their usage was added up, and the later block holds.
+    pub merged: u64,
+}
+
+impl Inspector {
+    /// Every counter that has keys under the store's prefix, in the order of their ids.
+    ///
+    /// # Errors
+    /// [`Config`](crate::ErrorKind::Config) if the store is not Redis.
+    /// [`Store`](crate::ErrorKind::Store) if it cannot be scanned.
+    pub fn counters(&self) -> Result<Vec<StoredCounter>> {
+        let mut counts = BTreeMap::<String, u64>::new();
+        self.redis()?.scan(&mut |page| {
+            page.into_iter().for_each(|stored| *counts.entry(stored.counter_id).or_default() += 1);
+            Ok(())
+        })?;
+        let policy = |id: &str| Some(self.known().iter().find(|it| it.counter.id == id)?.counter.label.to_string());
+        Ok(counts.into_iter().map(|(id, keys)| StoredCounter { policy: policy(&id), id, keys }).collect())
+    }
+
+    /// Moves keys to another policy of the same algorithm and window, with their usage, blocks and TTLs. It is safe
+    /// while the app is serving, and to run again.
+    ///
+    /// `from` and `to` are each a counter's id, a policy's name, or the rate of a limit with no name. A name or a
+    /// list of rates may stand for several counters.
+    ///
+    /// ```no_run
+    /// let inspector = ratewell::Inspector::of_store(ratewell::RedisStore::new("redis://127.0.0.1:6379")?);
+    /// assert_eq!(inspector.rename("3/hour", "sms")?[0].to, "sms:fixed-window:1h");
+    /// # Ok::<(), ratewell::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`Config`](crate::ErrorKind::Config), before anything has moved, if `from` has no keys, if either could mean
+    /// two counters, or if their algorithms or windows differ. Otherwise as [`counters`](Self::counters).
+    pub fn rename(&self, from: &str, to: &str) -> Result<Vec<Renamed>> {
+        let stored: Vec<_> = self.counters()?.into_iter().map(|counter| counter.id).collect();
+        let plan =
+            |from: &String| Ok(Renamed { to: self.destination(from, to)?, from: from.clone(), moved: 0, merged: 0 });
+        let mut moves = sources(&stored, from)?.into_iter().map(plan).collect::<Result<Vec<_>>>()?;
+        let ceilings = moves.iter().flat_map(|Renamed { from, to, .. }| {
+            let endings =
+                stored.iter().filter_map(move |id| id.strip_prefix(from).filter(|end| end.starts_with(CEILING)));
+            endings.map(move |end| Renamed {
+                from: format!("{from}{end}"),
+                to: format!("{to}{end}"),
+                moved: 0,
+                merged: 0,
+            })
+        });
+        moves.extend(ceilings.collect::<Vec<_>>());
+        let redis = self.redis()?;
+        redis.scan(&mut |page| {
+            for Renamed { from, to, moved, merged } in &mut moves {
+                // A key that came twice would be merged twice.
+                let keys: HashSet<_> =
+                    page.iter().filter(|it| it.counter_id == *from).map(|it| it.key.clone()).collect();
+                let keys = Vec::from_iter(keys);
+                if keys.is_empty() {
+                    continue;
+                }
+                let results = redis.move_keys(from, to, &keys)?;
+                let in_both: Vec<_> = keys
+                    .iter()
+                    .zip(&results)
+                    .filter(|(_, it)| **it == Moved::TargetExists)
+                    .map(|(key, _)| key)
+                    .collect();
+                self.merge(from, to, &in_both)?;
+                *moved += results.iter().filter(|it| **it == Moved::Done).count() as u64;
+                *merged += in_both.len() as u64;
+            }
+            Ok(())
+        })?;
+        Ok(moves)
+    }
+
+    /// The id that `to` stands for, as the new home of the counter `from`.
+    fn destination(&self, from: &str, to: &str) -> Result<String> {
+        let source = StoredId::parse(from).filter(|id| !id.is_ceiling).ok_or_else(|| unreadable(from))?;
+        let in_config = with_name(self.known().iter().map(|it| &it.counter.id), to);
+        let candidates = match Policy::parse(to) {
+            _ if StoredId::parse(to).is_some() => vec![as_stored(to)],
+            _ if !in_config.is_empty() => in_config.into_iter().cloned().collect(),
+            Ok(rates) => ids_of(rates)?.into_iter().map(|id| id + source.marks).collect(),
+            Err(_) => ids_of(vec![source.policy(None).ok_or_else(|| unreadable(from))?.shadow(false).named(to)?])?,
+        };
+        let is_alike = |id: &&String| StoredId::parse(id).is_some_and(|id| id.shape == source.shape);
+        let alike: HashSet<_> = candidates.iter().filter(is_alike).collect();
+        match Vec::from_iter(alike)[..] {
+            [id] if id == from => Err(Error::config(format!("{} is already the counter {from}", quote(to)))),
+            [id] => Ok(id.clone()),
+            [] => Err(Error::config(format!(
+                "{from} cannot move to {}: usage carries over only between policies of one algorithm and window",
+                candidates.join(" or ")
+            ))),
+            ref several => Err(ambiguous(to, several)),
+        }
+    }
+
+    /// Charges the new counter with what is left in the old one, and deletes that, in one step for each key.
+    fn merge(&self, from: &str, to: &str, keys: &[&String]) -> Result<()> {
+        let numbers = |id: &str| {
+            let known = self.known().iter().find(|it| it.counter.id == id).map(|it| it.counter.quota());
+            known.map(|quota| (quota.limit, quota.capacity)).or_else(|| StoredId::parse(id)?.numbers)
+        };
+        let counter = |id, other| {
+            Watched::of_id(id, numbers(id).or(numbers(other))).map(|it| it.counter).ok_or_else(|| unreadable(id))
+        };
+        let (old, new) = (counter(from, to)?, counter(to, from)?);
+        let peeks: Vec<_> = keys.iter().map(|key| Operation::new(&old, &***key, Action::Peek)).collect();
+        for (key, left) in keys.iter().zip(apply(&self.store, &peeks)?) {
+            // Slots are not moved by hand: their holders renew them where they took them.
+            let debit = Some(left.load(old.quota())).filter(|&used| used > 0 && !old.quota().holds_slots());
+            let charges = left.blocked_for().map(Action::Block).into_iter().chain(debit.map(Action::Debit));
+            let operations = charges.map(|action| (&new, action)).chain([(&old, Action::Reset)]);
+            let operations: Vec<_> =
+                operations.map(|(counter, action)| Operation::new(counter, &***key, action)).collect();
+            apply(&self.store, &operations)?;
+        }
+        Ok(())
+    }
+
+    fn known(&self) -> &[Watched] {
+        match &self.extent {
+            Extent::Known(watched) => watched,
+            Extent::Stored => &[],
+        }
+    }
+
+    fn redis(&self) -> Result<RedisStore> {
+        RedisStore::of(&self.store).ok_or_else(|| Error::config("only the counters on Redis can be listed or renamed"))
+    }
+}
+
+/// The stored counters that `from` stands for.
+fn sources<'a>(stored: &'a [String], from: &str) -> Result<Vec<&'a String>> {
+    let mut found = with_name(stored.iter(), from);
+    if found.is_empty() {
+        let ids = Policy::parse(from).and_then(ids_of).unwrap_or_else(|_| vec![as_stored(from)]);
+        found = stored.iter().filter(|id| ids.contains(id)).collect();
+    }
+    let shapes: HashSet<_> = found.iter().map(|id| StoredId::parse(id).map(|id| id.shape)).collect();
+    match found.len() {
+        0 => Err(Error::config(format!(
+            "{} has no keys to move; `ratewell counters` lists the counters that have",
+            quote(from)
+        ))),
+        count if shapes.len() < count => Err(ambiguous(from, &found)),
+        _ => Ok(found),
+    }
+}
+
+fn with_name<'a>(ids: impl Iterator<Item = &'a String>, name: &str) -> Vec<&'a String> {
+    ids.filter(|id| StoredId::parse(id).is_some_and(|id| id.name.as_deref() == Some(name) && !id.is_ceiling)).collect()
+}
+
+/// The ids that a limiter gives these policies.
+fn ids_of(policies: Vec<Policy>) -> Result<Vec<String>> {
+    let stack = Draft { owner: Owner::Anyone { label: None }, policies }.finish()?;
+    Ok(stack.iter().map(|counter| counter.id.clone()).collect())
+}
+
+fn ambiguous(text: &str, ids: &[&String]) -> Error {
+    let mut ids: Vec<_> = ids.iter().map(|id| id.as_str()).collect();
+    ids.sort_unstable();
+    Error::config(format!("{} could be {}; give one of those", quote(text), ids.join(" or ")))
+}
+
+fn unreadable(id: &str) -> Error {
+    Error::config(format!("{} is not the id of a policy's counter", quote(id)))
+}
