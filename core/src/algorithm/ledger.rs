@@ -163,7 +163,7 @@ impl<L: Ledger> Rules for Listed<L> {
 
     /// Does to the copy what was done to the original, and puts the rest of its load down to other hosts.
     #[inline(always)]
-    fn learn<E: Entries>(
+    fn follow<E: Entries>(
         entries: &mut E,
         quota: &Quota,
         action: &Action,

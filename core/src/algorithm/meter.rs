@@ -156,7 +156,7 @@ impl<M: Meter> Rules for Metered<M> {
     }
 
     #[inline(always)]
-    fn learn<E: Entries>(_: &mut E, _: &Quota, _: &Action, known: Outcome, _: bool) -> (State, Outcome) {
+    fn follow<E: Entries>(_: &mut E, _: &Quota, _: &Action, known: Outcome, _: bool) -> (State, Outcome) {
         (known.state, known)
     }
 

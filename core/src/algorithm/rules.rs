@@ -25,7 +25,7 @@ pub(super) trait Rules {
     ) -> Option<State>;
 
     /// `known` is on this store's clock already.
-    fn learn<E: Entries>(
+    fn follow<E: Entries>(
         entries: &mut E,
         quota: &Quota,
         action: &Action,

@@ -12,7 +12,7 @@ use super::outcome::Outcome;
 use super::quota::{LONGEST_LOG, Quota};
 use super::registry::Algorithm::{self, FixedWindow, LeakyBucket, SlidingLog, SlidingWindow, TokenBucket};
 use super::state::State;
-use super::transition::{commit, judge, learn};
+use super::transition::{commit, follow, judge};
 use crate::base::clock::{Micros, SECOND};
 use crate::base::range::{MAX_SPAN, MAX_UNITS};
 
@@ -121,9 +121,9 @@ impl Key {
         self.apply(Action::Take(Take::of(cost)))
     }
 
-    pub(super) fn learn(&mut self, action: Action, answer: &Outcome) {
+    pub(super) fn follow(&mut self, action: Action, answer: &Outcome) {
         self.entries.room = action.entries_needed(&self.quota);
-        self.stored = learn(self.stored, &mut self.entries, &self.quota, &action, answer, true, self.now).0;
+        self.stored = follow(&mut self.entries, &self.quota, &action, answer, true, self.now).0;
     }
 
     pub(super) fn peek_after(&self, wait: Micros) -> Outcome {

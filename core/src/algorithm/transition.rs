@@ -19,7 +19,7 @@ impl Quota {
 }
 
 impl Action {
-    /// For how many more entries a store must make room before it commits or learns this.
+    /// For how many more entries a store must make room before it commits or follows this.
     #[inline(always)]
     pub(crate) fn entries_needed(&self, quota: &Quota) -> usize {
         by_algorithm!(quota, R => R::entries_needed(quota, self))
@@ -49,8 +49,7 @@ pub(crate) fn commit(
 /// Makes a key follow what another store answered to `action`, so that counting can go on from there
 /// without that store. Returns the state to store, and how the key then stands.
 #[inline(always)]
-pub(crate) fn learn(
-    _stored: State,
+pub(crate) fn follow(
     entries: &mut impl Entries,
     quota: &Quota,
     action: &Action,
@@ -58,7 +57,20 @@ pub(crate) fn learn(
     admitted: bool,
     now: Micros,
 ) -> (State, Outcome) {
-    by_algorithm!(quota, R => R::learn(entries, quota, action, answer.moved_to(now), admitted))
+    by_algorithm!(quota, R => R::follow(entries, quota, action, answer.moved_to(now), admitted))
+}
+
+#[inline(always)]
+pub(crate) fn learn(
+    _: State,
+    entries: &mut impl Entries,
+    quota: &Quota,
+    action: &Action,
+    answer: &Outcome,
+    admitted: bool,
+    now: Micros,
+) -> (State, Outcome) {
+    follow(entries, quota, action, answer, admitted, now)
 }
 
 #[cfg(test)]
@@ -120,14 +132,14 @@ mod tests {
     }
 
     #[test]
-    fn a_copy_that_learns_every_answer_stands_as_the_original_does() {
+    fn a_copy_that_follows_every_answer_stands_as_the_original_does() {
         check((any_rate(), steps(), any::<bool>()), |(quota, steps, is_only_host)| {
             let (mut original, mut copy) = (Key::new(&quota), Key::new(&quota));
             for step in steps {
                 let (elapsed, cost) = step.scaled_to(&quota);
                 (original.now, copy.now) = (original.now + elapsed, copy.now + elapsed);
                 original.take(u64::from(!is_only_host));
-                copy.learn(Action::Take(Take::of(cost)), &original.take(cost));
+                copy.follow(Action::Take(Take::of(cost)), &original.take(cost));
                 for later in [0, quota.window / 3, quota.window / 2] {
                     let [real, copied] = [&original, &copy].map(|key| key.peek_after(later).load(&quota));
                     prop_assert!(copied == real || (copied > real && later > 0 && !is_only_host));
