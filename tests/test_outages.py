@@ -6,7 +6,7 @@ import time
 import pytest
 
 from harness.processes import eventually, free_port
-from harness.servers import ADAPTERS, MAIN_ADAPTERS, Load
+from harness.servers import ADAPTERS, MAIN_ADAPTERS, Load, at_once, gunicorn
 
 GENEROUS = {"enable": True, "limit": 10**9, "window": "1h"}
 
@@ -92,3 +92,42 @@ def test_on_store_error(adapter, mode, statuses, start_server, write_config):
     assert ("Retry-After" in app.request().headers) == (mode != "allow")
     assert "is unavailable" in app.process.log
     assert "hunter2" not in app.process.log
+
+
+def test_four_workers_count_together_from_what_redis_last_said(start_redis, start_server, write_config):
+    redis = start_redis()
+    quota = {"enable": True, "algorithm": "fixed-window", "limit": 40, "window": "1d"}
+    lockout = {**quota, "limit": 2, "window": 1, "block_for": "1h"}
+    routes = [{"path": "/quota", "rate_limit": quota}, {"path": "/login", "rate_limit": lockout}]
+    config = write_config(
+        cache={"url": redis.url, "timeout": 1},
+        rate_limit=GENEROUS,
+        routes=routes,
+        ratewell={"trusted_proxies": ["127.0.0.1"]},
+    )
+    app = start_server(gunicorn("flask_app:app", "--workers", "4"), CONFIG=config)
+
+    def statuses(count, path, client="8.8.8.8"):
+        return at_once(count, lambda _: app.request(path, client=client).status)
+
+    def reach_every_worker(degraded):
+        workers = set()
+
+        def has_reached_all():
+            answers = at_once(16, lambda _: app.request().json)
+            workers.update(answer["pid"] for answer in answers if answer["degraded"] == degraded)
+            return len(workers) == 4
+
+        eventually(has_reached_all, "four workers")
+
+    reach_every_worker(degraded=False)
+    assert [app.request("/quota", client="8.8.8.8").status for _ in range(30)] == [200] * 30
+    eventually(lambda: 429 in statuses(4, "/login"), "the lockout")
+    # The login's window ends, and what each worker remembers of refusals with it. Only the block is left.
+    time.sleep(1.1)
+    redis.process.freeze()
+    reach_every_worker(degraded=True)
+
+    assert statuses(100, "/quota").count(200) == 10
+    assert set(statuses(40, "/login")) == {429}
+    assert statuses(100, "/quota", "9.9.9.9").count(200) == 40
