@@ -94,6 +94,8 @@ def test_whom_tls_trusts(start_redis, tls, tmp_path, monkeypatch):
 
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "missing.pem"))
     assert run(script("node", NODE_TAKE, f"rediss://127.0.0.1:{port}?ssl_ca_certs={tmp_path}/ca.pem")).stdout == "8\n"
+    monkeypatch.setenv("NODE_EXTRA_CA_CERTS", str(tmp_path / "ca.pem"))
+    assert run(script("node", NODE_TAKE, f"rediss://127.0.0.1:{port}")).stdout == "7\n"
 
 
 def test_turning_verification_off_keeps_sni(issue, tmp_path):

@@ -76,17 +76,17 @@ impl Connector {
     }
 
     pub async fn connect(&self, address: &Address, patience: Duration) -> Result<Connection, Fault> {
-        let login = self.login(patience).await?;
         let (multiplexed, peer) = self.dial(address, patience).await?;
+        let login = self.login(patience).await?;
         let greeting = greet(&multiplexed.channel, &login, self.endpoint().db, patience).await?;
         Ok(Connection { multiplexed, recipe: peer.map(|peer| Recipe { peer, greeting }) })
     }
 
     #[cfg(unix)]
     pub async fn connect_unix(&self, path: &str, patience: Duration) -> Result<Connection, Fault> {
-        let login = self.login(patience).await?;
         let stream = within(patience, async { Ok(tokio::net::UnixStream::connect(path).await?) }).await?;
         let multiplexed = Multiplexed::over(stream).await?;
+        let login = self.login(patience).await?;
         let greeting = greet(&multiplexed.channel, &login, self.endpoint().db, patience).await?;
         Ok(Connection { multiplexed, recipe: Some(Recipe { peer: Peer::Unix(path.to_owned()), greeting }) })
     }
@@ -120,7 +120,7 @@ impl Connector {
         let in_url = &self.endpoint().login;
         let Some(provider) = &self.access.credentials else { return Ok(in_url.clone()) };
         let answer = async { Ok(self.latest_answer.login(provider, in_url).await) };
-        let late = |_| Fault::Down("the credentials callback did not return in time".to_owned());
+        let late = |_| Fault::down("the credentials callback did not return in time");
         within(patience.max(CALLBACK_PATIENCE), answer).await.map_err(late)?
     }
 

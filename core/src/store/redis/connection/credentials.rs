@@ -10,8 +10,7 @@ use super::io_thread;
 use crate::store::redis::endpoint::Login;
 use crate::store::redis::fault::Fault;
 
-/// Connections that are made together, as to a cluster's masters, share one answer.
-const SHARED_FOR: Duration = Duration::from_secs(1);
+const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
 /// A callback that has not returned by now is left behind, and called anew.
 const GIVEN_UP_AFTER: Duration = Duration::from_secs(30);
 
@@ -43,10 +42,8 @@ type Callback = dyn Fn() -> Result<Credentials, Box<dyn std::error::Error + Send
 /// ```
 /// use ratewell::{Credentials, CredentialsProvider, RedisOptions, RedisStore};
 ///
-/// let mut options = RedisOptions::default();
-/// options.credentials = Some(CredentialsProvider::new(|| {
-///     Ok(Credentials::new(None, std::fs::read_to_string("/run/secrets/redis-token")?))
-/// }));
+/// let from_file = || Ok(Credentials::new(None, std::fs::read_to_string("/run/secrets/redis-token")?));
+/// let options = RedisOptions { credentials: Some(CredentialsProvider::new(from_file)), ..RedisOptions::default() };
 /// let store = RedisStore::with_options("redis://app@127.0.0.1", options)?;
 /// # Ok::<(), ratewell::Error>(())
 /// ```
@@ -67,7 +64,7 @@ impl CredentialsProvider {
     /// The same provider, asked at this interval while a connection is open, and once a second at most.
     #[must_use]
     pub fn asked_every(self, interval: Duration) -> Self {
-        Self { interval: interval.max(SHARED_FOR), ..self }
+        Self { interval: interval.max(SHORTEST_INTERVAL), ..self }
     }
 }
 
@@ -79,7 +76,8 @@ impl fmt::Debug for CredentialsProvider {
 
 type Answer = Shared<BoxFuture<'static, Result<Credentials, Fault>>>;
 
-/// One process's latest call of a provider. An answer that comes too late for one connection serves the next.
+/// One process's latest call of a provider. Connections that are made during it share its answer, and one that
+/// comes too late for them serves the next. Once used, an answer is not used again: its token may have expired.
 #[derive(Default)]
 pub(super) struct LatestAnswer(Mutex<Option<(Instant, Answer)>>);
 
@@ -91,9 +89,7 @@ impl LatestAnswer {
 
     fn ask(&self, provider: &CredentialsProvider) -> Answer {
         let mut latest = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        latest.take_if(|(asked, answer)| {
-            asked.elapsed() >= if answer.peek().is_some() { SHARED_FOR } else { GIVEN_UP_AFTER }
-        });
+        latest.take_if(|(asked, answer)| answer.peek().is_some() || asked.elapsed() >= GIVEN_UP_AFTER);
         let callback = provider.callback.clone();
         let call = move || {
             callback().map_err(|error| {
