@@ -20,8 +20,7 @@ fn script_calls(redis: &Redis) -> u64 {
 
 /// With the default prefix, and time to spare on a busy machine.
 fn store_of(redis: &Redis, clock: Option<&ManualClock>) -> RedisStore {
-    let mut options = RedisOptions::default();
-    (options.timeout, options.clock) = (secs(10), clock.cloned());
+    let options = RedisOptions { timeout: secs(10), clock: clock.cloned(), ..RedisOptions::default() };
     RedisStore::with_options(&redis.url, options).unwrap()
 }
 
@@ -203,6 +202,16 @@ fn on_the_real_clock_a_window_keeps_its_ttl_and_a_block_extends_it() {
 }
 
 #[test]
+fn an_outage_has_its_cause_as_its_source() {
+    let not_listening = tokio::net::TcpSocket::new_v4().unwrap();
+    not_listening.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let url = format!("redis://{}", not_listening.local_addr().unwrap());
+    let error = RedisStore::new(&url).unwrap().ping().unwrap_err();
+    let cause = std::error::Error::source(&error).and_then(|cause| cause.downcast_ref::<std::io::Error>());
+    assert_eq!(cause.map(std::io::Error::kind), Some(std::io::ErrorKind::ConnectionRefused));
+}
+
+#[test]
 fn open_connections_log_in_again_with_the_latest_credentials() {
     let redis = Redis::start();
     let add_user = |name: &str| redis.run::<()>(&["ACL", "SETUSER", name, "on", ">token", "~*", "+@all"]);
@@ -214,8 +223,8 @@ fn open_connections_log_in_again_with_the_latest_credentials() {
         assert_ne!(std::thread::current().name(), Some("ratewell-redis"));
         Ok(Credentials::new(Some(user_now.lock().unwrap().to_string()), "token".to_owned()))
     });
-    let mut options = RedisOptions::default();
-    (options.timeout, options.credentials) = (secs(10), Some(provider.asked_every(secs(1))));
+    let credentials = Some(provider.asked_every(secs(1)));
+    let options = RedisOptions { timeout: secs(10), credentials, ..RedisOptions::default() };
     let store = RedisStore::with_options(&redis.url, options).unwrap();
     let limiter = Limiter::new("1000000/hour").unwrap().with_store(store).on_store_error(OnStoreError::Raise);
     let (started, mut takes) = (Instant::now(), 0);

@@ -37,7 +37,7 @@ impl Breaker {
 
     /// Opens it, or keeps it open for a newer reason. An outage is logged once, and again if it turns out to need a person.
     pub(super) fn open(&self, fault: &Fault) -> Error {
-        let error = Error::store(format!("Redis at {} is unavailable: {fault}", self.name));
+        let error = fault.to_error(format_args!("Redis at {} is unavailable", self.name));
         let before = self.outage.load_full();
         let needed_a_person = before.as_ref().is_some_and(|before| before.needs_a_person);
         let needs_a_person = needed_a_person || matches!(fault, Fault::Misconfigured(_) | Fault::Forbidden { .. });
@@ -71,7 +71,7 @@ impl Breaker {
 
     /// The error for a fault that fails some calls, but is no outage.
     pub(super) fn failure(&self, fault: &Fault) -> Error {
-        Error::store(format!("a call to Redis at {} failed: {fault}", self.name))
+        fault.to_error(format_args!("a call to Redis at {} failed", self.name))
     }
 
     /// Logs an error that is no outage and may recur with every call, so once a minute at most.

@@ -1,10 +1,13 @@
 //! What an error from Redis means for the transactions that met it.
 
-use std::fmt;
+use std::error::Error as _;
+use std::sync::Arc;
+use std::{fmt, io};
 
 use redis::RedisError;
 
 use super::endpoint::Address;
+use crate::base::error::Error;
 
 /// The codes with which Redis itself says that it cannot count for now.
 const CANNOT_COUNT: [&str; 8] =
@@ -13,7 +16,7 @@ const CANNOT_COUNT: [&str; 8] =
 #[derive(Clone, Debug)]
 pub(super) enum Fault {
     /// The server cannot count. The transactions may have run, so they are not sent again.
-    Down(String),
+    Down(Arc<io::Error>),
     /// Any other error reply. From a proxy, it speaks of one shard only.
     Declined(String),
     /// The server turns this client away, and will until someone acts.
@@ -36,15 +39,28 @@ pub(super) enum Fault {
 }
 
 impl Fault {
+    pub(super) fn down(why: impl Into<String>) -> Self {
+        io::Error::other(why.into()).into()
+    }
+
     pub(super) fn timeout() -> Self {
-        Self::Down("it did not answer in time".to_owned())
+        io::Error::new(io::ErrorKind::TimedOut, "it did not answer in time").into()
+    }
+
+    /// The error that says `context` and then this.
+    pub(super) fn to_error(&self, context: fmt::Arguments<'_>) -> Error {
+        let error = Error::store(format!("{context}: {self}"));
+        match self {
+            Self::Down(cause) => error.caused_by(io::Error::new(cause.kind(), cause.clone())),
+            _ => error,
+        }
     }
 
     /// What it means as the answer to a step of logging in, which `step` names.
     pub(super) fn in_login(self, step: &str) -> Self {
         match self {
             // A full server says so in answer to whatever comes first.
-            Self::Declined(why) if why.contains("max number of clients") => Self::Down(why),
+            Self::Declined(why) if why.contains("max number of clients") => Self::down(why),
             Self::Declined(why) | Self::Forbidden { why, .. } => Self::Misconfigured(format!("{step} ({why})")),
             fault => fault,
         }
@@ -64,7 +80,10 @@ impl From<RedisError> for Fault {
         let why = why.split(", with args").next().unwrap_or_default().replace(char::is_control, " ");
         let is_from_script = why.contains("script");
         match error.code() {
-            None => Self::Down(why),
+            None => {
+                let cause = error.source().and_then(|cause| cause.downcast_ref::<io::Error>());
+                io::Error::new(cause.map_or(io::ErrorKind::Other, io::Error::kind), why).into()
+            }
             Some("NOSCRIPT") => Self::ScriptUnknown,
             Some("TRYAGAIN") => Self::Moving,
             Some("CROSSSLOT") => Self::MixedSlots,
@@ -77,22 +96,23 @@ impl From<RedisError> for Fault {
             Some("ERR") if !is_from_script && (why.contains("same slot") || why.contains("same node")) => {
                 Self::MixedSlots
             }
-            Some(code) if CANNOT_COUNT.contains(&code) => Self::Down(why),
+            Some(code) if CANNOT_COUNT.contains(&code) => Self::down(why),
             Some(_) => Self::Declined(why),
         }
     }
 }
 
-impl From<std::io::Error> for Fault {
-    fn from(error: std::io::Error) -> Self {
-        Self::Down(error.to_string())
+impl From<io::Error> for Fault {
+    fn from(error: io::Error) -> Self {
+        Self::Down(Arc::new(error))
     }
 }
 
 impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Down(why) | Self::Declined(why) | Self::Misconfigured(why) => f.write_str(why),
+            Self::Down(cause) => cause.fmt(f),
+            Self::Declined(why) | Self::Misconfigured(why) => f.write_str(why),
             Self::Forbidden { why, .. } => write!(f, "it denies an ACL permission that Ratewell needs: {why}"),
             Self::Redirected { to, .. } => write!(f, "it keeps sending the call elsewhere, last to {to}"),
             Self::MixedSlots => f.write_str("it refuses keys of different slots in one call"),

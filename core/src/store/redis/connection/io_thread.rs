@@ -75,7 +75,7 @@ pub fn aside<T: Send + 'static, W: FnOnce() -> Result<T, Fault> + Send + 'static
     let started = thread::Builder::new().name("ratewell-connect".to_owned()).spawn(|| drop(sender.send(work())));
     async {
         started?;
-        receiver.await.unwrap_or_else(|_| Err(Fault::Down("a thread that was connecting to it panicked".to_owned())))
+        receiver.await.unwrap_or_else(|_| Err(Fault::down("a thread that was connecting to it panicked")))
     }
 }
 

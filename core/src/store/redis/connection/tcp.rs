@@ -28,7 +28,7 @@ pub(super) async fn resolve(address: &Address, family: IpFamily) -> Result<Vec<S
 
 pub(super) async fn connect(addresses: Vec<SocketAddr>) -> Result<TcpStream, Fault> {
     let (mut untried, mut attempts) = (addresses.into_iter(), FuturesUnordered::new());
-    let mut fault = Fault::Down("its host has no address of the URL's family".to_owned());
+    let mut fault = Fault::down("its host has no address of the URL's family");
     loop {
         attempts.extend(untried.next().map(TcpStream::connect));
         match tokio::time::timeout(HEAD_START, attempts.next()).await {
