@@ -19,6 +19,7 @@ use super::split;
 use super::topology::directory::{Directory, Location};
 use super::topology::grouping::Grouping;
 use super::transaction::Transaction;
+use crate::algorithm::action::Action;
 use crate::base::context::Context;
 use crate::base::error::{Error, Result};
 use crate::store::backend::Deliver;
@@ -86,6 +87,26 @@ impl Router {
         let _owed = (!transaction.ends_with_caller()).then(|| self.owed.clone());
         let journey = Journey { departure: Departure::of(&transaction), withdrawn, _owed, detours: 0, deliver };
         self.route(transaction, journey);
+    }
+
+    /// Charges the servers that are up for a transaction that was admitted without them, because it also needed one
+    /// that is down. Else a tenant would pay nothing for those of its users whose shard has failed.
+    pub(super) fn charge_servers_that_are_up(self: &Arc<Self>, mut admitted: Transaction) {
+        let is_up = |key: &str| self.with_server_for(key, |server| server.target.breaker.outage().is_none());
+        // With all of them up, it failed in some other way, and may have been charged.
+        if admitted.keys().all(is_up) {
+            return;
+        }
+        admitted.operations.retain_mut(|operation| match operation.action {
+            Action::Take(take) if take.cost > 0 && !operation.counter.quota().holds_slots() => {
+                operation.action = Action::Debit(take.cost);
+                is_up(&operation.key)
+            }
+            _ => false,
+        });
+        if !admitted.operations.is_empty() {
+            self.clone().submit(admitted, None, Box::new(drop));
+        }
     }
 
     /// Probes every master.

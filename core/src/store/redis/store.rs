@@ -17,6 +17,7 @@ use super::router::Router;
 use super::script;
 use super::topology::directory::Directory;
 use super::transaction::Transaction;
+use crate::algorithm::outcome::Outcome;
 use crate::algorithm::registry::Algorithm;
 use crate::base::clock::ManualClock;
 use crate::base::context::Context;
@@ -26,20 +27,18 @@ use crate::base::range;
 use crate::store::backend::{Applied, Backend};
 use crate::store::handle::Store;
 use crate::store::local::store::LocalStore;
-use crate::store::operation::Operation;
+use crate::store::operation::{Operation, Operations};
 
 /// The settings of a [`RedisStore`].
 ///
 /// ```
 /// use ratewell::{RedisOptions, RedisStore};
 ///
-/// let mut options = RedisOptions::default();
-/// options.prefix = "myapp:".to_owned();
+/// let options = RedisOptions { prefix: "myapp:".to_owned(), ..RedisOptions::default() };
 /// let store = RedisStore::with_options("redis://127.0.0.1", options)?;
 /// # Ok::<(), ratewell::Error>(())
 /// ```
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct RedisOptions {
     /// What the keys of limiters and gates start with. A `PeriodLimit` has a prefix of its own.
     pub prefix: String,
@@ -212,6 +211,16 @@ impl Backend for Redis {
         match router.foresee(&transaction) {
             Some(outcomes) => Applied::Done(outcomes),
             None => Applied::InFlight(RoundTrip::new(router, Purpose::Apply(transaction))),
+        }
+    }
+
+    fn note_admitted(&self, operations: &[Operation<'_>], outcomes: &[Outcome]) {
+        if operations.len() > 1
+            && let Ok(Connections { router, .. }) = self.connections()
+        {
+            let charged = operations.iter().zip(outcomes).filter(|(_, outcome)| outcome.fits);
+            let charged: Operations<'_> = charged.map(|(operation, _)| operation.clone()).collect();
+            router.charge_servers_that_are_up(self.transaction(&charged));
         }
     }
 
