@@ -26,10 +26,24 @@ function role(): Role | undefined {
   return isTest ? Role.TestThread : Role.WorkerThread
 }
 
-const owners = new FinalizationRegistry(addon.release)
+/** V8 is told of native memory after this many handles have come or gone, and less often if there is much to measure. */
+const HANDLES_PER_REPORT = 256
+let untilReport = HANDLES_PER_REPORT
+
+/** Notes that native memory has changed: by a handle's worth, or by enough to report soon. */
+export function noteMemory(weight = HANDLES_PER_REPORT): void {
+  untilReport -= weight
+  if (untilReport <= 0) untilReport = HANDLES_PER_REPORT * Math.max(1, addon.reportMemory() / 8)
+}
+
+const owners = new FinalizationRegistry((handle: Native.Handle) => {
+  addon.release(handle)
+  noteMemory(1)
+})
 
 /** Keeps the handle's value for as long as `owner` lives. */
 export function own(owner: object, handle: Native.Handle): Native.Handle {
   owners.register(owner, handle)
+  noteMemory(1)
   return handle
 }

@@ -1,4 +1,4 @@
-import { addon, type Handle, own } from './addon'
+import { addon, type Handle, noteMemory, own } from './addon'
 import { number, optional, options, text, wrongType } from './convert'
 import { type Credentials, credentialsProvider } from './credentials'
 import { ConfigError } from './errors'
@@ -76,6 +76,7 @@ function memoryOptions(given?: MemoryOptions) {
 export class MemoryStore extends Store {
   constructor(settings?: MemoryOptions) {
     super(() => addon.memoryStore(...memoryOptions(settings)))
+    noteMemory()
   }
 }
 

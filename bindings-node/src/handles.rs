@@ -29,7 +29,10 @@ pub fn cloned<T: Any + Clone>(handle: Handle) -> Result<T> {
     get::<T>(handle).map(|value| T::clone(&value))
 }
 
-#[napi(catch_unwind)]
 pub fn release(handle: Handle) {
     HELD.with_borrow_mut(|held| held.try_remove(handle as usize));
+}
+
+pub fn count() -> usize {
+    HELD.with_borrow(Slab::len)
 }

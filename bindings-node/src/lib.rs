@@ -13,6 +13,7 @@ mod gate;
 mod handles;
 mod inbox;
 mod limiter;
+mod memory;
 mod passage;
 mod period;
 mod policy;

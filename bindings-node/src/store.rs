@@ -6,7 +6,7 @@ use ratewell::{ManualClock, MemoryOptions, MemoryStore, RedisOptions, RedisStore
 
 use crate::convert::{OrThrow, Result, seconds, whole};
 use crate::handles::{self, Handle};
-use crate::results;
+use crate::{memory, results};
 
 #[napi(catch_unwind)]
 pub fn manual_clock(unix_seconds: f64) -> Result<Handle> {
@@ -33,7 +33,8 @@ fn memory_options(clock: Option<Handle>, max_keys: Option<f64>) -> Result<Memory
 
 #[napi(catch_unwind)]
 pub fn memory_store(clock: Option<Handle>, max_keys: Option<f64>) -> Result<Handle> {
-    hold(MemoryStore::with_options(memory_options(clock, max_keys)?))
+    let store = MemoryStore::with_options(memory_options(clock, max_keys)?).or_throw()?;
+    hold(Ok(store.clone())).inspect(|&handle| memory::watch(handle, store))
 }
 
 #[napi(catch_unwind)]

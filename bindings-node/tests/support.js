@@ -4,6 +4,9 @@ const { once } = require('node:events')
 const net = require('node:net')
 const { tmpdir } = require('node:os')
 const { after } = require('node:test')
+const { setTimeout: sleep } = require('node:timers/promises')
+const { setFlagsFromString } = require('node:v8')
+const { runInNewContext } = require('node:vm')
 const { MemoryStore, RedisStore, resetAll, SharedStore, setLogger } = require('ratewell')
 
 async function freePort() {
@@ -61,4 +64,18 @@ function loggedErrors(t) {
   return errors
 }
 
-module.exports = { freePort, loggedErrors, startRedis, stores }
+async function until(isMet) {
+  const deadline = Date.now() + 20_000
+  while (!(await isMet())) {
+ if (Date.now() > deadline) throw new Error(`never met: ${isMet}`)
+ await sleep(5)
+}
+}
+
+function collectUntil(isMet) {
+  setFlagsFromString('--expose-gc')
+  const collect = runInNewContext('gc')
+  return until(() => collect() ?? isMet())
+}
+
+module.exports = { collectUntil, until, freePort, loggedErrors, startRedis, stores }
