@@ -106,15 +106,12 @@ function open(config: Limit | object, settings: Settings): Handle {
   return addon.gateOfLimit(nativeLimit('limit', config), settings)
 }
 
-function selection(options: ControlOptions | undefined): Selection {
-  const { policy } = convert.options(options, ['policy'])
-  return typeof policy === 'string' ? { policy } : { plan: optional(nativeLimit, 'policy', policy) }
-}
-
 /** Decides on HTTP requests, by a config object, or by a `Policy`, a rate or a list of those. */
 export class Gate {
   /** @internal */
   readonly handle: Handle
+  /** @internal Whether an adapter has a `policy` callback for it, whose plans this process may not have served. */
+  hasPlans = false
   /** Only a gate from a file, or an endpoint's under it, can come to need other headers. */
   readonly #canReload: boolean
   /** The headers that most requests need. */
@@ -179,17 +176,18 @@ export class Gate {
 
   /** How a client stands under each policy. `key` is what the `key` callback returns, or such as `ip:203.0.113.7`. */
   async usage(key: Key, options?: ControlOptions): Promise<Decision[]> {
-    return perform(() => addon.gateUsage(this.handle, convert.key(key), selection(options)), readDecisions)
+    return perform(() => addon.gateUsage(this.handle, convert.key(key), this.#selection(options)), readDecisions)
   }
 
   /** Makes a client as new, and lifts any block. */
   async reset(key: Key, options?: ControlOptions): Promise<Decision[]> {
-    return perform(() => addon.gateReset(this.handle, convert.key(key), selection(options)), readDecisions)
+    return perform(() => addon.gateReset(this.handle, convert.key(key), this.#selection(options)), readDecisions)
   }
 
   /** Refuses a client for that long. */
   async block(key: Key, seconds: number, options?: ControlOptions): Promise<Decision[]> {
-    const begin = () => addon.gateBlock(this.handle, convert.key(key), number('seconds', seconds), selection(options))
+    const begin = () =>
+      addon.gateBlock(this.handle, convert.key(key), number('seconds', seconds), this.#selection(options))
     return perform(begin, readDecisions)
   }
 
@@ -235,6 +233,12 @@ export class Gate {
       pathCaseOf(overrides?.pathCase ?? view.pathCase ?? 'sensitive'),
       given,
     )
+  }
+
+  #selection(options: ControlOptions | undefined): Selection {
+    const { policy } = convert.options(options, ['policy'])
+    const chosen = typeof policy === 'string' ? { policy } : { plan: optional(nativeLimit, 'policy', policy) }
+    return { ...chosen, hasPlans: this.hasPlans }
   }
 
   #headerNames(isOptions: boolean, plan?: NativeLimit): string[] {

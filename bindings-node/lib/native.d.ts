@@ -247,6 +247,9 @@ export declare function removeSharedStore(name: string): void
 
 export declare function report(passage: Handle, success: boolean): void
 
+/** Gives the number of stores that it had to measure. */
+export declare function reportMemory(): number
+
 export declare function reserve(limiter: Handle, key: Keys, cost?: Cost | undefined | null): string | null
 
 export declare function reset(limiter: Handle, key: Keys): string | null
@@ -272,6 +275,7 @@ export declare function runCommand(arguments: Array<string>): number
 export interface Selection {
   policy?: string
   plan?: Limit
+  hasPlans: boolean
 }
 
 export declare function send(inbox: Handle): void

@@ -168,6 +168,7 @@ pub fn header_names(gate: Handle, is_options: bool, limit: Option<Limit>) -> Res
 pub struct Selection {
     pub policy: Option<String>,
     pub plan: Option<Limit>,
+    pub has_plans: bool,
 }
 
 fn control(
@@ -179,6 +180,7 @@ fn control(
     let plan = plan(&gate, selection.plan)?;
     let mut selected = ratewell::Selection::default();
     selected.policy = selection.policy.as_deref();
+    selected.has_plans = selection.has_plans;
     selected.plan = plan.as_ref();
     begin(operation(&gate, &selected))
 }

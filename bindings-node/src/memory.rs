@@ -31,7 +31,8 @@ pub fn release(handle: Handle) {
 /// Gives the number of stores that it had to measure.
 #[napi(catch_unwind)]
 pub fn report_memory(env: &Env) -> napi::Result<u32> {
-    let (count, bytes) = STORES.with_borrow(|stores| (stores.len(), stores.values().map(MemoryStore::memory_bytes).sum::<usize>()));
+    let (count, bytes) =
+        STORES.with_borrow(|stores| (stores.len(), stores.values().map(MemoryStore::memory_bytes).sum::<usize>()));
     let total = (bytes + handles::count() * BYTES_PER_HANDLE) as i64;
     env.adjust_external_memory(total - REPORTED.replace(total))?;
     Ok(count as u32)

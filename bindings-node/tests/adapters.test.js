@@ -109,6 +109,14 @@ for (const [name, makeApp] of Object.entries(frameworks)) {
       await assert.rejects(limiter.reset('a', { policy: 'other' }), ConfigError)
     })
 
+    test('a plan that this process has not served must be given to the controls', async (t) => {
+      const plan = Policy.fixedWindow(5, 60).named('paid')
+      const get = await start(t, null, { policy: () => plan })
+      await assert.rejects(get.limiter.block('ip:127.0.0.1', 60), /plan/)
+      await get.limiter.block('ip:127.0.0.1', 60, { policy: plan })
+      assert.equal((await get()).status, 429)
+    })
+
     test('mistakes are thrown at set-up', async () => {
       const mistakes = [
         [undefined],

@@ -67,9 +67,9 @@ function loggedErrors(t) {
 async function until(isMet) {
   const deadline = Date.now() + 20_000
   while (!(await isMet())) {
- if (Date.now() > deadline) throw new Error(`never met: ${isMet}`)
- await sleep(5)
-}
+    if (Date.now() > deadline) throw new Error(`never met: ${isMet}`)
+    await sleep(5)
+  }
 }
 
 function collectUntil(isMet) {

@@ -61,6 +61,7 @@ export class Guard<Req, Refuse> {
 
   private constructor(gate: Gate, { onRefusal, ...callbacks }: LimitOptions<Req, Refuse>) {
     this.gate = gate
+    gate.hasPlans ||= callbacks.policy !== undefined
     this.onRefusal = onRefusal
     this.hasCallbacks = Object.values(callbacks).some((callback) => typeof callback === 'function')
     this.#callbacks = callbacks
