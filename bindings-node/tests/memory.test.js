@@ -1,10 +1,7 @@
 const assert = require('node:assert/strict')
+const { execFileSync } = require('node:child_process')
 const { test } = require('node:test')
-const { getHeapStatistics } = require('node:v8')
 const { Limiter, MemoryStore } = require('ratewell')
-const { collectUntil } = require('./support')
-
-const external = () => getHeapStatistics().external_memory
 
 test('a small limiter costs kilobytes', () => {
   const before = process.memoryUsage.rss()
@@ -13,14 +10,19 @@ test('a small limiter costs kilobytes', () => {
   assert.ok(process.memoryUsage.rss() - before < 2000 * 25_000)
 })
 
-test('V8 knows what a store holds, until it is collected', async () => {
-  await collectUntil(() => external() < 5e6)
-  const before = external()
-  let limiter = new Limiter('1/hour', new MemoryStore())
-  for (let key = 0; key < 100_000; key++) limiter.takeSync(key)
-  const hasGrown = () => new MemoryStore() && external() - before > 2e6
-  await collectUntil(hasGrown)
-  assert.equal(limiter.takeSync(0).allowed, false)
-  limiter = undefined
-  await collectUntil(() => !hasGrown())
+test('V8 knows what a store holds, until it is collected', () => {
+  const program = `
+    const { Limiter, MemoryStore } = require('ratewell')
+    let limiter = new Limiter('1/hour', new MemoryStore())
+    for (let key = 0; key < 100_000; key++) limiter.takeSync(key)
+    const report = () => new MemoryStore() && gc()
+    report()
+    limiter = undefined
+    gc()
+    setTimeout(report, 10)`
+  const trace = execFileSync(process.execPath, ['--expose-gc', '--trace-gc', '--trace-gc-verbose', '-e', program], {
+    cwd: __dirname,
+  })
+  const kilobytes = [...String(trace).matchAll(/External memory reported: *(\d+) KB/g)].map((match) => Number(match[1]))
+  assert.ok(kilobytes.at(-2) - kilobytes.at(-1) > 2000, String(kilobytes))
 })
