@@ -17,6 +17,12 @@ test("Hono: a route's limit is besides the app's, and the client is the socket's
   assert.equal((await limiter.usage('ip:127.0.0.1'))[0].remaining, 2)
 })
 
+test('Hono: the headers outlast middleware that copies the response', async (t) => {
+  const app = new Hono().use(require('hono/cors').cors({ origin: 'https://app.example' }), rateLimit('5/hour'))
+  const get = await serve(t, app.get('/json', (c) => c.json({})).get('/raw', ok))
+  assert.deepEqual(await get.each(['/json', '/raw'], header('x-ratelimit-remaining')), ['4', '3'])
+})
+
 test('the client comes from the peer option, or from a proxy that is trusted', async () => {
   const ways = [
     [{ peer: (_request, context) => context.address }, (address) => [request(), { address }]],

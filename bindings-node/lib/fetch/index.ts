@@ -36,6 +36,7 @@ export interface HonoContext {
   req: { raw: Request; matchedRoutes: { handler: (context: Subject, next: Next) => unknown }[]; routeIndex: number }
   env: unknown
   res: Response
+  header(name: string, value: string): void
   set(name: Subject, value: Subject): void
 }
 
@@ -61,7 +62,11 @@ export function rateLimit<Req = Subject>(rules: Rules, given?: Options<Req>): Ra
       const { raw } = context.req
       context.set('rateLimit', Passage.of(raw))
       const address = peer ? peer(context as Req) : knownPeer(raw, context.env)
-      const handle = () => next().then(() => context.res)
+      const handle = async () => {
+        for (const header of Passage.of(raw).headers) context.header(...header)
+        await next()
+        return context.res
+      }
       const response = await serve(endpoint, raw, context as Req, address, handle, (refused) =>
         refuseInHono(context, refused),
       )

@@ -7,18 +7,15 @@ export async function seeOff(passage: Passage, request: Request, original: Respo
   await passage.respond(original.status)
   const isHeld = passage.holdsSlots && original.body !== null && request.method !== 'HEAD'
   if (!isHeld) await passage.finish()
-  if (!isHeld && passage.headers.length === 0) return original
-  const response = isHeld ? new Response(heldBody(passage, original.body, request.signal), original) : original
-  const addHeaders = (to: Response) => {
-    for (const [name, value] of passage.headers) to.headers.set(name, value)
-    return to
-  }
-  try {
-    return addHeaders(response)
-  } catch {
-    // Those of `fetch` and `Response.redirect` cannot be changed.
-    return addHeaders(new Response(response.body, response))
-  }
+  const missing = passage.headers.filter(([name, value]) => original.headers.get(name) !== value)
+  // An upgrade cannot be copied.
+  if ((!isHeld && missing.length === 0) || original.status < 200) return original
+  // Some responses refuse a change to their headers, and those of Node's Hono server forget it.
+  const { status, statusText } = original
+  const headers = new Headers(original.headers)
+  for (const [name, value] of missing) headers.set(name, value)
+  const body = isHeld ? heldBody(passage, original.body, request.signal) : original.body
+  return new Response(body, { status, statusText, headers })
 }
 
 function heldBody(passage: Passage, body: ReadableStream, signal: AbortSignal): ReadableStream {
