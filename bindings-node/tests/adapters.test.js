@@ -6,6 +6,7 @@ const { join } = require('node:path')
 const { beforeEach, describe, test } = require('node:test')
 const { ConfigError, Gate, Policy, resetAll, setLogger } = require('ratewell')
 const { frameworks, header, serve, status, user } = require('./apps')
+const { loggedErrors } = require('./support')
 
 setLogger({})
 const remaining = header('x-ratelimit-remaining')
@@ -46,13 +47,20 @@ for (const [name, makeApp] of Object.entries(frameworks)) {
       assert.deepEqual(await (await start(t, '1/hour', { methods: ['POST'] })).admitted(['/']), [10])
     })
 
-    test('a callback that fails, or gives a list for a key, is a counted request', async (t) => {
+    test('a callback that fails is a counted request', async (t) => {
       t.mock.method(console, 'error', () => {})
       const broken = ['key', 'policy', 'cost', 'skip'].map((name) => ({ [name]: () => Promise.reject(new Error()) }))
-      for (const options of [...broken, { key: () => Promise.reject() }, { key: () => ['a'] }, { cost: () => -1 }]) {
+      for (const options of [...broken, { key: () => Promise.reject() }, { cost: () => -1 }]) {
         const get = await start(t, '2/hour', options)
         assert.deepEqual(await get.each(['/', '/', '/'], status), [500, 500, 429])
       }
+    })
+
+    test('a key that is not text is the address, and is logged once', async (t) => {
+      const errors = loggedErrors(t)
+      const get = await start(t, '2/hour', { key: (request) => JSON.parse(user(request)) })
+      assert.deepEqual(await get.users(['["a"]', '{"$in": [1]}', 'true'], status), [200, 200, 429])
+      assert.equal(errors.length, 1)
     })
 
     test('the body that onRefusal returns gets the 429', async (t) => {

@@ -3,6 +3,7 @@
 import * as convert from '../convert'
 import { ConfigError } from '../errors'
 import { GATE_OPTIONS, Gate, type GateOptions, type Overrides } from '../gate'
+import { logError } from '../log'
 import type { Place } from '../place'
 import type { Limit } from '../policy'
 
@@ -58,6 +59,7 @@ export class Guard<Req, Refuse> {
   /** Whether it has callbacks, which may need to know who has logged in. */
   readonly hasCallbacks: boolean
   readonly #callbacks: Callbacks<Req>
+  #hasLoggedKey = false
 
   private constructor(gate: Gate, { onRefusal, ...callbacks }: LimitOptions<Req, Refuse>) {
     this.gate = gate
@@ -122,9 +124,19 @@ export class Guard<Req, Refuse> {
     const { skip, key, policy, cost } = this.#callbacks
     if (await skip?.(request)) return null
     return {
-      key: await key?.(request),
+      key: this.#usable(await key?.(request)),
       policy: policy && ((await policy(request)) ?? null),
       cost: typeof cost === 'function' ? await cost(request) : cost,
+    }
+  }
+
+  /** A client can send a list or an object where the app expects text. It is then counted as if it had sent nothing. */
+  #usable(key: Overrides['key']): Overrides['key'] {
+    try {
+      return key === undefined || key === null || convert.keys(key) ? key : undefined
+    } catch (error) {
+      if (!this.#hasLoggedKey) logError(`a key callback's answer is ignored: ${(error as Error).message}`)
+      this.#hasLoggedKey = true
     }
   }
 
