@@ -8,13 +8,14 @@ export interface Place {
   column: number
 }
 
-/** Enough to get past Node's own frames, as when `Array.prototype.map` makes the call. */
-const FRAMES = 8
+/** Enough to get past Node's own frames, as when `Array.prototype.map` makes the call, and a framework's. */
+const FRAMES = 12
 
-/** The place of the call to `callee` that is now running. */
+/** The place of the call to `callee` that is now running, or of the nearest call outside the files to `skip`. */
 // biome-ignore lint/complexity/noBannedTypes: a class or a function, as `captureStackTrace` takes
-export function placeOfCall(callee: Function): Place {
-  const frame = framesAbove(callee).find((frame) => /^(?!node:)./.test(frame.getFileName() ?? ''))
+export function placeOfCall(callee: Function, skip?: RegExp): Place {
+  const isApps = (file?: string | null) => file && !file.startsWith('node:') && !skip?.test(file)
+  const frame = framesAbove(callee).find((frame) => isApps(frame.getFileName()))
   const file = frame?.getFileName() ?? 'unknown'
   return {
     file: file.startsWith('file:') ? fileURLToPath(file) : file,

@@ -2,9 +2,11 @@
 
 const assert = require('node:assert/strict')
 const { execFile } = require('node:child_process')
+const { once } = require('node:events')
 const { join } = require('node:path')
 const { test } = require('node:test')
 const { promisify } = require('node:util')
+const { Worker } = require('node:worker_threads')
 const { Limiter, MemoryStore, resetAll, setLogger } = require('ratewell')
 
 setLogger({})
@@ -29,6 +31,20 @@ test('two places are told apart, whatever the app has done to stack traces', (t)
     assert.throws(makeBoth, ({ message }) => new Set(message.match(/places\.test\.js:\d+:\d+/g)).size === 2)
   }
   assert.deepEqual([Error.stackTraceLimit, Error.prepareStackTrace], Object.values(settings))
+})
+
+test('in a worker, Fastify apps that are set up at two places count apart', async () => {
+  const program = `
+    const { rateLimit } = require('ratewell/fastify')
+    const Fastify = require('fastify')
+    const first = Fastify().register(rateLimit, { limit: '1/hour' })
+    const second = Fastify().register(rateLimit, { limit: '1/hour' })
+    ;(async () => {
+      const statuses = []
+      for (const app of [second, first, first]) statuses.push((await app.inject('/')).statusCode)
+      require('node:worker_threads').parentPort.postMessage(statuses)
+    })()`
+  assert.deepEqual(await once(new Worker(program, { eval: true }), 'message'), [[404, 404, 429]])
 })
 
 for (const kind of ['cluster', 'threads']) {

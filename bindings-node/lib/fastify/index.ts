@@ -12,6 +12,7 @@ import {
   type Rules,
 } from '../adapter'
 import { ConfigError, type Gate, type Limit, Passage, type Verdict } from '../index'
+import { nameByPlace, placeOfRegistration } from './place'
 import { refuse } from './refusal'
 import { viewer } from './request'
 import { endpointName, HOOKS, type Hook, type HookName, type Route, routeFor, routeOf, routesOf } from './routes'
@@ -52,9 +53,7 @@ export const rateLimit: FastifyPluginAsync<Options> = async (app, given) => {
   if (limit === undefined && 'limit' in given)
     throw new ConfigError('limit is undefined. For no global limit, give null')
   if (hook !== undefined && !HOOKS.includes(hook)) throw new ConfigError(`hook must be one of ${HOOKS.join(', ')}`)
-  // Fastify loads a plugin long after the call to `register`, so the program and the prefix stand for its place.
-  const place = { file: `${process.argv[1]} (Fastify, ${app.prefix || '/'})`, line: 0, column: 0 }
-  const guard = Guard.forApp(limit ?? null, options, place)
+  const guard = Guard.forApp(limit ?? null, options, placeOfRegistration(app))
   keepApart(app, guard.gate)
   if (!Object.hasOwn(app, 'rateLimit')) app.decorate('rateLimit', guard.controls)
 
@@ -108,6 +107,7 @@ export const rateLimit: FastifyPluginAsync<Options> = async (app, given) => {
 
 // The hook must reach the routes around the plugin, not only those inside it.
 Object.assign(rateLimit, { [Symbol.for('skip-override')]: true, [Symbol.for('fastify.display-name')]: 'ratewell' })
+nameByPlace(rateLimit)
 
 function ownLimits(own: RouteLimit | undefined): RouteOptions[] {
   if (own === undefined || own === false) return []
