@@ -7,6 +7,7 @@ export type { Credentials } from './credentials'
 export { type Decision, type Reservation, Status } from './decision'
 export { Cancelled, ConfigError, DeadlineExceeded, RatewellError, StoreError, UnknownCode } from './errors'
 export { type ControlOptions, extractKey, Gate, type GateOptions, type GlobalRuleUse, type Overrides } from './gate'
+export type { Hold } from './hold'
 export {
   Limiter,
   type LimiterOptions,

@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises'
 import { addon, type Begun, type Handle, type NativeCost, own } from './addon'
 import * as convert from './convert'
 import { type Cost, type Keys, number, optional, signalOf, text } from './convert'
@@ -10,12 +9,14 @@ import {
   readOptionalDecision,
   readReservation,
 } from './decision'
-import { aborted, typed } from './errors'
-import { Field, type Keys as NativeKeys } from './native'
+import { typed } from './errors'
+import { type Hold, readOptionalHold } from './hold'
+import type { Keys as NativeKeys } from './native'
 import { placeOfCall } from './place'
 import { type Limit, nativeLimit } from './policy'
-import { conclude, native, numbers, perform, type Reader } from './results'
+import { conclude, native, perform, type Reader } from './results'
 import { refuseToBlock, Store, storeHandle } from './store'
+import { takeTurns } from './waiting'
 
 export interface LimiterOptions {
   /** Names every policy that has no name. A name owns its counters, so a named limiter may be made for each call. */
@@ -36,10 +37,19 @@ export interface WaitOptions extends TakeOptions {
 
 const { takeDefault } = addon
 const COST = ['cost']
-const LONGEST_TIMER_MS = 2 ** 31 - 1
 
 function costOf(options?: TakeOptions | number): NativeCost | undefined {
   return typeof options === 'number' ? options : convert.cost('cost', convert.options(options, COST).cost)
+}
+
+function waitOptions(options?: WaitOptions | number) {
+  const { cost, timeout, signal } =
+    typeof options === 'number' ? { cost: options } : convert.options(options, ['cost', 'timeout', 'signal'])
+  return {
+    cost: convert.cost('cost', cost),
+    timeout: optional(number, 'timeout', timeout),
+    signal: signal && signalOf(signal),
+  }
 }
 
 /** One policy, or a stack of them that admits a take only if all do. */
@@ -121,24 +131,19 @@ export class Limiter {
    * `ManualClock` it moves the clock in place of sleeping.
    */
   async wait(key: Keys, options?: WaitOptions | number): Promise<Decision> {
-    const { cost, timeout, signal } =
-      typeof options === 'number' ? { cost: options } : convert.options(options, ['cost', 'timeout', 'signal'])
-    const patience = optional(number, 'timeout', timeout)
-    const pacer = native(() => addon.pacer(this.#handle, convert.keys(key), convert.cost('cost', cost), patience))
-    const readTurn = () => ({ seconds: numbers[Field.Pause], decision: readOptionalDecision() })
-    try {
-      for (;;) {
-        const { seconds, decision } = await perform(() => addon.attempt(pacer), readTurn, signal && signalOf(signal))
-        for (let left = Math.ceil(seconds * 1000); left > 0; left -= LONGEST_TIMER_MS) {
-          await sleep(Math.min(left, LONGEST_TIMER_MS), undefined, { signal })
-        }
-        if (decision) return decision
-      }
-    } catch (error) {
-      throw signal?.aborted ? aborted(signal) : error
-    } finally {
-      addon.release(pacer)
-    }
+    const { cost, timeout, signal } = waitOptions(options)
+    const pacer = native(() => addon.pacer(this.#handle, convert.keys(key), cost, timeout))
+    return takeTurns<Decision>(pacer, addon.attempt, readOptionalDecision, signal)
+  }
+
+  /**
+   * As `reserve`, and keeps the slots of `Policy.concurrent` until `release()` or the end of an `await using`.
+   * Look at `.allowed`. With a `timeout` it waits that long for room.
+   */
+  async hold(key: Keys, options?: WaitOptions | number): Promise<Hold> {
+    const { cost, timeout = 0, signal } = waitOptions(options)
+    const waiter = native(() => addon.waiter(this.#handle, convert.keys(key), cost, timeout))
+    return takeTurns<Hold>(waiter, addon.attemptHold, readOptionalHold, signal)
   }
 
   #take(key: Keys, options?: TakeOptions | number): Decision | Promise<Decision> {

@@ -7,6 +7,8 @@ export declare function areEqual(policy: Handle, other: Handle): boolean
 
 export declare function attempt(pacer: Handle): string | null
 
+export declare function attemptHold(waiter: Handle): string | null
+
 export declare function block(limiter: Handle, key: Keys, span: number): string | null
 
 export declare function calendar(limit: number, unit: string, timezone?: string | undefined | null): Handle
@@ -241,6 +243,8 @@ export declare function refund(limiter: Handle, key: Keys, cost?: Cost | undefin
 
 export declare function release(handle: Handle): void
 
+export declare function releaseHold(hold: Handle): string | null
+
 export declare function reload(gate: Handle): void
 
 export declare function removeSharedStore(name: string): void
@@ -297,6 +301,8 @@ export interface Settings {
   identifiedAsLimiter?: boolean
 }
 
+export declare function settleHold(hold: Handle, actual: Cost): string | null
+
 export declare function settlePassage(passage: Handle, actual: Cost): string | null
 
 export declare function settleReservation(reservation: Handle, actual: Cost): string | null
@@ -322,6 +328,8 @@ export declare function takeLogLines(): string | null
 export declare function tokenBucket(limit: number, window: number): Handle
 
 export declare function usage(limiter: Handle, key: Keys): string | null
+
+export declare function waiter(limiter: Handle, key: Keys, cost: Cost | undefined | null, timeout: number): Handle
 
 export declare function waive(passage: Handle, gate: Handle): string | null
 

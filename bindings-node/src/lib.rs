@@ -11,6 +11,7 @@ mod convert;
 mod credentials;
 mod gate;
 mod handles;
+mod hold;
 mod inbox;
 mod limiter;
 mod memory;

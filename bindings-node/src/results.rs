@@ -69,7 +69,7 @@ impl Results {
     }
 
     #[inline(always)]
-    fn set_decision(&mut self, decision: Option<&Decision>) {
+    pub fn set_decision(&mut self, decision: Option<&Decision>) {
         let Some(decision) = decision else { return self.set(Field::Status, -1) };
         if self.policy != decision.policy() {
             decision.policy().clone_into(&mut self.policy);

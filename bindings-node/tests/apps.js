@@ -65,7 +65,9 @@ const expressApp = (name) => (limit, options, handle) => {
 
 const nest = (platform) => async (limit, options, handle) => {
   const { RateLimitGuard, RateLimitModule } = require('ratewell/nest')
-  const routes = controller({ '/': [(request) => handle(request.rateLimit, request.headers)] })
+  const { StreamableFile } = require('@nestjs/common')
+  const send = (body) => (body instanceof Readable ? new StreamableFile(body) : body)
+  const routes = controller({ '/': [(request) => handle(request.rateLimit, request.headers).then(send)] })
   const app = await nestApp({ imports: [RateLimitModule.forRoot(limit, options)], controllers: [routes] }, platform)
   app.enableCors()
   return { app, limiter: app.get(RateLimitGuard) }

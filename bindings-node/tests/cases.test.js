@@ -9,7 +9,7 @@ const cases = (name) => require(`../../tests/cases/${name}.json`).cases
 const camelCase = (name) => name.replace(/[-_](.)/g, (_, letter) => letter.toUpperCase())
 
 function policy(spec) {
-  let made = Policy[camelCase(spec.algorithm)](spec.limit, spec.window, spec.timezone)
+  let made = Policy[camelCase(spec.algorithm)](spec.limit, spec.window ?? spec.lease, spec.timezone)
   for (const field of ['burst', 'align', 'block_for', 'max_delay', 'shadow']) {
     if (field in spec) made = made[camelCase(field)](spec[field])
   }
@@ -36,15 +36,15 @@ for (const [kind, makeStore] of Object.entries(stores)) {
     })
   }
 
-  for (const { name, start = 1_800_000_000, policies, steps } of cases('quotas')) {
+  for (const { name, start = 1_800_000_000, policies, steps } of [...cases('quotas'), ...cases('holds')]) {
     test(`${kind}: ${name}`, async () => {
       const clock = new ManualClock(start)
       const limiter = new Limiter(policies.map(policy), await makeStore(clock))
-      let reservation
-      const perform = async ({ do: action, cost, actual, seconds, timeout }) => {
-        if (action === 'settle') return reservation.settle(actual)
-        const result = await limiter[action]('key', seconds ?? (action === 'wait' ? { cost, timeout } : { cost }))
-        if (action === 'reserve') reservation = result
+      const kept = new Map()
+      const perform = async ({ do: action, id, cost, actual, seconds, timeout }) => {
+        if (action === 'settle' || action === 'release') return kept.get(id)[action](actual)
+        const result = await limiter[action]('key', seconds ?? (timeout === undefined ? { cost } : { cost, timeout }))
+        if (action === 'reserve' || action === 'hold') kept.set(id, result)
         return result
       }
       for (const step of steps) {

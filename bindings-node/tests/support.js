@@ -30,10 +30,13 @@ async function startRedis(...more) {
   started.push(server)
   await once(server, 'spawn')
   for await (const output of server.stdout.iterator({ destroyOnReturn: false })) {
-    if (output.includes('Ready to accept')) break
+    if (!output.includes('Ready to accept')) continue
+    for (const handle of [server, server.stdin, server.stdout, server.stderr]) handle.unref()
+    return { server, url: `redis://127.0.0.1:${port}` }
   }
-  for (const handle of [server, server.stdin, server.stdout, server.stderr]) handle.unref()
-  return { server, url: `redis://127.0.0.1:${port}` }
+  // Another test's connection may have taken the port meanwhile.
+  if (started.length > 10) throw new Error('redis-server does not start')
+  return startRedis(...more)
 }
 
 let shared
