@@ -37,20 +37,6 @@ impl Loader {
         self.build(&Document::of_value(value)?, Origin::Mapping, &mut self.stores())
     }
 
-    /// JSON is YAML, once the characters that only JSON allows in a string are escaped.
-    pub(crate) fn load_mapping(&self, json: &str) -> Result<Rules> {
-        let mut yaml = String::with_capacity(json.len());
-        for character in json.chars() {
-            match character {
-                '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}' => {
-                    yaml += &format!("\\u{:04x}", u32::from(character));
-                }
-                _ => yaml.push(character),
-            }
-        }
-        self.load_text(&yaml, Origin::Mapping)
-    }
-
     pub(crate) fn load_file(&self, path: &Path) -> Result<Rules> {
         self.load_text(&read(path)?, Origin::File(path))
     }

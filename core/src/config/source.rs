@@ -32,9 +32,6 @@ pub enum GateSource {
     /// A config as data, in the shape of the YAML.
     #[cfg(feature = "config")]
     Value(ConfigValue),
-    /// A config that was a mapping in the caller's language, as JSON text.
-    #[cfg(feature = "config")]
-    Mapping(String),
 }
 
 /// The text of a config is left out, as it may hold a password.
@@ -45,7 +42,7 @@ impl fmt::Debug for GateSource {
             #[cfg(feature = "config")]
             Self::File(path) => f.debug_tuple("File").field(path).finish(),
             #[cfg(feature = "config")]
-            Self::Yaml(_) | Self::Mapping(_) => f.debug_tuple("Yaml").finish_non_exhaustive(),
+            Self::Yaml(_) => f.debug_tuple("Yaml").finish_non_exhaustive(),
             #[cfg(feature = "config")]
             Self::Value(value) => f.debug_tuple("Value").field(value).finish(),
         }
@@ -110,10 +107,6 @@ impl Gate {
             #[cfg(feature = "config")]
             GateSource::Value(value) => {
                 Self::of_rules(Loader::new(options.clone()).load_value(&value)?, None, &options)
-            }
-            #[cfg(feature = "config")]
-            GateSource::Mapping(json) => {
-                Self::of_rules(Loader::new(options.clone()).load_mapping(&json)?, None, &options)
             }
             GateSource::Policies(policies) => Self::of_policies(policies, &options),
         }
