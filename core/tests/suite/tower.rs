@@ -1,8 +1,9 @@
 //! What the layer adds to the HTTP suite that every adapter passes.
 
+use std::convert::Infallible;
 use std::net::SocketAddr;
 
-use axum::body::Body;
+use axum::body::{Body, Bytes};
 use axum::extract::connect_info::MockConnectInfo;
 use axum::routing::get;
 use axum::{Extension, Router};
@@ -128,4 +129,30 @@ async fn a_missing_connect_info_is_the_apps_error_if_a_policy_needs_the_address(
     let by_user = behind(RateLimitLayer::new(Gate::new("1/hour").unwrap()).key(|request| header(request, "user")));
     assert_eq!(admitted(&by_user, "/", &[("user", "ann")]).await, 1);
     assert_eq!(status(&by_user, "/").await, 500);
+}
+
+#[tokio::test]
+async fn a_slot_is_held_until_the_body_ends_or_the_client_leaves() {
+    // A clone of the passage that outlives the response, as a spawned task's would, keeps no slot.
+    let (keep, _kept) = std::sync::mpsc::channel();
+    let stream = get(async move |Extension(passage): Extension<Passage>| {
+        keep.send(passage).unwrap();
+        Body::from_stream(futures_util::stream::iter(["a", "b"].map(Ok::<_, Infallible>)))
+    });
+    let app = Router::new().route("/", stream).route("/stuck", get(std::future::pending::<Bytes>));
+    let app = with_peer(app.layer(RateLimitLayer::new(Gate::new(Policy::concurrent(1).unwrap()).unwrap())));
+
+    let mut body = send(&app, "/", &[]).await.into_body();
+    body.frame().await.unwrap().unwrap();
+    assert_eq!(status(&app, "/").await, 429);
+    while body.frame().await.is_some() {}
+    let abandoned = send(&app, "/", &[]).await;
+    assert_eq!((abandoned.status().as_u16(), status(&app, "/").await), (200, 429));
+    drop(abandoned);
+
+    let mut cancelled = Box::pin(status(&app, "/stuck"));
+    assert_eq!(futures_util::FutureExt::now_or_never(&mut cancelled), None);
+    assert_eq!(status(&app, "/").await, 429);
+    drop(cancelled);
+    assert_eq!(status(&app, "/").await, 200);
 }
