@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{CWD, RenameFlags};
 use rustix::io::Errno;
 
-use super::mapping::{DIRECTORY, Plan, Segment, cannot_open, failure};
+use super::mapping::{DIRECTORY, Plan, Segment, cannot_be};
 use crate::base::error::Result;
 
 /// Opens the segment `name`. If there is none, it is made under another name first, so that nobody
@@ -21,13 +21,13 @@ pub(crate) fn open_named(name: &str, plan: &Plan<'_>) -> Result<Segment> {
         }
         let draft = path_of(&format!("{name}~{:x}", getrandom::u64().unwrap_or_default()));
         let file = File::options().read(true).write(true).create_new(true).mode(0o600).open(&draft);
-        let made = Segment::create(file.map_err(|error| cannot_open(&path, error))?, &path, plan).and_then(|segment| {
-            match rustix::fs::renameat_with(CWD, &draft, CWD, &path, RenameFlags::NOREPLACE) {
+        let made = Segment::create(file.map_err(|error| cannot_be("opened", &path, error))?, &path, plan).and_then(
+            |segment| match rustix::fs::renameat_with(CWD, &draft, CWD, &path, RenameFlags::NOREPLACE) {
                 Ok(()) => Ok(Some(segment)),
                 Err(Errno::EXIST) => Ok(None),
-                Err(error) => Err(cannot_open(&path, error)),
-            }
-        });
+                Err(error) => Err(cannot_be("opened", &path, error)),
+            },
+        );
         let _ = fs::remove_file(&draft);
         if let Some(segment) = made? {
             return Ok(segment);
@@ -40,7 +40,7 @@ pub(super) fn open_existing(name: &str) -> Result<Option<Segment>> {
     match open_own(&path) {
         Ok(file) => Segment::attach(file, &path).map(Some),
         Err(error) if error.kind() == NotFound => Ok(None),
-        Err(error) => Err(cannot_open(&path, error)),
+        Err(error) => Err(cannot_be("opened", &path, error)),
     }
 }
 
@@ -52,7 +52,7 @@ pub(crate) fn read_named(name: &str) -> Option<File> {
 pub(crate) fn remove_named(name: &str) -> Result<()> {
     let path = path_of(name);
     match fs::remove_file(&path) {
-        Err(error) if error.kind() != NotFound => Err(failure(&path, format_args!("cannot be removed: {error}"))),
+        Err(error) if error.kind() != NotFound => Err(cannot_be("removed", &path, error)),
         _ => Ok(()),
     }
 }

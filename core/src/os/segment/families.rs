@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use rustix::fs::MemfdFlags;
 
 use super::directory;
-use super::mapping::{Plan, Segment, VERSION, cannot_open};
+use super::mapping::{Plan, Segment, VERSION, cannot_be};
 use crate::base::error::Result;
 use crate::os::lineage::Head;
 use crate::os::lock::Backoff;
@@ -37,7 +37,7 @@ pub(crate) fn open_for_family(head: &Head, purpose: &str, plan: &Plan<'_>) -> Re
     }
     let label = format!("ratewell-{name}");
     let file = rustix::fs::memfd_create(&label, MemfdFlags::CLOEXEC);
-    let file = File::from(file.map_err(|error| cannot_open(Path::new(&label), error))?);
+    let file = File::from(file.map_err(|error| cannot_be("opened", Path::new(&label), error))?);
     Segment::create(file, Path::new(&label), plan)
 }
 
@@ -78,7 +78,10 @@ fn unnamed_segments_of(process: &Process) -> impl Iterator<Item = (PathBuf, Stri
 }
 
 fn attach_unnamed(path: &Path) -> Result<Segment> {
-    Segment::attach(File::options().read(true).write(true).open(path).map_err(|error| cannot_open(path, error))?, path)
+    Segment::attach(
+        File::options().read(true).write(true).open(path).map_err(|error| cannot_be("opened", path, error))?,
+        path,
+    )
 }
 
 fn remove_abandoned() {

@@ -68,7 +68,7 @@ impl Segment {
         let preamble = Preamble { magic: MAGIC, version: VERSION, lock_abi: LOCK_ABI, max_keys, secret, clock_origin };
         file.write_all_at(bytemuck::bytes_of(&preamble), 0)
             .and_then(|()| file.set_len(file_len))
-            .map_err(|error| failure(path, format_args!("cannot be made: {error}")))?;
+            .map_err(|error| cannot_be("made", path, error))?;
         let segment = Self::attach(file, path)?;
         // The caller reports a failure to make the segment, so it is not logged as well.
         segment.has_complained.store(true, Relaxed);
@@ -92,8 +92,8 @@ impl Segment {
         }
         // The lock says that the segment is in use, even to a process that cannot see this one.
         let _ = file.try_lock_shared();
-        let map = MmapRaw::map_raw(&file).map_err(|error| failure(path, format_args!("cannot be mapped: {error}")))?;
-        let metadata = file.metadata().map_err(|error| cannot_open(path, error))?;
+        let map = MmapRaw::map_raw(&file).map_err(|error| cannot_be("mapped", path, error))?;
+        let metadata = file.metadata().map_err(|error| cannot_be("opened", path, error))?;
         let named_file = path.starts_with(DIRECTORY).then(|| (metadata.dev(), metadata.ino()));
         Ok(Self { file, named_file, map, path: path.to_owned(), preamble, has_complained: AtomicBool::new(false) })
     }
@@ -156,6 +156,8 @@ pub(super) fn failure(path: &Path, problem: impl std::fmt::Display) -> Error {
     Error::store(format!("the shared memory segment {} {problem}", path.display()))
 }
 
-pub(super) fn cannot_open(path: &Path, error: impl Into<io::Error>) -> Error {
-    failure(path, format_args!("cannot be opened: {}", error.into()))
+/// The system would not let the segment be `done`.
+pub(super) fn cannot_be(done: &str, path: &Path, error: impl Into<io::Error>) -> Error {
+    let error = error.into();
+    failure(path, format_args!("cannot be {done}: {error}")).caused_by(error)
 }
