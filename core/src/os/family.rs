@@ -108,6 +108,3 @@ fn is_switched_off() -> bool {
         is_off
     })
 }
-
-/// Has no effect: the core finds the server itself.
-pub fn set_server_finder(_: fn() -> Option<u32>) {}
