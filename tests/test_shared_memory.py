@@ -62,6 +62,32 @@ def test_workers_killed_in_mid_update_neither_block_nor_corrupt_the_others(start
     assert 20_000 - len(victims) <= sum(len(taker.log) for taker in survivors + victims) <= 20_000
 
 
+def test_workers_killed_in_mid_update_leave_logs_whole_and_no_room_behind(unique):
+    source = """
+        import os, random, signal, sys, time
+        from ratewell import Limiter, ManualClock, Policy, SharedStore, metrics
+        clock = ManualClock(1_800_000_000)
+        store = SharedStore(sys.argv[1], max_keys=300, clock=clock)
+        SharedStore.remove(sys.argv[1])
+        log = Limiter(Policy.sliding_log(40, 1), store, on_store_error="raise")
+        for _ in range(100):
+            ready, says_ready = os.pipe()
+            if (child := os.fork()) == 0:
+                signal.alarm(60), os.close(says_ready)
+                while True:
+                    clock.advance(0.002), log.take(random.randrange(20))
+            os.close(says_ready), os.read(ready, 1), os.close(ready), time.sleep(0.005)
+            os.kill(child, signal.SIGKILL), os.waitpid(child, 0)
+            assert all(0 <= log.peek(key).remaining <= 40 for key in range(20))
+            clock.advance(600)
+        print(sum(clock.advance(0.001) or log.take(0).allowed for _ in range(50)))
+        clock.advance(600)
+        plain, evictions = Limiter("1/hour", store), metrics()["evictions"]
+        print(sum(plain.take(key % 300).allowed for key in range(600)), metrics()["evictions"] - evictions)
+    """
+    assert run(script("python", source, unique)).stdout == "40\n300 0\n"
+
+
 def test_a_process_that_is_stopped_under_a_lock_is_waited_for_once(unique):
     source = """
         import os, signal, sys, time

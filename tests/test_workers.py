@@ -150,6 +150,17 @@ def test_new_workers_find_the_counts_and_other_servers_do_not(server, project, s
     assert segments_of(app) == []
 
 
+@pytest.mark.parametrize("server", ["gunicorn", "uwsgi"])
+def test_a_named_limit_outlives_an_edit_and_a_reload(server, project, start_server):
+    named = FILES["wsgi.py"].replace('"3/hour"', 'Policy.calendar(3, "month", "UTC").named("monthly")')
+    write(project, {"wsgi.py": "from ratewell import Policy\n" + named})
+    app = start_server(SERVERS[server], cwd=project)
+    admitted, pids = ask_workers(app)
+    write(project, {"wsgi.py": "# A comment that moves every line.\nfrom ratewell import Policy\n" + named})
+    app.process.popen.send_signal(signal.SIGHUP)
+    assert (admitted, ask_workers(app, 1, besides=pids)[0]) == (3, 0)
+
+
 def test_a_master_that_takes_before_it_forks_shares_with_its_workers(project, start_server):
     write(project, {"wsgi.py": FILES["wsgi.py"] + "app.test_client().get('/')"})
     app = start_server(gunicorn("wsgi", *THREE, "--preload"), cwd=project)
@@ -265,6 +276,104 @@ def test_a_multiprocessing_parent_its_children_and_theirs_share(method, first, p
     takes = 6 if first == "parent" else 5
     done = run([sys.executable, "main.py", method, first], cwd=project)
     assert (done.stdout, done.stderr) == (f"{takes} {takes} True\n", "")
+
+
+def test_programs_that_a_process_starts_are_not_its_workers(project):
+    source = """
+        import subprocess, sys
+        from ratewell import Limiter
+
+        print(Limiter("1/hour", name="once").take("key").allowed, flush=True)
+        if not sys.argv[1:]:
+            subprocess.run([sys.executable, "main.py", "child"])
+            subprocess.run(f"{sys.executable} main.py child; {sys.executable} main.py child", shell=True)
+    """
+    write(project, {"main.py": source})
+    assert run([sys.executable, "main.py"], cwd=project).stdout == "True\n" * 4
+
+
+@pytest.mark.parametrize(("setting", "admitted"), [("", 10), ("off", 40)])
+def test_nodes_worker_threads_share(setting, admitted, project):
+    source = """
+        import { once } from 'node:events'
+        import { isMainThread, parentPort, Worker } from 'node:worker_threads'
+        const threads = isMainThread ? [1, 2, 3].map(() => once(new Worker(import.meta.filename), 'message')) : []
+        const counts = (await Promise.all(threads)).flat()
+        const limiter = new (await import('ratewell')).Limiter('10/hour')
+        counts.push(Array.from({ length: 10 }).filter(() => limiter.takeSync('key').allowed).length)
+        if (isMainThread) console.log(counts.reduce((a, b) => a + b))
+        else parentPort.postMessage(counts[0])
+    """
+    write(project, {"main.mjs": source})
+    done = run(["node", "main.mjs"], cwd=project, env={**os.environ, "RATEWELL_FAMILY": setting})
+    assert (done.stdout, done.stderr) == (f"{admitted}\n", "")
+
+
+# Each test takes all of one named limit, and goes on only when the other has too, so they are on two workers.
+PYTHON_TESTS = """
+    import pathlib, time, unittest
+    from limits_of_app import limiter
+
+    def exhaust(case):
+        admitted = sum(limiter.take("key").allowed for _ in range(5))
+        pathlib.Path(f"{type(case).__name__}.done").touch()
+        while len(list(pathlib.Path().glob("*.done"))) < 2:
+            time.sleep(0.01)
+        case.assertEqual(admitted, 3)
+
+    class First(unittest.TestCase):
+        test_limit = exhaust
+
+    class Second(unittest.TestCase):
+        test_limit = exhaust
+"""
+MANAGE = """
+    import multiprocessing, os, sys
+    from django.core.management import execute_from_command_line
+
+    if __name__ == "__main__":
+        os.environ["DJANGO_SETTINGS_MODULE"] = "settings"
+        multiprocessing.set_start_method(sys.argv[1])
+        execute_from_command_line(["manage.py", "test", "--parallel", "2"])
+"""
+
+
+@pytest.mark.parametrize(
+    "runner", [["-m", "pytest", "-n", "2"], ["manage.py", "fork"], ["manage.py", "spawn"]], ids=str
+)
+def test_python_test_workers_stay_apart(runner, project):
+    app = "from ratewell import Limiter\nlimiter = Limiter('3/hour', name='login')\nlimiter.peek('key')"
+    write(project, {"test_app.py": PYTHON_TESTS, "limits_of_app.py": app, "manage.py": MANAGE})
+    write(project, {"settings.py": "import limits_of_app"})
+    run([sys.executable, *runner], cwd=project)
+    assert len(list(project.glob("*.done"))) == 2
+
+
+NODE_TEST = """
+    const fs = require('node:fs')
+    const { Limiter, metrics } = require('ratewell')
+
+    test('limit', async () => {
+      const limiter = new Limiter('3/hour', null, { name: 'login' })
+      const admitted = [1, 2, 3, 4, 5].filter(() => limiter.takeSync('key').allowed).length
+      fs.writeFileSync(`${__filename}.done`, '')
+      while (fs.readdirSync('.').filter((name) => name.endsWith('.done')).length < 2) {
+        await new Promise((resolve) => setTimeout(resolve, 10))
+      }
+      expect([admitted, metrics().policies.login.allowed]).toEqual([3, 3])
+    }, 50_000)
+"""
+JEST = ["jest", "--maxWorkers=2", "--no-cache", "--no-watchman"]
+VITEST = ["vitest", "run", "--globals", "--maxWorkers=2", "--minWorkers=2"]
+
+
+@pytest.mark.parametrize(
+    "runner", [JEST, [*JEST, "--workerThreads"], VITEST, [*VITEST, "--pool=threads"]], ids=" ".join
+)
+def test_node_test_workers_stay_apart(runner, project):
+    write(project, {"a.test.js": NODE_TEST, "b.test.js": NODE_TEST, "package.json": '{"jest": {"transform": {}}}'})
+    run([NODE_BIN / runner[0], *runner[1:]], cwd=project)
+    assert len(list(project.glob("*.done"))) == 2
 
 
 METRICS_SERVERS = {
