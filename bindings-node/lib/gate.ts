@@ -4,11 +4,11 @@ import { configNode, isMapping } from './config'
 import * as convert from './convert'
 import { type Cost, type Key, type Keys, number, optional, text } from './convert'
 import { type Decision, readDecisions } from './decision'
-import { type Given, GlobalRule, type Naming, PathCase, type Selection, type Settings } from './native'
+import { type Given, GlobalRule, type Naming, PathCase, type Selection, type Settings, type Standing } from './native'
 import { type Place, placeOfCall } from './place'
 import { type KeyType, type Limit, nativeLimit } from './policy'
 import { described, flatHeaders, type Message, pathOf, type Request } from './request'
-import { native, perform } from './results'
+import { native, perform, pooled } from './results'
 import { refuseToBlock, Store, storeHandle } from './store'
 import { readVerdict, type Verdict } from './verdict'
 
@@ -189,6 +189,11 @@ export class Gate {
     const begin = () =>
       addon.gateBlock(this.handle, convert.key(key), number('seconds', seconds), this.#selection(options))
     return perform(begin, readDecisions)
+  }
+
+  /** The clients that are refused or nearest their limits now, busiest first. */
+  top(count = 20): Promise<Standing[]> {
+    return pooled(() => addon.gateTop(this.handle, number('count', count)))
   }
 
   /**

@@ -16,7 +16,7 @@ export {
 } from './limiter'
 export { type Logger, setLogger } from './log'
 export { type Metrics, metrics, type PolicyCounts } from './metrics'
-export type { PolicySettings } from './native'
+export type { PolicySettings, Standing } from './native'
 export type { Passage as RateLimitState } from './passage'
 export { Passage, type PassageOverrides } from './passage'
 export { PeriodLimit, type PeriodOptions } from './period'

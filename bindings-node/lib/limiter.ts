@@ -11,10 +11,10 @@ import {
 } from './decision'
 import { typed } from './errors'
 import { type Hold, readOptionalHold } from './hold'
-import type { Keys as NativeKeys } from './native'
+import type { Keys as NativeKeys, Standing } from './native'
 import { placeOfCall } from './place'
 import { type Limit, nativeLimit } from './policy'
-import { conclude, native, perform, type Reader } from './results'
+import { conclude, native, perform, pooled, type Reader } from './results'
 import { refuseToBlock, Store, storeHandle } from './store'
 import { takeTurns } from './waiting'
 
@@ -103,6 +103,11 @@ export class Limiter {
   /** How `key` stands under each policy, in order. Charges nothing. */
   async usage(key: Keys): Promise<Decision[]> {
     return this.#run(addon.usage, key, undefined, readDecisions)
+  }
+
+  /** The keys that are refused or nearest their limits now, busiest first. */
+  top(count = 20): Promise<Standing[]> {
+    return pooled(() => addon.limiterTop(this.#handle, number('count', count)))
   }
 
   /** Gives the cost back to `key`, up to its capacity. */

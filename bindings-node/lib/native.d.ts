@@ -100,6 +100,8 @@ export declare function gateReset(gate: Handle, key: string, selection: Selectio
 
 export declare function gateStore(gate: Handle): Handle
 
+export declare function gateTop(gate: Handle, count: number): Standing[] | Promise<Standing[]>
+
 export declare function gateUsage(gate: Handle, key: string, selection: Selection): string | null
 
 export declare function generation(gate: Handle): number
@@ -147,6 +149,8 @@ export type Limit = Array<Handle | string>
 export declare function limiter(limit: Limit, store: Handle | undefined | null, name: string | undefined | null, onStoreError: string, place?: Place | undefined | null): Handle
 
 export declare function limiterStore(limiter: Handle): Handle
+
+export declare function limiterTop(limiter: Handle, count: number): Standing[] | Promise<Standing[]>
 
 export declare function manualClock(unixSeconds: number): Handle
 
@@ -314,6 +318,22 @@ export declare function sharedStore(name: string, clock?: Handle | undefined | n
 export declare function slidingLog(limit: number, window: number): Handle
 
 export declare function slidingWindow(limit: number, window: number): Handle
+
+/** How one client stands under one policy. Times are seconds. */
+export interface Standing {
+  policy: string
+  /** As `usage`, `reset` and `block` take it. */
+  key: string
+  used: number
+  limit: number
+  remaining: number
+  refused: boolean
+  /** Whether the policy only counts, and refuses nothing. */
+  shadow: boolean
+  /** 0 if it is not blocked. */
+  blockedFor: number
+  resetAfter: number
+}
 
 /** Runs once in each thread that loads the addon. */
 export declare function start(role?: Role | undefined | null): void

@@ -24,6 +24,17 @@ export function native<T>(call: () => T): T {
   }
 }
 
+/** Runs an addon function that waits by itself, on the thread pool. */
+export async function pooled<T>(call: () => T | Promise<T>): Promise<T> {
+  try {
+    return await call()
+  } catch (error) {
+    throw typed(error)
+  } finally {
+    flushLog()
+  }
+}
+
 /** Runs an addon function that may wait on Redis. Only then is its result a promise. */
 export function perform<T>(begin: () => Begun, read: Reader<T>, signal?: AbortSignal): T | Promise<T> {
   if (signal?.aborted) throw aborted(signal)

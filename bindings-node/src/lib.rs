@@ -21,3 +21,4 @@ mod policy;
 mod process;
 mod results;
 mod store;
+mod top;

@@ -60,6 +60,14 @@ test('a policy can be parsed, read and compared', () => {
 })
 
 for (const [kind, makeStore] of Object.entries(stores)) {
+  test(`${kind}: top gives the busiest keys first`, async () => {
+    const limiter = new Limiter('10/hour', await makeStore(), { name: 'api' })
+    for (const [key, cost] of Object.entries({ quiet: 1, busy: 8, spent: 10 })) await limiter.take(key, cost)
+    const rows = async (count) =>
+      (await limiter.top(count)).map(({ policy, key, remaining }) => `${policy} ${key} ${remaining}`)
+    assert.deepEqual([await rows(), await rows(1)], [['api spent 0', 'api busy 2'], ['api spent 0']])
+  })
+
   test(`${kind}: each policy has its own key, and usage shows each`, async () => {
     const limit = [Policy.slidingLog(1, 60).named('user'), Policy.fixedWindow(2, 60).named('tenant')]
     const limiter = new Limiter(limit, await makeStore())
@@ -143,6 +151,7 @@ test('a dead store follows onStoreError, and is logged once', async () => {
   )
   await assert.rejects(new PeriodLimit(1, 1, store, '').take('key'), StoreError)
   await assert.rejects(store.ping(), StoreError)
+  await assert.rejects(new Limiter('1/hour', store, { name: 'api' }).top(), StoreError)
   assert.equal(lines.length, 1)
   assert.doesNotMatch(`${lines} ${store} ${JSON.stringify(store)}`, /hunter2/)
 })

@@ -32,7 +32,7 @@ export interface GuardOptions<Req, Refuse> extends LimitOptions<Req, Refuse>, Ga
 export type Rules = Gate | Limit | object | null
 
 /** What each adapter's object has, for looking after clients. They cover all its policies and endpoints. */
-export interface Controls extends Pick<Gate, 'usage' | 'reset' | 'block'> {
+export interface Controls extends Pick<Gate, 'usage' | 'reset' | 'block' | 'top'> {
   readonly gate: Gate
 }
 
@@ -148,6 +148,7 @@ export class Guard<Req, Refuse> {
       usage: gate.usage.bind(gate),
       reset: gate.reset.bind(gate),
       block: gate.block.bind(gate),
+      top: gate.top.bind(gate),
     }
   }
 }

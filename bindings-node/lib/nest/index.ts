@@ -75,6 +75,7 @@ export class RateLimitGuard implements CanActivate, Controls {
   declare readonly usage: Controls['usage']
   declare readonly reset: Controls['reset']
   declare readonly block: Controls['block']
+  declare readonly top: Controls['top']
   readonly #endpoints: Endpoints
   readonly #hasInterceptor: boolean
   #hasComplained = false
