@@ -1,7 +1,10 @@
 const assert = require('node:assert/strict')
+const { PassThrough } = require('node:stream')
 const { describe, test } = require('node:test')
+const { setTimeout: sleep } = require('node:timers/promises')
 const { Cancelled, Limiter, Policy, setLogger } = require('ratewell')
-const { collectUntil, stores } = require('./support')
+const { frameworks, serve } = require('./apps')
+const { collectUntil, stores, until } = require('./support')
 
 setLogger({})
 
@@ -60,3 +63,73 @@ for (const [kind, makeStore] of Object.entries(stores)) {
     })
   })
 }
+
+for (const [name, makeApp] of Object.entries(frameworks)) {
+  const start = async (t, handle) => {
+    t.mock.method(console, 'error', () => {})
+    const { app, limiter } = await makeApp(Policy.concurrent(1), { store: await stores.memory() }, handle)
+    return [await serve(t, app), async () => (await limiter.usage('ip:127.0.0.1'))[0].remaining === 1]
+  }
+
+  describe(name, () => {
+    test('a slot is held for the whole stream, until it ends or its client leaves', async (t) => {
+      let stream
+      const [get, isFree] = await start(t, async () => {
+        stream = new PassThrough()
+        stream.write('first')
+        return stream
+      })
+      for (const end of [() => stream.end(), (reader) => reader.cancel()]) {
+        const reader = (await get()).body.getReader()
+        await reader.read()
+        assert.equal((await get()).status, 429)
+        await end(reader)
+        await until(isFree)
+      }
+    })
+
+    test('a handler that throws frees its slot', async (t) => {
+      const [get, isFree] = await start(t, () => Promise.reject(new Error('broken')))
+      assert.equal((await get()).status, 500)
+      await until(isFree)
+    })
+
+    test('a client that leaves early frees its slot only when the handler is done', async (t) => {
+      let answer
+      const [get, isFree] = await start(
+        t,
+        () =>
+          new Promise((resolve) => {
+            answer = resolve
+          }),
+      )
+      const controller = new AbortController()
+      const leaving = get('/', {}, { signal: controller.signal })
+      await until(() => answer)
+      controller.abort()
+      await assert.rejects(leaving)
+      await sleep(20)
+      assert.equal(await isFree(), false)
+      answer('too late')
+      await until(isFree)
+    })
+  })
+}
+
+test('with no server of Node, a slot is held until the body is read or cancelled, or the request aborts', async () => {
+  const limiter = require('ratewell/fetch').rateLimit(Policy.concurrent(1), { peer: () => '203.0.113.7' })
+  const handler = limiter.wrap(() => new Response(new Blob(['first', 'second']).stream()))
+  const isFree = async () => (await limiter.usage('ip:203.0.113.7'))[0].remaining === 1
+  for (const end of [
+    (response) => response.text(),
+    (response) => response.body.cancel(),
+    (_, aborter) => aborter.abort(),
+  ]) {
+    const aborter = new AbortController()
+    const request = new Request('https://app.example/', { signal: aborter.signal })
+    const response = await handler(request)
+    assert.equal(await isFree(), false)
+    await end(response, aborter)
+    await until(async () => request && isFree())
+  }
+})

@@ -1,6 +1,6 @@
 /** `ratewell/fetch`: for Hono, Next.js and any handler that turns a fetch `Request` into a `Response`. */
 
-import type { IncomingMessage } from 'node:http'
+import type { IncomingMessage, ServerResponse } from 'node:http'
 import {
   type Endpoint,
   type GuardOptions,
@@ -61,13 +61,13 @@ export function rateLimit<Req = Subject>(rules: Rules, given?: Options<Req>): Ra
     async function ratewell(context: HonoContext, next: Next) {
       const { raw } = context.req
       context.set('rateLimit', Passage.of(raw))
-      const address = peer ? peer(context as Req) : knownPeer(raw, context.env)
+      const link = linkOf(raw, context.env, peer && (() => peer(context as Req)))
       const handle = async () => {
         for (const header of Passage.of(raw).headers) context.header(...header)
         await next()
         return context.res
       }
-      const response = await serve(endpoint, raw, context as Req, address, handle, (refused) =>
+      const response = await serve(endpoint, raw, context as Req, link, handle, (refused) =>
         refuseInHono(context, refused),
       )
       if (response !== context.res) context.res = response
@@ -75,8 +75,8 @@ export function rateLimit<Req = Subject>(rules: Rules, given?: Options<Req>): Ra
     const wrap: Handler['wrap'] =
       (handler) =>
       async (request, ...rest) => {
-        const address = peer ? peer(request as Subject, ...rest) : knownPeer(request, rest[0])
-        return serve(endpoint, request, request as Subject, address, () => handler(request, ...rest))
+        const link = linkOf(request, rest[0], peer && (() => peer(request as Subject, ...rest)))
+        return serve(endpoint, request, request as Subject, link, () => handler(request, ...rest))
       }
     return Object.assign(ratewell, { wrap })
   })
@@ -85,14 +85,24 @@ export function rateLimit<Req = Subject>(rules: Rules, given?: Options<Req>): Ra
 /** What Node's Hono server, Deno and Bun give a handler after the request. */
 interface Connection {
   incoming?: IncomingMessage
+  outgoing?: ServerResponse
   remoteAddr?: { hostname?: string }
   requestIP?(request: Request): { address: string } | null
 }
 
-function knownPeer(request: Request, env: unknown): string | undefined {
+interface Link {
+  peer: string | null | undefined
+  outgoing: ServerResponse | undefined
+}
+
+function linkOf(request: Request, env: unknown, askApp?: () => Link['peer']): Link {
   const connection: Connection = Object(Object(env).server ?? env)
-  if (connection.incoming) return peerOf(connection.incoming.socket)
-  return connection.remoteAddr?.hostname ?? connection.requestIP?.(request)?.address
+  const { incoming, outgoing, remoteAddr } = connection
+  if (askApp) return { peer: askApp(), outgoing }
+  return {
+    peer: incoming ? peerOf(incoming.socket) : (remoteAddr?.hostname ?? connection.requestIP?.(request)?.address),
+    outgoing,
+  }
 }
 
 /** Requests that are inside `serve`. With several limits on one, the outermost sees it off. */
@@ -102,7 +112,7 @@ async function serve<Req>(
   endpoint: Endpoint<Req, OnRefusal<Req>>,
   request: Request,
   subject: Req,
-  peer: string | null | undefined,
+  { peer, outgoing }: Link,
   handle: () => Response | Promise<Response>,
   refuse = (refused: Refused<OnRefusal<Req>>) => refusalOf(subject, refused),
 ): Promise<Response> {
@@ -114,7 +124,7 @@ async function serve<Req>(
   if (served.has(request)) return answer()
   served.add(request)
   try {
-    return await seeOff(passage, request, await answer())
+    return await seeOff(passage, request, await answer(), outgoing)
   } catch (error) {
     await passage.respond(500)
     await passage.finish()

@@ -1,12 +1,23 @@
 /** The end of a passage. */
 
+import type { ServerResponse } from 'node:http'
 import type { Passage } from '../index'
 
 /** The response with the limit's headers. Slots are held until its body has ended, or has been abandoned. */
-export async function seeOff(passage: Passage, request: Request, original: Response): Promise<Response> {
+export async function seeOff(
+  passage: Passage,
+  request: Request,
+  original: Response,
+  outgoing?: ServerResponse,
+): Promise<Response> {
   await passage.respond(original.status)
-  const isHeld = passage.holdsSlots && original.body !== null && request.method !== 'HEAD'
-  if (!isHeld) await passage.finish()
+  let isHeld = false
+  if (passage.holdsSlots) {
+    // Node's own response also knows of a client that has left already, whose body nobody will read.
+    if (outgoing && !outgoing.destroyed) outgoing.once('close', () => passage.finish())
+    else if (outgoing || original.body === null || request.method === 'HEAD') await passage.finish()
+    else isHeld = true
+  }
   const missing = passage.headers.filter(([name, value]) => original.headers.get(name) !== value)
   // An upgrade cannot be copied.
   if ((!isHeld && missing.length === 0) || original.status < 200) return original
