@@ -25,7 +25,7 @@ export async function seeOff(
   const { status, statusText } = original
   const headers = new Headers(original.headers)
   for (const [name, value] of missing) headers.set(name, value)
-  const body = isHeld ? heldBody(passage, original.body, request.signal) : original.body
+  const body = isHeld && original.body ? heldBody(passage, original.body, request.signal) : original.body
   return new Response(body, { status, statusText, headers })
 }
 
