@@ -182,3 +182,14 @@ def test_the_manual_clock_and_gate_settings(adapter, clock):
 def test_mistakes_are_raised_at_set_up(adapter, limit, options, cause):
     with pytest.raises(ConfigError, match=cause):
         adapter.serve(limit, **options)
+
+
+def test_a_plan_of_nothing_refuses_and_a_cost_of_nothing_is_free(adapter):
+    assert adapter.serve("5/hour", policy=lambda _: "0/minute")().status_code == 429
+    get = adapter.serve("1/hour", cost=lambda _: 0)
+    assert [get().status_code for _ in range(2)] == [200, 200]
+
+
+def test_a_slot_comes_back_with_the_response(adapter):
+    get = adapter.serve(Policy.concurrent(1))
+    assert [get().status_code for _ in range(3)] == [200] * 3

@@ -6,7 +6,7 @@ import pytest
 from asgiref.sync import async_to_sync
 from django.conf.urls.i18n import i18n_patterns
 from django.core.handlers.wsgi import WSGIHandler
-from django.http import HttpResponse
+from django.http import HttpResponse, StreamingHttpResponse
 from django.test import AsyncClient, Client, RequestFactory, override_settings
 from django.urls import include, path
 from django.utils.decorators import method_decorator
@@ -314,3 +314,20 @@ def test_a_client_can_be_blocked_before_any_request_and_let_in_again(serve):
     assert not any(ratewell.django.usage("a"))
     asyncio.run(ratewell.django.reset_async("a"))
     assert [site.admitted(url, user="a") for url in ["/", "/own"]] == [2, 3]
+
+
+def test_a_slot_is_held_until_the_stream_ends(serve):
+    async def chunks():
+        yield b"a"
+
+    async def read(response):
+        return b"".join([chunk async for chunk in response.streaming_content])
+
+    def stream(request):
+        return StreamingHttpResponse(chunks() if hasattr(request, "scope") else iter([b"a"]))
+
+    site = serve(Policy.concurrent(1), path("", stream))
+    response = site.get("/")
+    assert site.get("/").status_code == 429
+    assert (async_to_sync(read)(response) if response.is_async else response.getvalue()) == b"a"
+    assert site.statuses(2, "/missing") == [404, 404]

@@ -8,6 +8,7 @@ from fastapi.openapi.utils import get_openapi
 from fastapi.responses import StreamingResponse
 from fastapi.security import HTTPBearer
 from fastapi.testclient import TestClient
+from starlette.background import BackgroundTask
 from starlette.testclient import WebSocketDenialResponse
 
 from ratewell import ConfigError, Gate, MemoryStore, Passage, Policy, RateLimitState
@@ -289,3 +290,16 @@ def test_a_handler_settles_after_its_stream_and_can_reset():
 
     remaining = [TestClient(app).get(path) and limiter.usage("a")[0].remaining for path in ["/stream", "/reset"]]
     assert remaining == [936, 1000]
+
+
+def test_a_slot_is_held_for_the_stream_but_not_for_background_tasks():
+    app, seen = FastAPI(), []
+    limiter = RateLimit(app, Policy.concurrent(1), key=lambda _: "a")
+
+    def look():
+        seen.append(limiter.usage("a")[0].remaining)
+        return b"chunk"
+
+    app.get("/")(lambda: StreamingResponse((look() for _ in range(2)), background=BackgroundTask(look)))
+    TestClient(app).get("/")
+    assert seen == [0, 0, 1]

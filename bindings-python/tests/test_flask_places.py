@@ -266,3 +266,20 @@ def test_endpoints_keep_the_names_that_are_in_stored_keys(app):
         "api.index #2": 2,
         "item.get": 3,
     }
+
+
+@pytest.mark.parametrize("is_testing", [False, True])
+def test_a_slot_comes_back_after_a_stream_and_after_an_error(app, is_testing):
+    app.testing = is_testing
+    RateLimit(app, Policy.concurrent(1))
+    app.add_url_rule("/stream", "stream", lambda: iter("abc"))
+    app.add_url_rule("/error", "error", lambda: 1 / 0)
+    stream = app.test_client().get("/stream")
+    assert statuses(app, 1) == [429]
+    stream.close()
+    if is_testing:
+        with pytest.raises(ZeroDivisionError) as _kept:
+            statuses(app, 1, "/error")
+    else:
+        assert statuses(app, 1, "/error") == [500]
+    assert statuses(app, 2) == [404, 404]

@@ -115,11 +115,16 @@ def _after_request(response: flask.Response) -> flask.Response:
         passage.respond(response.status_code)
     for name, value in passage.headers_missing_from(response.headers):
         response.headers.add(name, value)
-    if passage.holds_slots and response.is_streamed:
+    if passage.holds_slots and _is_stream(response):
         response.response = FinishingIterable(response.response, passage)  # type: ignore[assignment]
     elif passage.holds_slots:
         passage.finish()
     return response
+
+
+def _is_stream(response: flask.Response) -> bool:
+    # The page of an HTTP exception looks like one, but is whole already.
+    return response.is_streamed and (response.status_code < 300 or response.content_length is None)
 
 
 def _teardown_request(error: BaseException | None) -> None:
