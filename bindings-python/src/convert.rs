@@ -171,3 +171,9 @@ pub fn config_value(value: &Object<'_>, depth: usize) -> PyResult<ConfigValue> {
         as_text(value)?.into()
     })
 }
+
+/// `Class(field=value, ...)`.
+pub fn repr(object: &Object<'_>, fields: &[&str]) -> PyResult<String> {
+    let fields = fields.iter().map(|field| Ok(format!("{field}={}", object.getattr(field)?.repr()?)));
+    Ok(format!("{}({})", object.get_type().name()?, fields.collect::<PyResult<Vec<_>>>()?.join(", ")))
+}

@@ -83,8 +83,7 @@ impl Decision {
 
     fn __repr__(this: &Bound<'_, Self>) -> PyResult<String> {
         let fields = ["allowed", "policy", "limit", "remaining", "retry_after", "reset_after", "delay", "degraded"];
-        let fields = fields.iter().map(|field| Ok(format!("{field}={}", this.getattr(field)?.repr()?)));
-        Ok(format!("{}({})", this.get_type().name()?, fields.collect::<PyResult<Vec<_>>>()?.join(", ")))
+        convert::repr(this, &fields)
     }
 }
 

@@ -15,6 +15,7 @@ use crate::parts::WantedHeaders;
 use crate::policy::policies;
 use crate::process::{flush_log, follow_log_level};
 use crate::request::Request;
+use crate::standing::{self, Standing};
 use crate::store::{Store, store};
 
 /// What the app says of one request.
@@ -115,12 +116,13 @@ impl Gate {
         check: impl FnOnce(&ratewell::Gate, &ratewell::Request<'_>, &Overrides<'_>) -> Call<ratewell::Verdict>,
     ) -> PyResult<Py<PyAny>> {
         let plan = given.policy.as_ref().map(|limit| self.plan(limit)).transpose()?;
-        let mut overrides = Overrides::default();
-        overrides.key = given.key.as_ref().map(convert::keys).transpose()?;
-        overrides.plan = plan.as_ref();
-        overrides.cost = convert::cost("cost", given.cost.as_ref())?;
-        overrides.global_rule = global_rule(given.global_rule)?;
-        overrides.has_plans = self.has_plans.load(Relaxed) || plan.is_some();
+        let overrides = Overrides {
+            key: given.key.as_ref().map(convert::keys).transpose()?,
+            plan: plan.as_ref(),
+            cost: convert::cost("cost", given.cost.as_ref())?,
+            global_rule: global_rule(given.global_rule)?,
+            has_plans: self.has_plans.load(Relaxed) || plan.is_some(),
+        };
         follow_log_level(py)?;
         let wanted = |is_options| self.wanted_headers(py, is_options, plan.as_ref());
         call::begin(py, request.with_view(py, wanted, |request| check(&self.gate, request, &overrides))?)
@@ -166,17 +168,19 @@ impl Gate {
             name: convert::optional_text("name", name)?,
             methods: methods.map(|methods| convert::words("methods", methods)).transpose()?,
         };
-        let mut options = GateOptions::default();
-        options.store = store.map(self::store).transpose()?;
-        options.on_store_error = on_store_error.map(str::parse).transpose().or_raise()?;
-        options.trusted_proxies = convert::trusted_proxies(trusted_proxies)?;
-        options.client_ip_header = client_ip_header;
-        options.ipv6_prefix = ipv6_prefix.map(|bits| convert::whole("ipv6_prefix", 0, bits)).transpose()?;
-        options.header_style = header_style.map(str::parse).transpose().or_raise()?;
-        options.name.clone_from(&naming.name);
-        options.methods.clone_from(&naming.methods);
-        options.place = place.map(convert::place).transpose()?;
-        options.watch = watch;
+        let options = GateOptions {
+            store: store.map(self::store).transpose()?,
+            on_store_error: on_store_error.map(str::parse).transpose().or_raise()?,
+            trusted_proxies: convert::trusted_proxies(trusted_proxies)?,
+            client_ip_header,
+            ipv6_prefix: ipv6_prefix.map(|bits| convert::whole("ipv6_prefix", 0, bits)).transpose()?,
+            header_style: header_style.map(str::parse).transpose().or_raise()?,
+            name: naming.name.clone(),
+            methods: naming.methods.clone(),
+            place: place.map(convert::place).transpose()?,
+            watch,
+            ..GateOptions::default()
+        };
         let (gate, has_config) = match &source.get().0 {
             Source::Rules(rules) => (
                 ratewell::Gate::with_options(rules.clone(), options),
@@ -253,6 +257,10 @@ impl Gate {
     fn _begin_block(&self, key: &Object<'_>, seconds: &Object<'_>, policy: Option<&Object<'_>>) -> PyResult<Py<PyAny>> {
         let span = convert::duration("seconds", seconds)?;
         self.begin_on(key, policy, |key, selection| self.gate.begin_block(key, span, selection))
+    }
+
+    fn _top(&self, count: &Object<'_>) -> PyResult<Vec<Standing>> {
+        standing::top(count.py(), count, |count| self.gate.top(count))
     }
 
     fn __repr__(&self) -> String {

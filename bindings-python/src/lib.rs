@@ -13,6 +13,7 @@ mod passage;
 mod policy;
 mod process;
 mod request;
+mod standing;
 mod store;
 mod verdict;
 
@@ -29,6 +30,7 @@ mod _native {
         policy::Policy,
         process::{declare_role, metric_families_json, metrics_json, reset_all, run_command, set_enabled},
         request::{Request, extract_key},
+        standing::Standing,
         store::{ManualClock, MemoryStore, RedisStore, SharedStore, Store},
         verdict::Verdict,
     };

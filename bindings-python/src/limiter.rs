@@ -10,6 +10,7 @@ use crate::convert::{self, Object, OrRaise};
 use crate::decision::Decision;
 use crate::policy::{policies, zone_name};
 use crate::process::flush_log;
+use crate::standing::{self, Standing};
 use crate::store::{Store, store};
 
 #[pyclass(frozen, subclass, module = "ratewell._native")]
@@ -32,11 +33,12 @@ impl Limiter {
         on_store_error: &Object<'_>,
         place: Option<(Object<'_>, u32, u32)>,
     ) -> PyResult<Self> {
-        let mut options = LimiterOptions::default();
-        options.store = given_store.map(store).transpose()?;
-        options.name = convert::optional_text("name", name)?;
-        options.on_store_error = convert::text("on_store_error", on_store_error)?.parse().or_raise()?;
-        options.place = place.map(convert::place).transpose()?;
+        let options = LimiterOptions {
+            store: given_store.map(store).transpose()?,
+            name: convert::optional_text("name", name)?,
+            on_store_error: convert::text("on_store_error", on_store_error)?.parse().or_raise()?,
+            place: place.map(convert::place).transpose()?,
+        };
         let limiter = ratewell::Limiter::with_options(policies(limit)?, options);
         flush_log(limit.py())?;
         limiter.map(Self).or_raise()
@@ -92,6 +94,10 @@ impl Limiter {
 
     fn _begin_block(&self, key: &Object<'_>, seconds: &Object<'_>) -> PyResult<Py<PyAny>> {
         call::begin(key.py(), self.0.begin_block(convert::keys(key)?, convert::duration("seconds", seconds)?))
+    }
+
+    fn _top(&self, count: &Object<'_>) -> PyResult<Vec<Standing>> {
+        standing::top(count.py(), count, |count| self.0.top(count))
     }
 
     fn __repr__(&self) -> String {

@@ -210,3 +210,13 @@ def test_a_reload_reaches_endpoint_limits(app, write_config):
     write_config(rate_limit={"enable": False}, ratewell={"trusted_proxies": []})
     gate.reload()
     assert [admitted(app, "/", headers={"X-Forwarded-For": f"8.8.8.{n}"}) for n in [3, 4]] == [2, 0]
+
+
+def test_top_covers_endpoints_and_gives_keys_that_reset_takes(app, store):
+    limiter = RateLimit(app, "100/hour", store=store, key=lambda _: "s3cret")
+    app.add_url_rule("/", "index", limiter.limit("2/hour")(view()))
+    assert admitted(app, "/") == 2
+    [row] = limiter.top()
+    assert (row.policy, row.remaining, "s3cret" in repr(row)) == ("index.<lambda>", 0, False)
+    limiter.reset(row.key)
+    assert admitted(app, "/") == 2

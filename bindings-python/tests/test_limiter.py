@@ -237,3 +237,12 @@ def test_metrics_count_by_policy(unique):
     }
     assert snapshot["evictions"] - evictions > 50
     assert not snapshot["shared"]
+
+
+def test_top_has_the_busiest_keys(store):
+    limiter = Limiter("10/hour", store, name="api")
+    for key, cost in {"quiet": 1, "busy": 7, "spent": 10}.items():
+        limiter.take(key, cost)
+    rows = [(row.policy, row.key, row.used, row.remaining, row.refused) for row in limiter.top()]
+    assert rows == [("api", "spent", 10, 0, True), ("api", "busy", 7, 3, False)]
+    assert [row.key for row in asyncio.run(limiter.top_async(1))] == ["spent"]

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from . import _family, _native
-from ._native import Decision, GateSource, Request, Store, Verdict
+from ._native import Decision, GateSource, Request, Standing, Store, Verdict
 from ._place import Place
 from ._types import Cost, Key, Keys, Limit, Seconds
 from ._waiting import block, finish
@@ -100,3 +101,10 @@ class Gate(_native.Gate):
 
     async def block_async(self, key: Key, seconds: Seconds, policy: Limit | None = None) -> list[Decision]:
         return await finish(self._begin_block(key, seconds, policy))
+
+    def top(self, count: int = 20) -> list[Standing]:
+        """Up to `count` keys that are refused or have used half of a limit, the busiest first. Charges nothing."""
+        return self._top(count)
+
+    async def top_async(self, count: int = 20) -> list[Standing]:
+        return await asyncio.to_thread(self._top, count)

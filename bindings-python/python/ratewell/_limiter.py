@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from . import _family, _native
 from ._hold import Holding, hold
-from ._native import Context, Decision, Hold, Reservation, Store
+from ._native import Context, Decision, Hold, Reservation, Standing, Store
 from ._place import Place
 from ._status import Status
 from ._types import Cost, Key, Keys, Limit, Seconds
@@ -50,6 +50,13 @@ class Limiter(_native.Limiter):
 
     async def usage_async(self, key: Keys) -> list[Decision]:
         return await finish(self._begin_usage(key))
+
+    def top(self, count: int = 20) -> list[Standing]:
+        """Up to `count` keys that are refused or have used half of a limit, the busiest first. Charges nothing."""
+        return self._top(count)
+
+    async def top_async(self, count: int = 20) -> list[Standing]:
+        return await asyncio.to_thread(self._top, count)
 
     def refund(self, key: Keys, cost: Cost | None = None) -> Decision:
         """Gives `cost` back to `key`, up to its capacity."""

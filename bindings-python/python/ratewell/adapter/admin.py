@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
-from ratewell import ConfigError, Decision, Gate, Key, Limit, Seconds
+from ratewell import ConfigError, Decision, Gate, Key, Limit, Seconds, Standing
 
 Row = TypeVar("Row")
 
@@ -48,6 +48,13 @@ class Admin(ABC):
 
     async def block_async(self, key: Key, seconds: Seconds, policy: Limit | None = None) -> list[Decision]:
         return await self._on_each_async(lambda gate: gate.block_async(key, seconds, policy))
+
+    def top(self, count: int = 20) -> list[Standing]:
+        """Up to `count` clients of each app that are refused or have used half of a limit, the busiest first."""
+        return self._on_each(lambda gate: gate.top(count))
+
+    async def top_async(self, count: int = 20) -> list[Standing]:
+        return await self._on_each_async(lambda gate: gate.top_async(count))
 
     def _on_each(self, act: Callable[[Gate], list[Row]]) -> list[Row]:
         results: list[list[Row] | ConfigError] = []

@@ -31,6 +31,8 @@ __all__ = [
     "limit",
     "reset",
     "reset_async",
+    "top",
+    "top_async",
     "usage",
     "usage_async",
 ]
@@ -150,5 +152,6 @@ class _Sites(Admin):
 
 _serving, _all = _Sites(1), _Sites()
 usage, usage_async = _serving.usage, _serving.usage_async
+top, top_async = _serving.top, _serving.top_async
 reset, reset_async = _all.reset, _all.reset_async
 block, block_async = _all.block, _all.block_async
