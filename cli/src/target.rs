@@ -42,15 +42,14 @@ impl Redis {
     pub(crate) fn open(&self, file: Option<&Path>) -> Result<Inspector> {
         match (file.map(|file| self.gate(file)).transpose()?, self.store()?) {
             (Some(gate), _) if gate.store().is_remote() => Ok(Inspector::of_gate(&gate)),
-            (_, Some(store)) => Ok(Inspector::of_store(store)),
+            (_, Some(store)) => Ok(Inspector::of_redis(&store)),
             (Some(_), None) => Err("the config has no Redis under `cache`; give the app's with --url".into()),
             (None, None) => Err("say which Redis: give the app's config, or --url".into()),
         }
     }
 
     fn gate(&self, file: &Path) -> Result<Gate> {
-        let mut options = GateOptions::default();
-        options.store = self.store()?.map(Into::into);
+        let options = GateOptions { store: self.store()?.map(Into::into), ..GateOptions::default() };
         Ok(Gate::with_options(GateSource::File(file.to_owned()), options)?)
     }
 
@@ -69,7 +68,7 @@ impl Target {
         let on_redis = |inspector| Ok(vec![Found { server: None, inspector }]);
         match (&gate, self.redis.store()?) {
             (Some(gate), _) if gate.store().is_remote() => return on_redis(Inspector::of_gate(gate)),
-            (_, Some(store)) => return on_redis(Inspector::of_store(store)),
+            (_, Some(store)) => return on_redis(Inspector::of_redis(&store)),
             _ => {}
         }
         let found = |server: RunningServer| {

@@ -88,9 +88,8 @@ impl Replay {
         };
         let trusted =
             |text: &str| text.parse().map_or_else(|_| TrustedProxies::networks(text.split(',')), TrustedProxies::hops);
-        let mut options = GateOptions::default();
-        options.trusted_proxies = self.trusted_proxies.as_deref().map(trusted).transpose()?;
-        Ok(Gate::with_options(source, options)?)
+        let trusted_proxies = self.trusted_proxies.as_deref().map(trusted).transpose()?;
+        Ok(Gate::with_options(source, GateOptions { trusted_proxies, ..GateOptions::default() })?)
     }
 
     fn play(&self, player: &mut Player) -> Result<Reading> {

@@ -15,13 +15,14 @@ use crate::store::redis::store::RedisStore;
 /// Looks into counters, as the `ratewell` command does. Every operation blocks.
 ///
 /// ```
-/// use ratewell::{Inspector, Limiter, MemoryStore};
+/// use ratewell::{Gate, Inspector, Request};
 ///
-/// let store = MemoryStore::new();
-/// assert!(Limiter::new("2/minute")?.with_store(&store).take("ada", 2)?.allowed());
-/// let inspector = Inspector::of_store(&store);
-/// assert!(inspector.top(10)?[0].refused());
-/// assert_eq!(inspector.reset("ada", None)?[0].remaining(), Some(2));
+/// let gate = Gate::new("1/minute")?;
+/// assert!(gate.check(&Request::new("GET", "/").peer("203.0.113.7")).allowed());
+/// let inspector = Inspector::of_gate(&gate);
+/// let busiest = inspector.top(10)?.remove(0);
+/// assert!(busiest.refused());
+/// assert_eq!(inspector.reset(busiest.key(), None)?[0].remaining(), Some(1));
 /// # Ok::<(), ratewell::Error>(())
 /// ```
 #[derive(Clone)]
@@ -50,9 +51,21 @@ impl Inspector {
         Self { store: gate.store(), extent, ipv6_prefix: Some(gate.rules().client_ip.ipv6_prefix) }
     }
 
-    /// For whatever is counted in `store`. Redis's keys do not hold the limit of a named policy, so that is not known.
-    pub fn of_store(store: impl Into<Store>) -> Self {
-        Self { store: store.into(), extent: Extent::Stored, ipv6_prefix: None }
+    /// For whatever is counted under the prefix of `store`. Keys do not hold a named policy's limit, so that is not known.
+    #[cfg(feature = "redis")]
+    pub fn of_redis(store: &RedisStore) -> Self {
+        Self::of_store(store.into())
+    }
+
+    fn of_store(store: Store) -> Self {
+        Self { store, extent: Extent::Stored, ipv6_prefix: None }
+    }
+
+    pub(super) fn known(&self) -> &[Watched] {
+        match &self.extent {
+            Extent::Known(watched) => watched,
+            Extent::Stored => &[],
+        }
     }
 
     pub(super) fn watched(&self) -> Result<Vec<Watched>> {
@@ -124,7 +137,7 @@ impl RunningServer {
 
     /// For all the policies that the server has used.
     pub fn inspector(&self) -> Inspector {
-        Inspector::of_store(&self.store)
+        Inspector::of_store(self.store.clone())
     }
 
     /// For those of the server's policies that `gate` has too. `None` if it has used none of them.

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use super::inspector::Inspector;
-use super::standing::Standing;
-use super::watched::{Keys, Watched, standings, unprefixed};
+use super::standing::{Standing, standings};
+use super::watched::{Keys, Watched, unprefixed};
 use crate::algorithm::Action;
 use crate::base::error::{Error, Result};
 use crate::base::range;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::inspector::{Extent, Inspector};
+use super::inspector::Inspector;
 use super::stored_id::{CEILING, StoredId, as_stored};
 use super::watched::{Watched, apply};
 use crate::algorithm::Action;
@@ -63,7 +63,7 @@ impl Inspector {
     /// list of rates may stand for several counters.
     ///
     /// ```no_run
-    /// let inspector = ratewell::Inspector::of_store(ratewell::RedisStore::new("redis://127.0.0.1:6379")?);
+    /// let inspector = ratewell::Inspector::of_redis(&ratewell::RedisStore::new("redis://127.0.0.1:6379")?);
     /// assert_eq!(inspector.rename("3/hour", "sms")?[0].to, "sms:fixed-window:1h");
     /// # Ok::<(), ratewell::Error>(())
     /// ```
@@ -157,13 +157,6 @@ impl Inspector {
             apply(&self.store, &operations)?;
         }
         Ok(())
-    }
-
-    fn known(&self) -> &[Watched] {
-        match &self.extent {
-            Extent::Known(watched) => watched,
-            Extent::Stored => &[],
-        }
     }
 
     fn redis(&self) -> Result<RedisStore> {

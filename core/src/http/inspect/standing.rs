@@ -3,9 +3,12 @@
 use std::cmp::Ordering;
 use std::time::Duration;
 
-use super::watched::Watched;
-use crate::algorithm::{Outcome, Take};
+use super::watched::{Watched, apply};
+use crate::algorithm::{Action, Outcome, Take};
 use crate::base::clock::Micros;
+use crate::base::error::Result;
+use crate::store::handle::Store;
+use crate::store::operation::Operation;
 
 /// How one key stands under one policy: a row of `top`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,7 +25,7 @@ pub struct Standing {
 }
 
 impl Standing {
-    pub(super) fn new(watched: &Watched, key: &str, outcome: &Outcome) -> Self {
+    fn new(watched: &Watched, key: &str, outcome: &Outcome) -> Self {
         let (policy, quota) = (&watched.counter.policy, watched.counter.quota());
         let (limit, blocked_for) = (watched.knows_limit.then_some(quota.capacity), outcome.blocked_for());
         let refused = blocked_for.is_some() || (limit.is_some() && !outcome.has_room(quota, policy.cost));
@@ -111,4 +114,11 @@ impl Standing {
     pub(super) fn is_busy(&self) -> bool {
         self.is_in_use() && (self.refused || self.limit.is_none_or(|limit| self.used.saturating_mul(2) >= limit))
     }
+}
+
+/// Does `action` to each key, and says how they then stand.
+pub(super) fn standings(store: &Store, keys: &[(&Watched, String)], action: Action) -> Result<Vec<Standing>> {
+    let operations: Vec<_> = keys.iter().map(|(it, key)| Operation::new(&it.counter, &**key, action)).collect();
+    let outcomes = apply(store, &operations)?;
+    Ok(keys.iter().zip(&outcomes).map(|((watched, key), outcome)| Standing::new(watched, key, outcome)).collect())
 }

@@ -1,10 +1,11 @@
 //! The clients that are refused or nearest their limits now.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::hash::Hash;
 
 use super::inspector::{Extent, Inspector};
-use super::standing::Standing;
-use super::watched::{Keys, Watched, standings};
+use super::standing::{Standing, standings};
+use super::watched::{Keys, Watched};
 use crate::algorithm::Action;
 use crate::base::error::Result;
 use crate::http::gate::Gate;
@@ -18,29 +19,27 @@ impl Inspector {
     /// [`Store`](crate::ErrorKind::Store) if the store cannot be read.
     pub fn top(&self, count: usize) -> Result<Vec<Standing>> {
         let mut busiest = Vec::new();
-        let mut consider = |keys: &[(&Watched, String)]| {
-            busiest.extend(standings(&self.store, keys, Action::Peek)?.into_iter().filter(Standing::is_busy));
+        let mut consider = |keys: Vec<(&Vec<Watched>, String)>| {
+            let each: Vec<_> = keys.iter().flat_map(|(plans, key)| plans.iter().map(|it| (it, key.clone()))).collect();
+            let mut rows = standings(&self.store, &each, Action::Peek)?.into_iter();
+            let rows = keys.iter().filter_map(|(plans, _)| tightest_possible(rows.by_ref().take(plans.len())));
+            busiest.extend(rows.filter(Standing::is_busy));
             if busiest.len() / 2 > count {
                 rank(&mut busiest, count);
             }
             Ok(())
         };
         if let Some(local) = self.store.as_local() {
-            let watched: HashMap<_, _> =
-                self.watched()?.into_iter().rev().map(|it| (it.counter.fingerprint(), it)).collect();
-            let noted = local.noted_keys().into_iter().filter_map(|it| Some((watched.get(&it.counter)?, it.key)));
-            consider(&noted.collect::<Vec<_>>())?;
+            let counters = grouped(self.watched()?, |it| it.counter.fingerprint());
+            let noted = local.noted_keys().into_iter();
+            consider(noted.filter_map(|it| Some((counters.get(&it.counter)?, it.key))).collect())?;
         } else {
-            let mut by_id = HashMap::new();
-            if let Extent::Known(watched) = &self.extent {
-                by_id.extend(watched.iter().rev().map(|it| (it.counter.id.clone(), Some(it.clone()))));
-            }
+            let mut counters = grouped(self.known().to_vec(), |it| it.counter.id.clone());
             self.scan(&mut |page| {
                 for (id, _) in page.iter().filter(|_| matches!(self.extent, Extent::Stored)) {
-                    by_id.entry(id.clone()).or_insert_with(|| Watched::of_id(id, None));
+                    counters.entry(id.clone()).or_insert_with(|| Vec::from_iter(Watched::of_id(id, None)));
                 }
-                let keys = page.into_iter().filter_map(|(id, key)| Some((by_id.get(&id)?.as_ref()?, key)));
-                consider(&keys.collect::<Vec<_>>())
+                consider(page.into_iter().filter_map(|(id, key)| Some((counters.get(&id)?, key))).collect())
             })?;
         }
         rank(&mut busiest, count);
@@ -64,10 +63,27 @@ impl Inspector {
     }
 }
 
+/// Plans may give one counter several limits.
+fn grouped<K: Eq + Hash>(watched: Vec<Watched>, counter: impl Fn(&Watched) -> K) -> HashMap<K, Vec<Watched>> {
+    let mut groups = HashMap::<_, Vec<Watched>>::new();
+    for one in watched {
+        let group = groups.entry(counter(&one)).or_default();
+        if group.iter().all(|other| other.counter.quota() != one.counter.quota()) {
+            group.push(one);
+        }
+    }
+    groups
+}
+
+/// No store knows a key's plan. It is shown under the lowest limit that could have admitted its usage.
+fn tightest_possible(under_each: impl Iterator<Item = Standing>) -> Option<Standing> {
+    under_each.min_by_key(|row| (row.used().saturating_sub(row.limit().unwrap_or(0)), row.limit()))
+}
+
 /// A scan may show a key twice, and with other figures.
 fn rank(rows: &mut Vec<Standing>, count: usize) {
     rows.sort_by(Standing::busiest_first);
-    let mut seen = std::collections::HashSet::new();
+    let mut seen = HashSet::new();
     rows.retain(|row| seen.insert((row.policy().to_owned(), row.key().to_owned(), row.limit())));
     rows.truncate(count);
 }
@@ -117,5 +133,29 @@ impl Gate {
     /// As [`top`](Self::top), without blocking.
     pub async fn top_async(&self, count: usize) -> Result<Vec<Standing>> {
         Inspector::of_gate(self).top_async(count).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::http::overrides::Overrides;
+    use crate::http::request::Request;
+    use crate::policy::definition::Policy;
+
+    #[test]
+    fn a_key_is_shown_under_the_lowest_limit_that_its_usage_fits() -> Result<()> {
+        let named = |rate| Policy::parse(rate)?.remove(0).named("api");
+        let gate = Gate::new(named("2/hour")?)?;
+        let pro = gate.plan(named("10/hour")?)?;
+        for (peer, plan, requests) in [("203.0.113.1", None, 3), ("203.0.113.2", Some(&pro), 7)] {
+            for _ in 0..requests {
+                let _ =
+                    gate.check_with(&Request::new("GET", "/").peer(peer), &Overrides { plan, ..Default::default() })?;
+            }
+        }
+        let rows: Vec<_> = gate.top(5)?.iter().map(|row| (row.used(), row.limit(), row.refused())).collect();
+        assert_eq!(rows, [(2, Some(2), true), (7, Some(10), false)]);
+        Ok(())
     }
 }

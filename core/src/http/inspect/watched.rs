@@ -3,9 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::standing::Standing;
 use super::stored_id::{CEILING, StoredId};
-use crate::algorithm::{Action, Outcome};
+use crate::algorithm::Outcome;
 use crate::base::error::Result;
 use crate::http::identity::{APP_KEY, GLOBAL_KEY, PREFLIGHT};
 use crate::http::rules::UNREACHED;
@@ -119,11 +118,4 @@ pub(super) fn apply(store: &Store, operations: &[Operation<'_>]) -> Result<Vec<O
         outcomes.extend(Call::new(store.backend().apply(batch), |outcomes| outcomes).wait()?);
     }
     Ok(outcomes)
-}
-
-/// Does `action` to each key, and says how they then stand.
-pub(super) fn standings(store: &Store, keys: &[(&Watched, String)], action: Action) -> Result<Vec<Standing>> {
-    let operations: Vec<_> = keys.iter().map(|(it, key)| Operation::new(&it.counter, &**key, action)).collect();
-    let outcomes = apply(store, &operations)?;
-    Ok(keys.iter().zip(&outcomes).map(|((watched, key), outcome)| Standing::new(watched, key, outcome)).collect())
 }
