@@ -66,6 +66,14 @@ def test_a_limit_over_a_login_decorator_counts_failed_logins_itself(app):
     assert admitted(app) == 5
 
 
+@pytest.mark.parametrize("key", [user, lambda _: flask.g.get("user"), lambda request: request.args.get("user")])
+def test_the_apps_key_is_read_after_hooks_that_were_added_later(app, key):
+    RateLimit(app, "3/hour", key=key)
+    app.before_request(log_in)
+    app.add_url_rule("/", "index", view())
+    assert [admitted(app, path) for path in ["/?user=a", "/?user=b", "/"]] == [3, 3, 3]
+
+
 def test_a_blueprints_key_is_read_after_its_own_hook(app):
     blueprint = RateLimit(app, "3/hour").limit("5/hour", key=user)(flask.Blueprint("api", __name__))
     blueprint.before_request(log_in)

@@ -74,7 +74,6 @@ class Stage(Enum):
     """When a limit is checked."""
 
     ON_ARRIVAL = auto()
-    BEFORE_VIEW = auto()
     AFTER_AUTHENTICATION = auto()
     """Until then the request is held to it by address, so that failed logins are limited."""
     IN_WRAPPER = auto()

@@ -31,7 +31,7 @@ _current_app: Callable[[], flask.Flask] = flask.current_app._get_current_object 
 class RateLimit(Extension[flask.Flask]):
     """Holds a Flask app to `limit`: a `Gate`, a `Policy` or a rate. Without one, only `@limit` applies.
 
-    It checks in a `before_request` hook, so after the hooks that the app has registered so far.
+    It checks in a `before_request` hook, and again after the app's later hooks if `key` gave nothing.
     Callbacks are given the request, and `on_refusal` returns what a view would. Views find their
     `Passage` at `g.rate_limit`.
     """

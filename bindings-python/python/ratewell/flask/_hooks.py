@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -16,6 +17,9 @@ from ratewell.adapter.views import Plan, Stage, Use
 from ._plans import Plans
 from ._refusal import refusal_response
 
+_WAITING_KEY = "ratewell.waiting"
+"""In an environ: the plans with limits that wait for the app's other hooks."""
+
 # The proxies cost more than the check itself, so each hook goes through one, once.
 _request: Callable[[], flask.Request] = flask.request._get_current_object  # type: ignore[attr-defined]
 _g = flask.g._get_current_object
@@ -25,6 +29,7 @@ class Hooks:
     def __init__(self, app: flask.Flask, guard: Guard, owner: object) -> None:
         self._app, self._guard = app, guard
         self.plans = Plans(app, guard, owner, self._before_request)
+        self._key: Any = guard.callbacks.get("key")
         self._guarded_views: set[str] = set()
         app.before_request(self._before_request)
         app.after_request(_after_request)
@@ -40,13 +45,29 @@ class Hooks:
         if request.method == "OPTIONS" and (announced := described.announced_method):
             # No view will run, so all its limits are checked now.
             return self._admit(request, self.plans.of(self._endpoint_for(request, announced), announced), None)
-        plan = self.plans.of(request.endpoint, request.method)
+        endpoint, call = request.endpoint, self._call
+        plan = self.plans.of(endpoint, request.method)
+        if self._key is not None and endpoint is not None and self.plans.has_later_hooks(endpoint):
+            if (key := self._key_so_far(request)) is None:
+                plan = self.plans.of(endpoint, request.method, Stage.AFTER_AUTHENTICATION)
+            else:
+                call = functools.partial(self._call_knowing, key)
         if plan.is_plain:
-            verdict = self._guard.check(passage, described, request, self._call)
+            verdict = self._guard.check(passage, described, request, call)
             return None if verdict is None else refusal_response(self._app, request, self._guard, verdict)
-        if request.endpoint is not None and plan.has(Stage.BEFORE_VIEW):
-            self._guard_view(request.endpoint)
+        if endpoint is not None and plan.has(Stage.AFTER_AUTHENTICATION):
+            self._guard_view(endpoint)
+            request.environ.setdefault(_WAITING_KEY, {})[self] = plan
         return self._admit(request, plan, Stage.ON_ARRIVAL)
+
+    def _key_so_far(self, request: flask.Request) -> object:
+        # Where there is none, it is asked again after the other hooks, and whatever it raises then is raised.
+        with contextlib.suppress(Exception):
+            return self._call(self._key, request)
+        return None
+
+    def _call_knowing(self, key: object, callback: Callable[..., Any], *arguments: Any) -> Any:
+        return key if callback is self._key else self._call(callback, *arguments)
 
     def _endpoint_for(self, request: flask.Request, method: str) -> str | None:
         router = self._app.create_url_adapter(request)
@@ -73,7 +94,8 @@ class Hooks:
         @functools.wraps(view)
         def guarded(**arguments: Any) -> Any:
             request = _request()
-            refusal = self._admit(request, self.plans.of(endpoint, request.method), Stage.BEFORE_VIEW)
+            plan = request.environ.get(_WAITING_KEY, {}).pop(self, None)
+            refusal = plan and self._admit(request, plan, Stage.AFTER_AUTHENTICATION)
             return self._app.ensure_sync(view)(**arguments) if refusal is None else refusal
 
         self._app.view_functions[endpoint] = guarded

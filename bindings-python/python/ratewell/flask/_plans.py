@@ -38,15 +38,16 @@ class Plans:
         name = f"{endpoint}.{use.function}"
         return f"{endpoint} {use.function}" if name in self._app.view_functions else name
 
-    def _make(self, endpoint: str | None, method: str) -> Plan:
-        app_step = Step(self._guard, Stage.ON_ARRIVAL)
+    def has_later_hooks(self, endpoint: str) -> bool:
+        """Whether a hook runs between ours and the view. It may be what authenticates the user."""
+        hooks = self._app.before_request_funcs
+        return hooks[None][-1] != self._hook or any(map(hooks.get, _blueprints_of(endpoint)))
+
+    def _make(self, endpoint: str | None, method: str, app_stage: Stage = Stage.ON_ARRIVAL) -> Plan:
+        app_step = Step(self._guard, app_stage)
         if endpoint is None:
             return Plan(method, [], app_step, {})
-        parts = endpoint.split(".")
-        blueprints = [".".join(parts[:length]) for length in range(len(parts) - 1, 0, -1)]
-        is_last_hook = self._app.before_request_funcs[None][-1] == self._hook and not any(
-            self._app.before_request_funcs.get(name) for name in blueprints
-        )
+        is_last_hook = not self.has_later_hooks(endpoint)
         taken: set[tuple[str, int]] = set()
 
         def step(limit: EndpointLimit, use: Use | None, number: int, is_exposed: bool) -> Step:
@@ -59,8 +60,8 @@ class Plans:
                 # Flask answers OPTIONS without calling the view.
                 is_next = is_exposed and is_last_hook and method != "OPTIONS"
                 return Step(guard, Stage.ON_ARRIVAL if is_next else Stage.IN_WRAPPER)
-            # A later hook may be what authenticates the user.
-            return Step(guard, Stage.BEFORE_VIEW if guard.has_questions and not is_last_hook else Stage.ON_ARRIVAL)
+            must_wait = guard.has_questions and not is_last_hook
+            return Step(guard, Stage.AFTER_AUTHENTICATION if must_wait else Stage.ON_ARRIVAL)
 
         own: list[Step] = []
         guards: dict[Use, Guard | None] = {}
@@ -75,7 +76,7 @@ class Plans:
                 own.append(step(use.limit, use, len(own) + 1, depth == 0 and index < mark.exposed))
                 guards[use] = own[-1].guard
         levels, is_exempt = [own], any(mark.is_exempt for mark in marks)
-        for name in blueprints:
+        for name in _blueprints_of(endpoint):
             if not is_exempt:
                 mark = mark_of(self._app.blueprints.get(name), self._owner)
                 levels.append([step(limit, None, number, True) for number, limit in enumerate(mark.pending, 1)])
@@ -106,3 +107,9 @@ class Plans:
         blueprint, _, name = endpoint.rpartition(".")
         holder = self._app.blueprints.get(blueprint) if blueprint else self._app
         return name == "static" and holder is not None and holder.has_static_folder
+
+
+def _blueprints_of(endpoint: str) -> list[str]:
+    """The nearest first."""
+    parts = endpoint.split(".")
+    return [".".join(parts[:length]) for length in range(len(parts) - 1, 0, -1)]
