@@ -1,21 +1,17 @@
 /** Loads the functions of `src/`. */
 
 import cluster from 'node:cluster'
-import { existsSync } from 'node:fs'
-import { join } from 'node:path'
 import { isMainThread } from 'node:worker_threads'
 import type * as Native from './native'
 import { Role } from './native'
-import { platform } from './platform'
 
 export type { Cost as NativeCost, Handle, Limit as NativeLimit } from './native'
 
 /** The text of a call that has left the rest of its result for `results.ts` to read. */
 export type Begun = string | null | undefined
 
-// A build from source puts the addon here. From the registry it comes in a package for the platform.
-const built = join(__dirname, `ratewell.${platform}.node`)
-export const addon: typeof Native = require(existsSync(built) ? built : `@ratewell/${platform}`)
+// napi's loader, which `scripts/build.mjs` writes. Its paths are literal, so that bundlers can follow them.
+export const addon: typeof Native = require('./native')
 
 addon.start(role())
 

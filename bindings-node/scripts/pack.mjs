@@ -6,6 +6,7 @@ import { createRequire } from 'node:module'
 import { tmpdir } from 'node:os'
 import { join, resolve } from 'node:path'
 import { fileURLToPath } from 'node:url'
+import { packageName, platform } from './platform.mjs'
 
 const PLATFORMS = [
   'darwin-arm64',
@@ -14,13 +15,12 @@ const PLATFORMS = [
   'linux-arm64-musl',
   'linux-x64-gnu',
   'linux-x64-musl',
-  'win32-x64',
+  'win32-x64-msvc',
 ]
 
 const root = fileURLToPath(new URL('../..', import.meta.url))
 const require = createRequire(import.meta.url)
 const { scripts: _, devDependencies: __, ...manifest } = require('../../package.json')
-const { platform } = require('../dist/platform.js')
 
 /** `files` maps places in the package to places in the checkout. */
 function pack(packageJson, files, filter) {
@@ -34,21 +34,21 @@ function pack(packageJson, files, filter) {
 }
 
 const { version, license } = manifest
-const optionalDependencies = Object.fromEntries(PLATFORMS.map((each) => [`@ratewell/${each}`, version]))
+const optionalDependencies = Object.fromEntries(PLATFORMS.map((each) => [`${packageName}-${each}`, version]))
 const sources = { 'bindings-node/dist': 'bindings-node/dist', 'README.md': 'README.md' }
 pack({ ...manifest, optionalDependencies }, sources, (path) => !path.endsWith('.node'))
 
 const [os, cpu, libc] = platform.split('-')
 pack(
   {
-    name: `@ratewell/${platform}`,
+    name: `${packageName}-${platform}`,
     description: `Ratewell's addon for ${platform}`,
     version,
     license,
     main: 'ratewell.node',
     os: [os],
     cpu: [cpu],
-    libc: libc && [libc === 'gnu' ? 'glibc' : libc],
+    libc: os === 'linux' ? [libc === 'gnu' ? 'glibc' : libc] : undefined,
   },
   { 'ratewell.node': `bindings-node/dist/ratewell.${platform}.node` },
 )
