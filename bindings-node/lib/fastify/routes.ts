@@ -66,11 +66,11 @@ export function routeFor(
 /** A name that is the same in every worker, for the route and for the HEAD routes that Fastify adds to it. */
 export function endpointName({ config, server, prefixTrailingSlash }: Route, constraints: object = {}): string {
   const methods = [config.method ?? []].flat()
-  const isHeadOfPrefix =
-    config.method === 'HEAD' && prefixTrailingSlash === 'both' && config.url === `${server.prefix}/`
+  // A route at `/` under a prefix is served with and without the slash.
+  const isPrefix = prefixTrailingSlash === 'both' && config.url === `${server.prefix}/`
   return [
     methods.includes('GET') || config.method === 'HEAD' ? 'GET' : methods.join(),
-    (isHeadOfPrefix && server.prefix) || config.url,
+    (isPrefix && server.prefix) || config.url,
     ...Object.entries(constraints).map(([name, value]) => `${name}=${value}`),
   ]
     .join(' ')
