@@ -11,6 +11,12 @@ setLogger({})
 const loginRule = (more) =>
   new Gate({ routes: [{ path: '/login', rate_limit: { enable: true, limit: 2, window: '1h', ...more } }] })
 
+test("express-rate-limit's options are refused, with their equivalent", () => {
+  const theirs = { windowMs: 15 * 60 * 1000, limit: 100, keyGenerator: user }
+  assert.throws(() => rateLimit(theirs), { name: 'ConfigError', message: /'100\/900s', with the option key for keyG/ })
+  assert.doesNotThrow(() => rateLimit('100/900s', { key: user }))
+})
+
 for (const name of ['express', 'express4']) {
   const express = require(name)
 

@@ -6,6 +6,7 @@ import { GATE_OPTIONS, Gate, type GateOptions, type Overrides } from '../gate'
 import { logError } from '../log'
 import type { Place } from '../place'
 import type { Limit } from '../policy'
+import { type Config, refuseForeign } from './foreign'
 
 type Callback<Req, T> = (request: Req) => T | undefined | Promise<T | undefined>
 
@@ -29,7 +30,7 @@ export interface LimitOptions<Req, Refuse> extends Callbacks<Req>, Pick<GateOpti
 export interface GuardOptions<Req, Refuse> extends LimitOptions<Req, Refuse>, GateOptions {}
 
 /** A gate, or what to make one of. `null` sets no limit but those of plans and endpoints. */
-export type Rules = Gate | Limit | object | null
+export type Rules = Gate | Limit | Config | null
 
 /** What each adapter's object has, for looking after clients. They cover all its policies and endpoints. */
 export interface Controls extends Pick<Gate, 'usage' | 'reset' | 'block' | 'top'> {
@@ -41,6 +42,7 @@ const LIMIT_OPTIONS = [...CALLBACKS, 'name', 'methods']
 
 /** Parts the callbacks from the options that are for the gate. */
 function split<Req, Refuse>(given: GuardOptions<Req, Refuse> | undefined, known: string[]) {
+  refuseForeign(given)
   const entries = Object.entries(convert.options(given, known)).filter(([, value]) => value !== undefined)
   const callbacks = entries.filter(([name]) => CALLBACKS.includes(name))
   for (const [name, value] of callbacks) {
@@ -84,6 +86,7 @@ export class Guard<Req, Refuse> {
     options: GuardOptions<Req, Refuse> | undefined,
     makeGate: (config: Limit | object, settings: GateOptions) => Gate,
   ): Guard<Req, Refuse> {
+    refuseForeign(rules)
     const { callbacks, settings } = split(options, [...CALLBACKS, ...GATE_OPTIONS])
     if (!(rules instanceof Gate)) return new Guard(makeGate(rules === null ? [] : rules, settings), callbacks)
     const names = Object.keys(settings).join(', ')
