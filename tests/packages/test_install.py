@@ -39,7 +39,7 @@ def assert_command_works(ratewell, folder):
     replay = [ratewell, "replay", "--config", CONFIG, "--json", "--html", "report.html", "access.log"]
     assert json.loads(run(replay, cwd=folder).stdout)["refused"] == 1
     assert "var uPlot" in (folder / "report.html").read_text()
-    assert "clients" in json.loads(run([ratewell, "top", "--json"]).stdout)
+    assert json.loads(run([ratewell, "top", "--json", "--server", os.getpid()]).stdout)["clients"] == []
 
 
 def assert_refuses_the_fourth(command, folder, ratewell):
