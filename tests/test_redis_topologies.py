@@ -169,8 +169,8 @@ def test_behind_a_sharding_proxy_each_key_counts_on_its_own_shard(settings, star
     store.ping()
     stack = Limiter("10/hour; 100/day", store, on_store_error="raise")
     assert admitted(stack, list(range(50)) * 20) == 500
-    daily = Limiter("100/day", other, on_store_error="raise")
-    assert {daily.peek(key).remaining for key in range(50)} == {90}
+    daily = Limiter("100/day", other)
+    assert {(peeked.remaining, peeked.degraded) for peeked in map(daily.peek, range(50))} == {(90, False)}
     held = [shard("KEYS", "*window*") for shard in proxy.shards]
     assert all(held)
     assert sum(map(len, held)) == 100
@@ -178,9 +178,8 @@ def test_behind_a_sharding_proxy_each_key_counts_on_its_own_shard(settings, star
 
     proxy.shards[0].kill()
     on_dead = [any(b"{%d}::fixed-window:1d" % key in name for name in held[0]) for key in range(50)]
-    for each in [store, RedisStore(proxy.url, timeout=10)]:
-        daily = Limiter("100/day", each)
-        assert [daily.peek(key).degraded for key in range(50)] == on_dead
+    for limiter in [daily, Limiter("100/day", RedisStore(proxy.url, timeout=10))]:
+        assert [limiter.peek(key).degraded for key in range(50)] == on_dead
 
 
 def test_a_plain_server_keeps_no_key_of_the_survey_and_gets_whole_batches(start_redis):
@@ -230,7 +229,7 @@ def test_a_cluster_admits_exactly_the_limit_while_slots_move(start_redis):
             owner = target
     assert sum(map(bool, decisions[single] + load.results)) == 300
     assert sum(map(bool, decisions[stack])) == 300
-    assert Limiter("400/week", store).peek("key").remaining == 100
+    assert stack.usage("key")[1].remaining == 100
 
 
 def test_a_stack_over_several_slots_gives_back_what_a_refused_request_took(start_redis):
