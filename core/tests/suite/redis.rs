@@ -272,7 +272,7 @@ fn a_child_forked_while_other_threads_hold_locks_can_take() {
     let is_over = AtomicBool::new(false);
     let failure = std::thread::scope(|scope| {
         for case in &cases {
-            scope.spawn(|| while !is_over.load(SeqCst) && works(case) {});
+            scope.spawn(|| std::iter::repeat_with(|| works(case)).find(|_| is_over.load(SeqCst)));
         }
         let failure = (0..20).map(|_| status_of_a_child()).find(|&status| status != 0);
         is_over.store(true, SeqCst);

@@ -35,7 +35,7 @@ impl Breaker {
         self.outage.load().as_ref().map(|outage| outage.error.clone())
     }
 
-    /// Opens it, or keeps it open for a newer reason. An outage is logged once, and again if it turns out to need a person.
+    /// Opens it, or gives it a newer reason. An outage is logged once, and again if it turns out to need a person.
     pub(super) fn open(&self, fault: &Fault) -> Error {
         let error = fault.to_error(format_args!("Redis at {} is unavailable", self.name));
         let before = self.outage.load_full();

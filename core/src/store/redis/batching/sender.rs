@@ -64,8 +64,9 @@ pub async fn run(target: Arc<Target>, inbox: UnboundedReceiver<Queued>) {
         }
         let has_rested = |pipeline: &Pipeline| pipeline.silence.next_look() < Instant::now();
         if was_quiet && !sender.backlog.is_empty() && sender.pipeline.as_ref().is_some_and(has_rested) {
-            // The connection first gets to hear whether the server has closed it meanwhile.
-            tokio::task::yield_now().await;
+            // The connection first gets to hear whether the server has closed it meanwhile. A task that
+            // yields resumes after the sockets were polled, unless something else wakes it, as callers do this one.
+            let _ = tokio::spawn(tokio::task::yield_now()).await;
         }
         sender.advance();
         sender.set_alarm();

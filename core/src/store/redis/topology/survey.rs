@@ -40,7 +40,7 @@ pub(super) async fn survey(channel: &Channel, stem: &str, patience: Duration) ->
             Ok(true) => return Ok(Finding::Keys(grouping)),
             Ok(false) | Err(Fault::MixedSlots) => {}
             Err(Fault::Redirected { .. } | Fault::Moving) => return Ok(Finding::Cluster),
-            // The user has rights to other keys only, or the tag's shard is down. One key to a call is right everywhere.
+            // The user may not write these keys, or their shard is down. One key to a call is right everywhere.
             Err(Fault::Forbidden { .. }) => break,
             Err(Fault::Declined(_)) if grouping == Grouping::ByTag => break,
             Err(fault) => return Err(fault),
