@@ -44,7 +44,6 @@
   </dependencies>
 
   <build>
-    <sourceDirectory>target/generated</sourceDirectory>
     <testSourceDirectory>src/test/kotlin</testSourceDirectory>
     <resources>
       <resource>
@@ -58,8 +57,20 @@
         <version>${kotlin.version}</version>
         <executions>
           <execution>
+            <id>compile</id>
             <goals>
               <goal>compile</goal>
+            </goals>
+            <configuration>
+              <sourceDirs>
+                <sourceDir>target/generated</sourceDir>
+                <sourceDir>src/main/kotlin</sourceDir>
+              </sourceDirs>
+            </configuration>
+          </execution>
+          <execution>
+            <id>test-compile</id>
+            <goals>
               <goal>test-compile</goal>
             </goals>
           </execution>

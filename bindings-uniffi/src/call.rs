@@ -48,6 +48,12 @@ pub fn set_logger(logger: Arc<dyn Logger>) {
     *LOGGER.write().unwrap_or_else(PoisonError::into_inner) = Some(logger);
 }
 
+/// Called by whatever makes a store, a limiter or a gate, before the core can have anything to say.
+pub fn start() {
+    bridge::queue_log_lines();
+    bridge::set_language(bridge::Language::Kotlin);
+}
+
 pub fn finish<T, U: From<T>>(result: ratewell::Result<T>) -> Result<U> {
     if bridge::has_log_lines() {
         let logger = LOGGER.read().unwrap_or_else(PoisonError::into_inner).clone();

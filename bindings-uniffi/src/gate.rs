@@ -3,17 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use ratewell::{GateOptions, GateSource, KeyBy, bridge};
+use ratewell::{GateOptions, GateSource, KeyBy, Selection};
 
-use crate::call::{Result, finish};
+use crate::call::{Result, finish, start};
 use crate::policy::{Policy, policies};
 use crate::store::Store;
-use crate::values::{Decision, whole};
+use crate::values::{self, Decision, Place, whole};
 
 #[derive(uniffi::Record)]
 pub struct Header {
-    name: String,
-    value: String,
+    pub name: String,
+    pub value: String,
 }
 
 /// What a gate needs to know of an HTTP request. The path is decoded, and relative to the app.
@@ -30,7 +30,7 @@ pub struct Request {
 }
 
 impl Request {
-    fn view(&self) -> ratewell::Request<'_> {
+    pub fn view(&self) -> ratewell::Request<'_> {
         let view = ratewell::Request::new(&self.method, &self.path).query(&self.query).peer(self.peer.as_deref());
         self.headers.iter().fold(view, |view, Header { name, value }| view.header(name, value))
     }
@@ -39,8 +39,13 @@ impl Request {
 /// The peers whose forwarding headers are believed.
 #[derive(uniffi::Enum)]
 pub enum TrustedProxies {
-    Networks { networks: Vec<String> },
-    Hops { hops: i64 },
+    /// Networks, and the words `private` and `unix`.
+    Networks {
+        networks: Vec<String>,
+    },
+    Hops {
+        hops: i64,
+    },
 }
 
 fn trusted(proxies: Option<TrustedProxies>) -> Result<Option<ratewell::TrustedProxies>> {
@@ -59,43 +64,76 @@ pub fn extract_key(
     key_header: Option<String>,
     trusted_proxies: Option<TrustedProxies>,
 ) -> Result<String> {
-    bridge::queue_log_lines();
+    start();
     let key_by = KeyBy::parse(key_type, key_header.as_deref())?;
     finish(ratewell::extract_key(&request.view(), &key_by, trusted(trusted_proxies)?))
 }
 
 /// Decides on HTTP requests.
 #[derive(uniffi::Object)]
-pub struct Gate(ratewell::Gate);
+pub struct Gate(pub ratewell::Gate);
 
 impl Gate {
-    fn open(source: GateSource, store: Option<Arc<Store>>, options: GateOptions) -> Result<Self> {
-        bridge::queue_log_lines();
-        let options = GateOptions { store: store.map(|store| store.0.clone()), ..options };
+    fn open(source: GateSource, store: Option<Arc<Store>>, place: Place, mut options: GateOptions) -> Result<Self> {
+        start();
+        (options.store, options.place) = (store.map(|store| store.0.clone()), place.parse());
         finish(ratewell::Gate::with_options(source, options).map(Self))
     }
+
+    pub fn plan(&self, plan: Option<Vec<Arc<Policy>>>) -> Result<Option<ratewell::Plan>> {
+        Ok(plan.map(|plan| self.0.plan(policies(&plan))).transpose()?)
+    }
+}
+
+fn selection(policy: Option<&str>) -> Selection<'_> {
+    Selection { policy, ..Selection::default() }
 }
 
 #[uniffi::export]
 impl Gate {
-    #[uniffi::constructor(default(store = None, trusted_proxies = None))]
+    #[uniffi::constructor(default(store = None, trusted_proxies = None, client_ip_header = None, name = None, place = ""))]
     pub fn new(
         limit: &[Arc<Policy>],
         store: Option<Arc<Store>>,
         trusted_proxies: Option<TrustedProxies>,
+        client_ip_header: Option<String>,
+        name: Option<String>,
+        place: Place,
     ) -> Result<Self> {
-        let options = GateOptions { trusted_proxies: trusted(trusted_proxies)?, ..GateOptions::default() };
-        Self::open(GateSource::Policies(policies(limit)), store, options)
+        let trusted_proxies = trusted(trusted_proxies)?;
+        let options = GateOptions { trusted_proxies, client_ip_header, name, ..GateOptions::default() };
+        Self::open(GateSource::Policies(policies(limit)), store, place, options)
     }
 
-    #[uniffi::constructor(default(store = None, watch = false))]
-    pub fn from_file(path: String, store: Option<Arc<Store>>, watch: bool) -> Result<Self> {
-        Self::open(GateSource::File(path.into()), store, GateOptions { watch, ..GateOptions::default() })
+    #[uniffi::constructor(default(store = None, watch = false, place = ""))]
+    pub fn from_file(path: String, store: Option<Arc<Store>>, watch: bool, place: Place) -> Result<Self> {
+        Self::open(GateSource::File(path.into()), store, place, GateOptions { watch, ..GateOptions::default() })
     }
 
-    #[uniffi::constructor(default(store = None))]
-    pub fn from_yaml(text: String, store: Option<Arc<Store>>) -> Result<Self> {
-        Self::open(GateSource::Yaml(text), store, GateOptions::default())
+    #[uniffi::constructor(default(store = None, place = ""))]
+    pub fn from_yaml(text: String, store: Option<Arc<Store>>, place: Place) -> Result<Self> {
+        Self::open(GateSource::Yaml(text), store, place, GateOptions::default())
+    }
+
+    /// A gate that counts for one endpoint, with this one's store and settings.
+    pub fn for_endpoint(&self, endpoint: &str, limit: &[Arc<Policy>]) -> Result<Self> {
+        finish(self.0.for_endpoint(endpoint, policies(limit)).map(Self))
+    }
+
+    /// How `key`, the app's own or one such as `ip:203.0.113.7`, stands under every policy or under one.
+    #[uniffi::method(default(policy = None))]
+    pub fn usage(&self, key: &str, policy: Option<String>) -> Result<Vec<Decision>> {
+        values::decisions(self.0.usage(key, &selection(policy.as_deref())))
+    }
+
+    #[uniffi::method(default(policy = None))]
+    pub fn reset(&self, key: &str, policy: Option<String>) -> Result<Vec<Decision>> {
+        values::decisions(self.0.reset(key, &selection(policy.as_deref())))
+    }
+
+    #[uniffi::method(default(policy = None))]
+    pub fn block(&self, key: &str, span: Duration, policy: Option<String>) -> Result<Vec<Decision>> {
+        values::decisions(self.0.block(key, span, &selection(policy.as_deref())))
     }
 
     pub fn warnings(&self) -> Vec<String> {
@@ -115,9 +153,10 @@ impl Gate {
     }
 }
 
-/// A gate's answer: let the request through with these headers, or send this response.
+/// A gate's answer: let the request through with these headers, or send this response. One that
+/// comes from the gate alone, with no passage, holds the request's slots until it is closed.
 #[derive(uniffi::Object)]
-pub struct Verdict(ratewell::Verdict);
+pub struct Verdict(pub ratewell::Verdict);
 
 #[uniffi::export]
 impl Verdict {

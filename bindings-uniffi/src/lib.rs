@@ -3,6 +3,7 @@
 mod call;
 mod gate;
 mod limiter;
+mod passage;
 mod policy;
 mod store;
 mod values;

@@ -1,14 +1,14 @@
-//! `Limiter` and `PeriodLimit`.
+//! `Limiter`, what it hands out, and `PeriodLimit`.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use ratewell::bridge;
 
-use crate::call::{Context, Result, finish};
+use crate::call::{Context, Result, finish, start};
 use crate::policy::{Policy, policies};
 use crate::store::Store;
-use crate::values::{self, Cost, Decision, Status, whole};
+use crate::values::{self, Cost, Decision, Key, Place, Status, whole};
 
 /// One policy, or a stack of them that admits a take only if all do.
 #[derive(uniffi::Object)]
@@ -16,55 +16,107 @@ pub struct Limiter(ratewell::Limiter);
 
 #[uniffi::export]
 impl Limiter {
-    #[uniffi::constructor(default(store = None, on_store_error = "local"))]
-    pub fn new(limit: &[Arc<Policy>], store: Option<Arc<Store>>, on_store_error: &str) -> Result<Self> {
-        let limiter = ratewell::Limiter::with_options(
-            policies(limit),
-            ratewell::LimiterOptions { store: store.map(|store| store.0.clone()), place: None, ..Default::default() },
-        )?;
-        Ok(Self(limiter.on_store_error(on_store_error.parse()?)))
+    #[uniffi::constructor(default(store = None, on_store_error = "local", name = None, place = ""))]
+    pub fn new(
+        limit: &[Arc<Policy>],
+        store: Option<Arc<Store>>,
+        on_store_error: &str,
+        name: Option<String>,
+        place: Place,
+    ) -> Result<Self> {
+        start();
+        let mut options = ratewell::LimiterOptions::default();
+        (options.store, options.on_store_error) = (store.map(|store| store.0.clone()), on_store_error.parse()?);
+        (options.name, options.place) = (name, place.parse());
+        finish(ratewell::Limiter::with_options(policies(limit), options).map(Self))
     }
 
     #[uniffi::method(default(cost = None))]
-    pub fn take(&self, key: &str, cost: Option<Cost>) -> Result<Decision> {
-        finish(self.0.take(key, values::cost("cost", 1, cost)?))
+    pub fn take(&self, key: Key, cost: Option<Cost>) -> Result<Decision> {
+        finish(self.0.take(key, values::cost("cost", cost)?))
     }
 
     #[uniffi::method(default(cost = None))]
-    pub fn take_ctx(&self, context: &Context, key: &str, cost: Option<Cost>) -> Result<Decision> {
-        finish(self.0.take_ctx(&context.0, key, values::cost("cost", 1, cost)?))
+    pub fn take_ctx(&self, context: &Context, key: Key, cost: Option<Cost>) -> Result<Decision> {
+        finish(self.0.take_ctx(&context.0, key, values::cost("cost", cost)?))
     }
 
     #[uniffi::method(default(cost = None))]
-    pub async fn take_async(&self, key: String, cost: Option<Cost>) -> Result<Decision> {
-        finish(self.0.take_async(&key, values::cost("cost", 1, cost)?).await)
+    pub async fn take_async(&self, key: Key, cost: Option<Cost>) -> Result<Decision> {
+        finish(self.0.take_async(key, values::cost("cost", cost)?).await)
     }
 
-    pub fn peek(&self, key: &str) -> Result<Decision> {
+    pub fn peek(&self, key: Key) -> Result<Decision> {
         finish(self.0.peek(key))
     }
 
-    #[uniffi::method(default(cost = None))]
-    pub fn refund(&self, key: &str, cost: Option<Cost>) -> Result<Decision> {
-        finish(self.0.refund(key, values::cost("cost", 1, cost)?))
+    /// Each policy's decision, in order.
+    pub fn usage(&self, key: Key) -> Result<Vec<Decision>> {
+        values::decisions(self.0.usage(key))
     }
 
-    pub fn reset(&self, key: &str) -> Result<Decision> {
+    #[uniffi::method(default(cost = None))]
+    pub fn refund(&self, key: Key, cost: Option<Cost>) -> Result<Decision> {
+        finish(self.0.refund(key, values::cost("cost", cost)?))
+    }
+
+    pub fn reset(&self, key: Key) -> Result<Decision> {
         finish(self.0.reset(key))
     }
 
-    pub fn block(&self, key: &str, span: Duration) -> Result<Decision> {
+    pub fn block(&self, key: Key, span: Duration) -> Result<Decision> {
         finish(self.0.block(key, span))
     }
 
     #[uniffi::method(default(cost = None))]
-    pub fn reserve(&self, key: &str, cost: Option<Cost>) -> Result<Reservation> {
-        finish(self.0.reserve(key, values::cost("cost", 1, cost)?).map(Reservation))
+    pub fn reserve(&self, key: Key, cost: Option<Cost>) -> Result<Reservation> {
+        finish(self.0.reserve(key, values::cost("cost", cost)?).map(Reservation))
     }
 
     #[uniffi::method(default(cost = None, timeout = None))]
-    pub fn wait(&self, key: &str, cost: Option<Cost>, timeout: Option<Duration>) -> Result<Decision> {
-        finish(self.0.wait(key, values::cost("cost", 1, cost)?, timeout))
+    pub fn wait(&self, key: Key, cost: Option<Cost>, timeout: Option<Duration>) -> Result<Decision> {
+        finish(self.0.wait(key, values::cost("cost", cost)?, timeout))
+    }
+
+    /// With a `timeout` it waits for room, and is refused if none comes.
+    #[uniffi::method(default(cost = None, timeout = None))]
+    pub fn hold(&self, key: Key, cost: Option<Cost>, timeout: Option<Duration>) -> Result<Hold> {
+        let cost = values::cost("cost", cost)?;
+        let hold = match timeout {
+            Some(timeout) => self.0.hold_within(key, cost, timeout),
+            None => self.0.hold(key, cost),
+        };
+        finish(hold.map(Hold))
+    }
+
+    #[uniffi::method(default(cost = None))]
+    pub async fn hold_async(&self, key: Key, cost: Option<Cost>) -> Result<Hold> {
+        finish(self.0.hold_async(key, values::cost("cost", cost)?).await.map(Hold))
+    }
+}
+
+/// For tests: empties the default stores, and forgets which limiters were made.
+#[uniffi::export]
+pub fn reset_all() {
+    ratewell::reset_all();
+}
+
+/// A reservation that keeps its slots until it is released, closed or collected.
+#[derive(uniffi::Object)]
+pub struct Hold(ratewell::Hold);
+
+#[uniffi::export]
+impl Hold {
+    pub fn decision(&self) -> Decision {
+        ratewell::Decision::clone(&self.0).into()
+    }
+
+    pub fn settle(&self, actual: Cost) -> Result<()> {
+        finish(self.0.settle(values::cost("actual", Some(actual))?))
+    }
+
+    pub fn release(&self) {
+        self.0.release();
     }
 }
 
@@ -79,7 +131,7 @@ impl Reservation {
     }
 
     pub fn settle(&self, actual: Cost) -> Result<()> {
-        finish(self.0.settle(values::cost("actual", 0, Some(actual))?))
+        finish(self.0.settle(values::cost("actual", Some(actual))?))
     }
 }
 

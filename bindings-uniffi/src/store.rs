@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use ratewell::{MemoryOptions, MemoryStore, RedisOptions, RedisStore, SharedStore, bridge};
 
-use crate::call::{Result, finish};
+use crate::call::{Result, finish, start};
 use crate::values::whole;
 
 /// A clock that moves only when told to, for tests. It tells Unix seconds.
@@ -34,7 +34,7 @@ pub struct Store(pub ratewell::Store);
 
 impl Store {
     fn of(store: impl Into<ratewell::Store>) -> Self {
-        bridge::queue_log_lines();
+        start();
         Self(store.into())
     }
 }

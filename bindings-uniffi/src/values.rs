@@ -1,14 +1,47 @@
-//! The plain values that cross: costs and decisions.
+//! The plain values that cross: places, keys, costs and decisions.
 
 use std::collections::HashMap;
 use std::time::Duration;
 
 use ratewell::bridge;
 
-use crate::call::Result;
+use crate::call::{Result, finish};
 
 pub fn whole(name: &str, least: u64, value: i64) -> Result<u64> {
     Ok(bridge::whole(name, least, value as f64)?)
+}
+
+/// Where in the code a limit is made, as `file:line`. Left empty, it is the caller's.
+pub struct Place(String);
+
+uniffi::custom_newtype!(Place, String);
+
+impl Place {
+    pub fn parse(self) -> Option<ratewell::Place> {
+        let (file, line) = self.0.rsplit_once(':')?;
+        Some(ratewell::Place::new(file, line.parse().ok()?, 0))
+    }
+}
+
+#[derive(uniffi::Enum)]
+pub enum Key {
+    /// The same under every policy.
+    One { key: String },
+    /// By policy name.
+    ByPolicy { keys: HashMap<String, String> },
+}
+
+impl From<Key> for ratewell::Key<'_> {
+    fn from(key: Key) -> Self {
+        match key {
+            Key::One { key } => key.into(),
+            Key::ByPolicy { keys } => Self::ByPolicy(keys.into_iter().collect()),
+        }
+    }
+}
+
+pub fn decisions(result: ratewell::Result<Vec<ratewell::Decision>>) -> Result<Vec<Decision>> {
+    finish(result.map(|decisions| decisions.into_iter().map(Decision::from).collect::<Vec<_>>()))
 }
 
 #[derive(uniffi::Enum)]
@@ -19,12 +52,12 @@ pub enum Cost {
     ByPolicy { units: HashMap<String, i64> },
 }
 
-pub fn cost(name: &str, least: u64, cost: Option<Cost>) -> Result<ratewell::Cost> {
+pub fn cost(name: &str, cost: Option<Cost>) -> Result<ratewell::Cost> {
     match cost {
         None => Ok(ratewell::Cost::Default),
-        Some(Cost::Each { units }) => whole(name, least, units).map(ratewell::Cost::Each),
+        Some(Cost::Each { units }) => whole(name, 0, units).map(ratewell::Cost::Each),
         Some(Cost::ByPolicy { units }) => {
-            let named = units.into_iter().map(|(policy, units)| Ok((policy, whole(name, least, units)?)));
+            let named = units.into_iter().map(|(policy, units)| Ok((policy, whole(name, 0, units)?)));
             named.collect::<Result<_>>().map(ratewell::Cost::ByPolicy)
         }
     }

@@ -37,6 +37,8 @@ private fun policy(spec: JsonObject): Policy {
         "leaky-bucket" -> Policy.leakyBucket(limit, spec["window"].duration())
         "fixed-window" -> Policy.fixedWindow(limit, spec["window"].duration())
         "sliding-window" -> Policy.slidingWindow(limit, spec["window"].duration())
+        "sliding-log" -> Policy.slidingLog(limit, spec["window"].duration())
+        "concurrent" -> Policy.concurrent(limit, spec["lease"]?.duration())
         else -> Policy.calendar(limit, spec["window"].asString, spec.text("timezone"))
     }
     return spec.entrySet().fold(plain) { policy, (field, value) ->
@@ -95,9 +97,15 @@ class CasesTest {
     }
 
     @TestFactory
-    fun quotas() = onEveryStore("quotas") { case, store, clock ->
+    fun quotas() = operations("quotas")
+
+    @TestFactory
+    fun holds() = operations("holds")
+
+    private fun operations(name: String) = onEveryStore(name) { case, store, clock ->
         val limiter = Limiter(case["policies"].objects().map(::policy), store)
         var reservation: Reservation? = null
+        val holds = mutableMapOf<String?, Hold>()
         fun perform(step: JsonObject) = when (step.text("do")) {
             "take" -> limiter.take("key", cost(step["cost"]))
             "peek" -> limiter.peek("key")
@@ -106,7 +114,9 @@ class CasesTest {
             "block" -> limiter.block("key", step["seconds"].duration())
             "wait" -> limiter.wait("key", cost(step["cost"]), step["timeout"]?.duration())
             "reserve" -> limiter.reserve("key", cost(step["cost"])).also { reservation = it }.decision()
-            else -> null.also { reservation!!.settle(cost(step["actual"])!!) }
+            "hold" -> limiter.hold("key", cost(step["cost"]), step["timeout"]?.duration()).also { holds[step.text("id")] = it }.decision()
+            "release" -> null.also { holds.getValue(step.text("id")).release() }
+            else -> null.also { cost(step["actual"])!!.let { holds[step.text("id")]?.settle(it) ?: reservation!!.settle(it) } }
         }
         for (step in case["steps"].objects()) {
             clock.advance(step["advance"]?.asDouble ?: 0.0)

@@ -42,6 +42,47 @@ class RatewellTest {
         assertEquals(1, lines.count { "is unavailable" in it })
     }
 
+    @Test
+    fun `counters go by name, or else by where they are made`() {
+        assertEquals(3, List(5) { Limiter(rates("3/hour"), name = "sms").take("key") }.count { it.allowed })
+        resetAll()
+        assertTrue(Limiter(rates("3/hour"), name = "sms").take("key").allowed)
+
+        val store = Store.memory()
+        Limiter(rates("3/hour"), store)
+        val error = assertFailsWith<RatewellException.Config> { Limiter(rates("3/hour"), store) }
+        assertEquals(2, Regex("RatewellTest[^:]*:\\d+").findAll(error.message!!).count(), error.message)
+    }
+
+    @Test
+    fun `a stack holds a key for each policy until it is closed`() {
+        val user = Policy.slidingLog(5, Duration.ofMinutes(1)).named("user")
+        val limiter = Limiter(listOf(user, Policy.concurrent(1).named("streams")), redis)
+        fun keys(user: String) = Key.ByPolicy(mapOf("user" to user, "streams" to "acme"))
+        limiter.hold(keys("ana")).use { held ->
+            assertTrue(held.decision().allowed)
+            assertEquals("streams", limiter.hold(keys("bob")).decision().policy)
+        }
+        assertEquals(listOf(5L, 1L), limiter.usage(keys("bob")).map { it.remaining })
+        assertEquals(user, Policy.slidingLog(5, Duration.ofSeconds(60)).named("user"))
+    }
+
+    @Test
+    fun `a passage refunds a success and holds its slot to the end`() {
+        val logins = Policy.fixedWindow(1, Duration.ofHours(1)).success(listOf("2xx")).named("logins")
+        val gate = Gate(listOf(logins, Policy.concurrent(1).named("slots")), clientIpHeader = "Fly-Client-IP")
+        val request = Request("POST", "/", headers = listOf(Header("Fly-Client-IP", "8.8.8.8")), peer = "10.0.0.1")
+        fun remaining() = gate.usage("ip:8.8.8.8").associate { it.policy to it.remaining }
+        Passage().use { passage ->
+            assertTrue(passage.check(gate, request).allowed())
+            passage.respond(204)
+            assertEquals(mapOf("logins" to 1L, "slots" to 0L), remaining())
+        }
+        assertEquals(mapOf("logins" to 1L, "slots" to 1L), remaining())
+        gate.block("ip:8.8.8.8", Duration.ofMinutes(1), policy = "logins")
+        assertEquals(429, Passage().check(gate, request).statusCode())
+    }
+
     /** Python has taken 40 already, and afterwards finds nothing left. */
     @Test
     fun `coroutines share a budget with Python`() = runBlocking {
