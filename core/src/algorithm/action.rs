@@ -26,12 +26,6 @@ pub(crate) enum Action {
     },
 }
 
-impl Action {
-    pub(crate) fn refund(units: u64) -> Self {
-        Self::Refund(units)
-    }
-}
-
 /// Tells one take of slots from every other. Below 2^53, so that Lua holds it exactly.
 pub(crate) type Holder = u64;
 
