@@ -92,6 +92,7 @@
 //! | `tower` | `RateLimitLayer` | no |
 //! | `schema` | The config's JSON Schema | no |
 //! | `bridge` | What the language bindings need. It is not a stable interface | no |
+#![warn(missing_debug_implementations)]
 
 mod algorithm;
 mod base;

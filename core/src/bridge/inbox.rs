@@ -10,6 +10,12 @@ pub struct Inbox<T> {
     wake: Box<dyn Fn() + Send + Sync>,
 }
 
+impl<T> std::fmt::Debug for Inbox<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Inbox")
+    }
+}
+
 impl<T> Inbox<T> {
     /// `wake` runs on any thread, and must make the loop call [`take`](Self::take).
     pub fn new(wake: impl Fn() + Send + Sync + 'static) -> Self {

@@ -131,7 +131,7 @@ impl Passage {
     /// Gives back what `gate` took while it [stood in](GlobalRule) for a limit, since the app has exempted the request.
     ///
     /// # Errors
-    /// None today: a gate carries on when its store fails.
+    /// A failure of the store is none, as a gate carries on without it.
     pub fn waive(&self, gate: &Gate) -> Result<()> {
         self.begin_waive(gate).wait()
     }
@@ -193,7 +193,7 @@ impl Passage {
     /// Slots, address ceilings and a counter that everybody shares are left alone.
     ///
     /// # Errors
-    /// None today: a gate carries on when its store fails.
+    /// A failure of the store is none, as a gate carries on without it.
     pub fn reset(&self) -> Result<()> {
         self.begin_reset().wait()
     }
@@ -218,7 +218,7 @@ impl Passage {
     /// Says with what status the response starts. The policies that count only failures refund a success.
     ///
     /// # Errors
-    /// None today: a gate carries on when its store fails.
+    /// A failure of the store is none, as a gate carries on without it.
     pub fn respond(&self, status: u16) -> Result<()> {
         self.begin_respond(status).wait()
     }
@@ -241,7 +241,7 @@ impl Passage {
     /// Says that the response has ended, and releases its slots. Dropping the last clone does so too.
     ///
     /// # Errors
-    /// None today: a release that fails is tried again in the background.
+    /// A failure of the store is none, as the release is tried again in the background.
     pub fn finish(&self) -> Result<()> {
         self.begin_finish().wait()
     }

@@ -103,7 +103,7 @@ impl Verdict {
     /// word if it gave one, else by the response's status. It also releases any slots, as dropping the verdict does.
     ///
     /// # Errors
-    /// None today: a gate carries on when its store fails.
+    /// A failure of the store is none, as a gate carries on without it.
     pub fn settle(&self, status: u16, succeeded: Option<bool>) -> Result<()> {
         self.begin_settle(status, succeeded).wait()
     }

@@ -1,6 +1,7 @@
 //! A call on its way to a store: the one place that has a blocking and an async form.
 #![cfg_attr(not(feature = "bridge"), allow(dead_code))]
 
+use std::fmt;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
@@ -10,6 +11,7 @@ use crate::base::context::Context;
 use crate::base::error::{Error, Result};
 
 /// A call to block on or to await. Nothing goes over the network until then.
+#[derive(Debug)]
 #[must_use]
 pub enum Call<T> {
     /// A store on this host has answered already.
@@ -161,6 +163,18 @@ impl<T: Send + 'static> Pending<T> {
     pub fn submit(self, deliver: impl FnOnce(Answered<T>) + Send + 'static) -> Ticket {
         let finish = self.finish;
         self.exchange.submit(Box::new(|outcomes| deliver(Answered { outcomes, finish })))
+    }
+}
+
+impl<T> fmt::Debug for Pending<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Pending")
+    }
+}
+
+impl<T> fmt::Debug for Answered<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Answered")
     }
 }
 
