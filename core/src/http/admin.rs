@@ -140,7 +140,8 @@ impl Gate {
                  plan as policy",
             ));
         }
-        let counters: Stack = own.chain(self.remembered(selection.plan.is_none())).collect();
+        let lookouts = rules.lookouts().filter(|_| selection.plan.is_some()).cloned();
+        let counters: Stack = own.chain(self.remembered(selection.plan.is_none())).chain(lookouts).collect();
         selection.policy.into_iter().try_fold(counters, named)
     }
 }
@@ -176,8 +177,10 @@ pub(super) fn operations_on(
         let Some(key) = typed.stored_for(&counter.policy, selection.policy.is_some()) else { continue };
         if seen.insert((counter.fingerprint(), key.clone())) {
             for prefix in ["", UNREACHED, PREFLIGHT].into_iter().take(if is_block { 1 } else { 3 }) {
-                errands
-                    .push((Operation::new(counter, format!("{prefix}{key}"), action).into_owned(), prefix.is_empty()));
+                errands.push((
+                    Operation::new(counter, format!("{prefix}{key}"), action).into_owned(),
+                    prefix.is_empty() && !counter.is_auxiliary(),
+                ));
             }
             let has_ceiling = counter.policy.key_by.as_ref().is_some_and(|key_by| *key_by != KeyBy::Ip);
             let ceiling = counter.ceiling().filter(|_| has_ceiling && !is_block && key.starts_with("ip:"));

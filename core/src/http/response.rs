@@ -63,7 +63,7 @@ pub(super) fn describe(
     if matches!(style, HeaderStyle::Draft10 | HeaderStyle::Both) {
         let enforced =
             answer.operations.iter().map(|operation| &operation.counter).filter(|counter| {
-                !counter.policy.shadow && (!counter.is_ceiling() || counter.label == decision.policy)
+                !counter.policy.shadow && (!counter.is_auxiliary() || counter.label == decision.policy)
             });
         let policies = enforced.map(|counter| {
             let quota = &counter.policy.quota;

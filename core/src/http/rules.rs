@@ -149,7 +149,27 @@ impl Rules {
                 add_once(&mut operations, take(ceiling, key, cost));
             }
         }
+        // Whoever blocks a client may not know its plan, but always blocks it under the global rule.
+        for lookout in self.lookouts().filter(|_| overrides.plan.is_some() && !request.is_preflight()) {
+            if let Some(identity) = client.identify(&lookout.policy, app_key(overrides, lookout)) {
+                let look = Operation::new(lookout, identity.key, lookout.taking(0));
+                if !operations.iter().any(|take| take.has_same_key_as(&look)) {
+                    operations.push(look);
+                }
+            }
+        }
         Ok(operations)
+    }
+
+    /// The global rule as a request with a plan meets it. A limit of 0 would refuse even what costs nothing.
+    pub(super) fn lookouts(&self) -> impl Iterator<Item = &Arc<Counter>> {
+        let can_look = |counter: &&Arc<Counter>| {
+            !counter.policy.shadow
+                && counter.policy.methods.is_all()
+                && counter.quota().limit > 0
+                && !counter.quota().holds_slots()
+        };
+        self.global.iter().filter(can_look).map(|counter| counter.lookout())
     }
 
     /// Whether `request` cannot be decided without the address of its peer.

@@ -39,7 +39,8 @@ impl Record {
         if self.stops.is_empty() {
             return Call::DONE;
         }
-        let replaces = gate.is_endpoint() && takes.iter().any(|take| !take.counter.policy.shadow);
+        let replaces =
+            gate.is_endpoint() && takes.iter().any(|take| !take.counter.policy.shadow && !take.counter.is_auxiliary());
         let app = gate.lineage().last();
         let mut given_back = self.relieve(|stop| match stop.global_rule {
             GlobalRule::UntilRechecked => stop.gate.is(gate),

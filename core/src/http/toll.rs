@@ -46,7 +46,7 @@ impl Toll {
 
     /// Makes the client's own keys as new.
     pub(super) fn reset(&self) -> Call<()> {
-        let is_own = |take: &Operation<'_>| take.key != GLOBAL_KEY && !take.counter.is_ceiling() && !is_slot(take);
+        let is_own = |take: &Operation<'_>| take.key != GLOBAL_KEY && !take.counter.is_auxiliary() && !is_slot(take);
         let own = self.charges.operations().filter(|take| is_own(take));
         let resets: Operations<'_> = own.map(|take| Operation::new(&take.counter, &*take.key, Action::Reset)).collect();
         // What is reset has nothing left to refund.

@@ -31,6 +31,9 @@ pub struct Verdict {
 
 impl Verdict {
     pub(super) fn new(engine: &Engine, answer: &Answer<'_>, style: HeaderStyle) -> Self {
+        if answer.pairs().all(|(take, outcome)| take.counter.is_auxiliary() && outcome.fits) {
+            return Self::default();
+        }
         let (index, decision) = answer::tightest(answer);
         let policy = &answer.operations[index].counter.policy;
         let mut verdict = Self::default();

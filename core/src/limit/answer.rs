@@ -94,10 +94,10 @@ pub(crate) fn tightest(answer: &Answer<'_>) -> (usize, Decision) {
         Action::Take(take) => take.cost,
         _ => 1,
     };
-    // A shadow is not the client's concern, and nor is a ceiling until it refuses.
+    // A shadow is not the client's concern, and nor is an auxiliary counter until it refuses.
     let is_hidden = |index: usize| {
         let counter = &answer.operations[index].counter;
-        (counter.policy.shadow, counter.is_ceiling() && answer.outcomes[index].fits)
+        (counter.policy.shadow, counter.is_auxiliary() && answer.outcomes[index].fits)
     };
 
     let (mut chosen, mut tightest) = (0, read(0));

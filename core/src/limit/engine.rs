@@ -122,7 +122,7 @@ pub(crate) fn count(counter: &Counter, action: &Action, outcome: &Outcome, admit
     let Action::Take(take) = action else { return };
     let event = match (outcome.fits, take.shadow) {
         (_, false) if source == Source::DenyAll => Event::Unavailable,
-        (true, _) if admitted && !counter.is_ceiling() => Event::Allowed,
+        (true, _) if admitted && !counter.is_auxiliary() => Event::Allowed,
         (true, _) => return,
         (false, true) => Event::ShadowRefused,
         (false, false) => Event::Refused,

@@ -20,9 +20,17 @@ pub(crate) struct Counter {
     pub tally: Tally,
     digest: u128,
     scope: u128,
-    /// If this is an address ceiling, the label of the policy that it is for.
-    ceiling_for: Option<Label>,
+    role: Role,
     ceiling: OnceBox<Option<Arc<Counter>>>,
+    lookout: OnceBox<Arc<Counter>>,
+}
+
+enum Role {
+    Policy,
+    /// An address ceiling, for the policy of this label.
+    Ceiling(Label),
+    /// It costs nothing, and so refuses only a key that is blocked.
+    Lookout,
 }
 
 impl Counter {
@@ -31,7 +39,17 @@ impl Counter {
     }
 
     fn unscoped(policy: Policy, digest: u128, id: String, label: Label) -> Self {
-        Self { policy, id, label, tally: Tally::new(), digest, scope: 0, ceiling_for: None, ceiling: OnceBox::new() }
+        Self {
+            policy,
+            id,
+            label,
+            tally: Tally::new(),
+            digest,
+            scope: 0,
+            role: Role::Policy,
+            ceiling: OnceBox::new(),
+            lookout: OnceBox::new(),
+        }
     }
 
     /// The same counter, kept apart in a local table from those of other scopes.
@@ -53,20 +71,39 @@ impl Counter {
             let id = format!("{}@ceiling-{}", self.id, policy.quota.algorithm.name());
             let label = Label::new(&format!("{} (address ceiling)", &*self.label));
             let own = Self::unscoped(policy, text::number_digest(&id), id, label);
-            Some(Arc::new(Self { scope: self.scope, ceiling_for: Some(self.label.clone()), ..own }))
+            Some(Arc::new(Self { scope: self.scope, role: Role::Ceiling(self.label.clone()), ..own }))
         };
         self.ceiling.get_or_init(|| Box::new(make())).as_ref()
     }
 
     #[inline]
     pub(crate) fn is_ceiling(&self) -> bool {
-        self.ceiling_for.is_some()
+        matches!(self.role, Role::Ceiling(_))
+    }
+
+    /// The same keys, for a request that is held to another policy and must still not be blocked here.
+    pub(crate) fn lookout(&self) -> &Arc<Self> {
+        self.lookout.get_or_init(|| {
+            let policy = Policy { max_delay: None, block_for: 0, ..self.policy.clone() };
+            let own = Self::unscoped(policy, self.digest, self.id.clone(), self.label.clone());
+            Box::new(Arc::new(Self { scope: self.scope, role: Role::Lookout, ..own }))
+        })
+    }
+
+    /// Whether clients and metrics hear of it only when it refuses.
+    #[inline]
+    pub(crate) fn is_auxiliary(&self) -> bool {
+        !matches!(self.role, Role::Policy)
     }
 
     /// The units that `cost` states for this policy. A ceiling costs what its policy does.
     #[inline(always)]
     pub(crate) fn stated(&self, cost: &Cost) -> Option<u64> {
-        cost.stated_for(self.ceiling_for.as_ref().unwrap_or(&self.label))
+        match &self.role {
+            Role::Policy => cost.stated_for(&self.label),
+            Role::Ceiling(label) => cost.stated_for(label),
+            Role::Lookout => Some(0),
+        }
     }
 
     /// Whether it goes by a name, its policy's or its route's, and not by its numbers.

@@ -234,6 +234,25 @@ fn a_process_that_has_served_no_plan_asks_for_it_and_does_not_report_success() {
 }
 
 #[test]
+fn a_block_reaches_a_plan_that_the_blocking_process_has_not_served() {
+    let redis = Redis::start();
+    for store in redis.all_stores(&clock()) {
+        let (serving, admin) = (gate_in(&store, "1/hour"), gate_in(&store, "1/hour"));
+        assert_eq!(admitted(&serving, &get("/")), 1);
+        for (plan, policy) in [(serving.plan("50/minute"), Some("50")), (serving.plan(Vec::new()), None)] {
+            let plan = plan.unwrap();
+            let check =
+                || serving.check_with(&get("/"), &Overrides { plan: Some(&plan), ..Overrides::default() }).unwrap();
+            assert_eq!((check().allowed(), check().headers().next().map(|(_, limit)| limit)), (true, policy));
+            admin.block(CLIENT, secs(600), &Selection::default()).unwrap();
+            assert_eq!(check().decision().unwrap().retry_after(), Some(secs(600)));
+            serving.reset(CLIENT, &Selection { plan: Some(&plan), ..Selection::default() }).unwrap();
+            assert!(check().allowed());
+        }
+    }
+}
+
+#[test]
 fn a_client_is_reset_under_thousands_of_routes() {
     let redis = Redis::start();
     let routes: String = (0..1000).map(|n| format!("\n  - {{path: /{n}, rate_limit: 1/minute}}")).collect();
