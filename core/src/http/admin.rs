@@ -36,14 +36,12 @@ pub struct Selection<'a> {
     pub has_plans: bool,
 }
 
-/// A key as it is stored, and how it stands under one policy.
-pub(super) type Standing = (String, Decision);
-
 impl Gate {
     /// How a client stands under each policy that could count it. Charges nothing.
     ///
     /// `key` is what the app gives as the client's key, or one such as `ip:203.0.113.7`, `apikey:VALUE`,
-    /// `header:NAME:VALUE` or `global`. Put `app:` before a key of the app's that looks like one of those.
+    /// `header:NAME:VALUE` or `global`. Put `app:` before a key of the app's that looks like one of those. An address
+    /// or an API key is also found without its type.
     ///
     /// ```
     /// use ratewell::{Gate, Request, Selection};
@@ -100,33 +98,20 @@ impl Gate {
         self.begin_on_client(key, selection, range::span("a block", span).map(Action::Block))
     }
 
-    /// Thirty-two hex digits may be a value, or the digest that a log and `top` show. A reset or a block of the wrong
-    /// reading harms nobody, so both are acted on, and the one in use is reported.
+    /// A key may have several readings. A reset or a block of a wrong one harms nobody, so all are acted on, and the
+    /// first that is in use is reported.
     fn begin_on_client(&self, key: &str, selection: &Selection<'_>, action: Result<Action>) -> Call<Vec<Decision>> {
-        let decisions = |standings: Vec<Standing>| standings.into_iter().map(|(_, decision)| decision).collect();
         let begin = || {
-            let (action, typed) = (action?, TypedKey::parse(key, self.rules().client_ip.ipv6_prefix)?);
-            let as_value = self.begin_on_typed(&typed, selection, action);
-            let Some(digest) = typed.as_digest() else { return Ok(as_value) };
-            let as_digest = self.begin_on_typed(&digest, selection, action);
-            let is_in_use = |standings: &[Standing]| standings.iter().any(|(_, decision)| decision.reset_after > 0);
-            let in_use =
-                move |value: Vec<_>| as_digest.map(move |digest| if is_in_use(&value) { value } else { digest });
-            Ok(as_value.map(in_use).flatten())
+            let (action, rules, counters) = (action?, self.rules(), self.selected(selection)?);
+            let typed = TypedKey::parse(key, rules.client_ip.ipv6_prefix)?;
+            let calls = readings_of(typed, rules.client_ip.ipv6_prefix, &counters, selection, action)?
+                .into_iter()
+                .map(|errands| run_in_turns(rules.engine.strict(), errands, Vec::new()));
+            Ok(calls.fold(Call::Ready(Ok(Vec::new())), |earlier, next| {
+                earlier.map(|earlier| next.map(|next| in_use_or_first(earlier, next))).flatten()
+            }))
         };
-        Call::Ready(begin()).flatten().map(decisions)
-    }
-
-    pub(super) fn begin_on_typed(
-        &self,
-        typed: &TypedKey<'_>,
-        selection: &Selection<'_>,
-        action: Action,
-    ) -> Call<Vec<Standing>> {
-        let engine = self.rules().engine.strict();
-        let operations =
-            self.selected(selection).and_then(|counters| operations_on(typed, &counters, selection, action));
-        Call::Ready(operations.map(|operations| run_in_turns(engine, operations, Vec::new()))).flatten()
+        Call::Ready(begin()).flatten()
     }
 
     /// The counters that `selection` stands for, in the order of the rules.
@@ -163,14 +148,33 @@ pub(super) fn named(mut counters: Stack, name: &str) -> Result<Stack> {
 /// An operation, and whether its result is shown even if the key would be allowed.
 pub(super) type Errand = (Operation<'static>, bool);
 
+/// The operations for each reading of `typed` that some policy counts.
+pub(super) fn readings_of(
+    typed: TypedKey<'_>,
+    ipv6_prefix: u8,
+    counters: &[Arc<Counter>],
+    selection: &Selection<'_>,
+    action: Action,
+) -> Result<Vec<Vec<Errand>>> {
+    let uncounted = typed.uncounted();
+    let readings = typed.readings(ipv6_prefix).into_iter().map(|it| operations_on(&it, counters, selection, action));
+    let counted: Vec<_> = readings.filter(|errands| !errands.is_empty()).collect();
+    if counted.is_empty() { Err(uncounted) } else { Ok(counted) }
+}
+
+fn in_use_or_first(first: Vec<Decision>, second: Vec<Decision>) -> Vec<Decision> {
+    let is_in_use = |decisions: &[Decision]| decisions.iter().any(|decision| decision.reset_after > 0);
+    if first.is_empty() || (is_in_use(&second) && !is_in_use(&first)) { second } else { first }
+}
+
 /// Besides a client's own key, there are those of its preflights and of its requests that stopped short of a limit.
 /// An address also has its ceilings.
-pub(super) fn operations_on(
+fn operations_on(
     typed: &TypedKey<'_>,
     counters: &[Arc<Counter>],
     selection: &Selection<'_>,
     action: Action,
-) -> Result<Vec<Errand>> {
+) -> Vec<Errand> {
     let is_block = matches!(action, Action::Block(_));
     let (mut errands, mut seen) = (Vec::new(), HashSet::new());
     for counter in counters {
@@ -187,17 +191,16 @@ pub(super) fn operations_on(
             errands.extend(ceiling.map(|ceiling| (Operation::new(ceiling, key, action).into_owned(), false)));
         }
     }
-    if errands.is_empty() { Err(typed.uncounted()) } else { Ok(errands) }
+    errands
 }
 
-fn run_in_turns(engine: Engine, mut errands: Vec<Errand>, mut standings: Vec<Standing>) -> Call<Vec<Standing>> {
+fn run_in_turns(engine: Engine, mut errands: Vec<Errand>, mut decisions: Vec<Decision>) -> Call<Vec<Decision>> {
     let rest = errands.split_off(errands.len().min(OPERATIONS_IN_CALL));
     let (operations, are_shown): (_, Vec<_>) = errands.into_iter().unzip();
     let turn = engine.run(operations, move |_, answer| {
-        let results = answer.operations.iter().zip(answer.decisions()).zip(are_shown);
-        let shown = results.filter(|((_, decision), is_shown)| *is_shown || !decision.allowed());
-        standings.extend(shown.map(|((operation, decision), _)| (operation.key.to_string(), decision)));
-        standings
+        let results = answer.decisions().zip(are_shown);
+        decisions.extend(results.filter(|(it, is_shown)| *is_shown || !it.allowed()).map(|(decision, _)| decision));
+        decisions
     });
-    if rest.is_empty() { turn } else { turn.map(move |standings| run_in_turns(engine, rest, standings)).flatten() }
+    if rest.is_empty() { turn } else { turn.map(move |decisions| run_in_turns(engine, rest, decisions)).flatten() }
 }

@@ -16,6 +16,8 @@ pub(crate) struct TypedKey<'a> {
     prefix: &'static str,
     kind: Kind<'a>,
     is_digest: bool,
+    /// It was typed with no type.
+    is_bare: bool,
 }
 
 #[derive(Clone)]
@@ -24,6 +26,8 @@ enum Kind<'a> {
     Address(String),
     Global,
     App(&'a str),
+    /// A value of whichever type a policy reads from the request.
+    AnyCarried(&'a str),
     Carried(KeyBy, &'a str),
 }
 
@@ -46,12 +50,26 @@ impl<'a> TypedKey<'a> {
         };
         match kind {
             Kind::App("") | Kind::Carried(_, "") => Err(Error::config(format!("the key has no value; {FORMS}"))),
-            _ => Ok(Self { prefix, kind, is_digest: false }),
+            _ => {
+                Ok(Self { prefix, is_bare: matches!(kind, Kind::App(value) if value == text), kind, is_digest: false })
+            }
         }
     }
 
+    /// All that the key could mean, itself first. With no type, it may also be an API key or the like, or an address.
+    pub(crate) fn readings(self, ipv6_prefix: u8) -> Vec<Self> {
+        let mut readings = Vec::from_iter([Some(self.clone()), self.as_digest()].into_iter().flatten());
+        if let (Kind::App(value), true) = (&self.kind, self.is_bare) {
+            let address =
+                parse_address(value.as_bytes()).map(|address| Kind::Address(ip_key(Some(address), ipv6_prefix)));
+            readings
+                .extend([Kind::AnyCarried(value)].into_iter().chain(address).map(|kind| Self { kind, ..self.clone() }));
+        }
+        readings
+    }
+
     /// The key's other reading, if its value could be the digest that is stored and shown.
-    pub(crate) fn as_digest(&self) -> Option<Self> {
+    fn as_digest(&self) -> Option<Self> {
         let (Kind::App(value) | Kind::Carried(_, value)) = self.kind else { return None };
         let is_digest = value.len() == 32 && value.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
         is_digest.then(|| Self { is_digest, ..self.clone() })
@@ -65,6 +83,10 @@ impl<'a> TypedKey<'a> {
             Kind::Address(key) => (!is_global).then(|| key.clone()),
             Kind::Global => is_global.then(|| GLOBAL_KEY.to_owned()),
             Kind::App(value) => (is_singled_out || yields_to_app(policy)).then(|| self.stored(APP_KEY, value)),
+            Kind::AnyCarried(value) => {
+                let own = policy.key_by.as_ref().filter(|key_by| !matches!(key_by, KeyBy::Ip | KeyBy::Global))?;
+                Some(self.stored(&own.to_string(), value))
+            }
             // The key has the header's name as the policy spells it.
             Kind::Carried(typed, value) => {
                 let own = policy.key_by.as_ref()?.to_string();

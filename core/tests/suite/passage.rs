@@ -253,6 +253,19 @@ fn a_block_reaches_a_plan_that_the_blocking_process_has_not_served() {
 }
 
 #[test]
+fn an_address_or_an_api_key_is_found_without_its_type() {
+    let gate = gate_in(&memory(&clock()), named("keys", 5).key_by(KeyBy::ApiKey));
+    for (typed, request) in [("sk1", get("/").header("X-API-Key", "sk1")), ("203.0.113.7", get("/"))] {
+        assert!(gate.check(&request).allowed());
+        assert_eq!(remaining(&gate, typed), [4]);
+        gate.block(&format!("app:{typed}"), secs(600), &Selection::default()).unwrap();
+        assert!(gate.check(&request).allowed());
+        gate.block(typed, secs(600), &Selection::default()).unwrap();
+        assert!(!gate.check(&request).allowed());
+    }
+}
+
+#[test]
 fn a_client_is_reset_under_thousands_of_routes() {
     let redis = Redis::start();
     let routes: String = (0..1000).map(|n| format!("\n  - {{path: /{n}, rate_limit: 1/minute}}")).collect();

@@ -10,7 +10,7 @@ use crate::algorithm::Action;
 use crate::base::error::{Error, Result};
 use crate::base::range;
 use crate::base::text::quote;
-use crate::http::admin::{Selection, named, operations_on};
+use crate::http::admin::{Errand, Selection, named, readings_of};
 use crate::http::typed_key::TypedKey;
 
 const GATES_KEY_TYPES: [&str; 6] = ["ip", "app", "user", "apikey", "clientid", "header"];
@@ -89,7 +89,7 @@ impl Inspector {
         }
     }
 
-    /// What a gate would make of `key`: as a value and, if it could be one, as a digest.
+    /// What a gate would make of `key`, in each way that it can be read.
     fn as_gates<'a>(
         &self,
         key: &str,
@@ -99,19 +99,19 @@ impl Inspector {
     ) -> Result<Vec<Reading<'a>>> {
         let in_key =
             || key.rsplit_once('/').and_then(|(_, bits)| bits.parse().ok()).filter(|bits| (1..=128).contains(bits));
-        let typed = TypedKey::parse(unprefixed(key), self.ipv6_prefix.or_else(in_key).unwrap_or(USUAL_IPV6_PREFIX))?;
+        let ipv6_prefix = self.ipv6_prefix.or_else(in_key).unwrap_or(USUAL_IPV6_PREFIX);
+        let typed = TypedKey::parse(unprefixed(key), ipv6_prefix)?;
         let gates = || watched.iter().filter(|it| it.keys != Keys::Plain);
         let counters: Vec<_> = gates().filter(|it| !it.is_ceiling()).map(|it| it.counter.clone()).collect();
         let by_fingerprint: HashMap<_, _> = gates().rev().map(|it| (it.counter.fingerprint(), it)).collect();
-        let reading = |typed: TypedKey<'_>| {
-            let errands = operations_on(&typed, &counters, &Selection { policy, ..Selection::default() }, action)?;
+        let reading = |errands: Vec<Errand>| {
             let parts = errands.into_iter().filter_map(|(it, is_own)| {
                 Some((*by_fingerprint.get(&it.counter.fingerprint())?, it.key.into_owned(), is_own))
             });
-            Ok(parts.collect())
+            parts.collect()
         };
-        let digest = typed.as_digest();
-        [typed].into_iter().chain(digest).map(reading).collect()
+        let selection = Selection { policy, ..Selection::default() };
+        Ok(readings_of(typed, ipv6_prefix, &counters, &selection, action)?.into_iter().map(reading).collect())
     }
 }
 
