@@ -1,14 +1,21 @@
 //! One gate's check of one request.
 
+use std::sync::Arc;
+
+use arc_swap::Guard;
+
 use super::gate::Gate;
 use super::overrides::{Overrides, Plan};
 use super::request::Request;
+use super::rules::{Rules, complain_of_names};
 use super::toll::Toll;
 use super::verdict::Verdict;
 use crate::base::error::Result;
 use crate::base::switch;
 use crate::limit::hold::slots;
+use crate::policy::key::Key;
 use crate::store::call::Call;
+use crate::store::counter::Counter;
 
 impl Gate {
     /// Decides on `request`, and charges it. Where a request may meet several gates, use a
@@ -48,7 +55,7 @@ impl Gate {
     }
 
     pub(crate) fn begin_check(&self, request: &Request<'_>, overrides: &Overrides<'_>) -> Call<Verdict> {
-        let rules = self.current_rules();
+        let rules = self.rules_for(overrides);
         let (style, is_preflight) = (rules.header_style, request.is_preflight());
         match rules.operations(request, overrides) {
             Ok(operations) if !operations.is_empty() && switch::is_enabled() => {
@@ -60,6 +67,25 @@ impl Gate {
             }
             other => Call::Ready(other.map(|_| Verdict::default())),
         }
+    }
+
+    /// The rules, having seen that a key by policy has to do with them.
+    #[inline]
+    pub(super) fn rules_for(&self, overrides: &Overrides<'_>) -> Guard<Arc<Rules>> {
+        if let Some(Key::ByPolicy(keys)) = &overrides.key
+            && !keys.is_empty()
+            && !keys.iter().any(|(name, _)| self.knows_of(name))
+        {
+            complain_of_names("key", keys.iter().map(|(name, _)| name.as_str()));
+        }
+        self.current_rules()
+    }
+
+    /// Whether any rule, endpoint or plan of the app has a policy of this name.
+    pub(super) fn knows_of(&self, name: &str) -> bool {
+        let is_it = |counter: &Arc<Counter>| *counter.label == *name;
+        self.lineage().any(|gate| gate.current_rules().counters().any(is_it))
+            || self.lineage().any(|gate| gate.remembers(name))
     }
 
     /// Whether `request` cannot be decided without the address of its peer.

@@ -46,6 +46,8 @@ struct Inner {
     /// They are kept apart so that an app which makes plans without end crowds out no endpoint.
     endpoints: Known,
     plans: Known,
+    /// The labels of both.
+    names: Registry<()>,
 }
 
 type Known = Registry<(Scope, Arc<Counter>)>;
@@ -110,6 +112,7 @@ impl Gate {
             origin,
             endpoints: Registry::new(),
             plans: Registry::new(),
+            names: Registry::new(),
         }))
     }
 
@@ -171,8 +174,9 @@ impl Gate {
             // One counter may be keyed in two ways, and each has keys of its own.
             let key_type = counter.policy.key_by.as_ref().map_or(0, |key_by| number_digest(&key_by.to_string()));
             let key = counter.fingerprint() ^ scope.of(counter) ^ key_type;
-            for known in self.lineage().map(|gate| list(&gate.0)).filter(|known| known.get(key).is_none()) {
-                known.get_or_insert(key, Arc::new((scope, counter.clone())), |_| true);
+            for Self(inner) in self.lineage().filter(|gate| list(&gate.0).get(key).is_none()) {
+                list(inner).get_or_insert(key, Arc::new((scope, counter.clone())), |_| true);
+                inner.names.get_or_insert(number_digest(&counter.label), Arc::new(()), |_| true);
             }
         }
     }
@@ -187,6 +191,10 @@ impl Gate {
             known
         });
         sorted.map(|known| known.0.applied(&known.1, &store)).collect()
+    }
+
+    pub(super) fn remembers(&self, name: &str) -> bool {
+        self.0.names.get(number_digest(name)).is_some()
     }
 
     pub(super) fn has_served_a_plan(&self) -> bool {

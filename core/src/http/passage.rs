@@ -7,6 +7,7 @@ use super::gate::Gate;
 use super::overrides::{GlobalRule, Overrides};
 use super::request::Request;
 use super::response::HeaderStyle;
+use super::rules::complain_of_names;
 use super::stops::{Record, Stop};
 use super::toll::Toll;
 use super::verdict::Verdict;
@@ -56,6 +57,7 @@ pub struct Passage(Arc<Mutex<Record>>);
 struct Arrival {
     gate: Gate,
     global_rule: GlobalRule,
+    has_cost: bool,
     style: HeaderStyle,
     is_preflight: bool,
 }
@@ -80,14 +82,20 @@ impl Passage {
     }
 
     pub(crate) fn begin_check(&self, gate: &Gate, request: &Request<'_>, overrides: &Overrides<'_>) -> Call<Verdict> {
-        let rules = gate.current_rules();
+        let rules = gate.rules_for(overrides);
         let mut takes = match rules.operations(request, overrides) {
             Ok(takes) if switch::is_enabled() => takes,
             other => return Call::Ready(other.map(|_| Verdict::default())),
         };
         let given_back = self.record().make_way_for(gate, &rules.engine, &mut takes);
         let (global_rule, style) = (overrides.global_rule, rules.header_style);
-        let arrival = Arrival { gate: gate.clone(), global_rule, style, is_preflight: request.is_preflight() };
+        let arrival = Arrival {
+            gate: gate.clone(),
+            global_rule,
+            has_cost: overrides.cost != Cost::Default,
+            style,
+            is_preflight: request.is_preflight(),
+        };
         if let Call::Ready(_) = given_back {
             return self.charge(&rules.engine, takes, arrival);
         }
@@ -97,10 +105,10 @@ impl Passage {
     }
 
     fn charge(&self, engine: &Engine, takes: Operations<'_>, arrival: Arrival) -> Call<Verdict> {
-        let Arrival { gate, global_rule, style, is_preflight } = arrival;
+        let Arrival { gate, global_rule, has_cost, style, is_preflight } = arrival;
         let mut record = self.record();
         if takes.is_empty() {
-            record.stops.push(Stop { gate, global_rule, verdict: Verdict::default(), toll: None });
+            record.stops.push(Stop { gate, global_rule, has_cost, verdict: Verdict::default(), toll: None });
             return Call::Ready(Ok(Verdict::default()));
         }
         let has_earlier_tolls = record.tolls().next().is_some();
@@ -109,7 +117,7 @@ impl Passage {
         let checked = slots::run(engine, takes, move |engine, answer, slots| {
             let verdict = Verdict::new(engine, answer, style);
             let toll = Some(Toll::new(engine, answer, slots, is_preflight));
-            passage.record().stops.push(Stop { gate, global_rule, verdict: verdict.clone(), toll });
+            passage.record().stops.push(Stop { gate, global_rule, has_cost, verdict: verdict.clone(), toll });
             verdict
         });
         if !has_earlier_tolls {
@@ -168,8 +176,8 @@ impl Passage {
         self.record().succeeded = Some(succeeded);
     }
 
-    /// Corrects the request's cost to `actual`, as [`Reservation::settle`](crate::Reservation::settle) does. A policy
-    /// that it names and that the request did not meet is passed over.
+    /// Corrects the request's cost to `actual`, as [`Reservation::settle`](crate::Reservation::settle) does, once for
+    /// each policy. A plain number is for the limits that were given a cost or, if none was, for the endpoint's.
     ///
     /// # Errors
     /// [`Config`](crate::ErrorKind::Config), if the cost is out of range.
@@ -183,10 +191,18 @@ impl Passage {
     }
 
     pub(crate) fn begin_settle(&self, actual: &Cost) -> Call<()> {
-        match actual.check("actual", |_| true) {
-            Ok(()) => self.each_toll(|toll| toll.charges.correct(|take| take.counter.stated(actual))),
-            Err(error) => Call::Ready(Err(error)),
+        if let Err(error) = actual.check("actual", |_| true) {
+            return Call::Ready(Err(error));
         }
+        let (record, settle) = (self.record(), |toll: &Toll| toll.charges.correct(|take| take.counter.stated(actual)));
+        let Cost::ByPolicy(named) = actual else {
+            return record.each_toll_of_highest(|stop| (stop.has_cost, stop.gate.is_endpoint()), settle);
+        };
+        let is_met = |name: &str| record.stops.iter().any(|stop| stop.gate.knows_of(name));
+        if !record.stops.is_empty() && !named.iter().any(|(name, _)| is_met(name)) {
+            complain_of_names("settle", named.iter().map(|(name, _)| name.as_str()));
+        }
+        record.each_toll_of_highest(|_| (), settle)
     }
 
     /// Lets the client start afresh, as after a good login: under the endpoint's limits or, if it has none, the app's.
@@ -204,10 +220,7 @@ impl Passage {
     }
 
     pub(crate) fn begin_reset(&self) -> Call<()> {
-        let record = self.record();
-        let has_endpoint = record.stops.iter().any(|stop| stop.gate.is_endpoint() && stop.toll.is_some());
-        let stops = record.stops.iter().filter(|stop| stop.gate.is_endpoint() == has_endpoint);
-        stops.filter_map(|stop| stop.toll.as_ref()).fold(Call::DONE, |earlier, toll| earlier.followed_by(toll.reset()))
+        self.record().each_toll_of_highest(|stop| stop.gate.is_endpoint(), Toll::reset)
     }
 
     /// Whether [`respond`](Self::respond) has work to do.
@@ -256,7 +269,7 @@ impl Passage {
     }
 
     fn each_toll(&self, act: impl Fn(&Toll) -> Call<()>) -> Call<()> {
-        self.record().tolls().fold(Call::DONE, |earlier, toll| earlier.followed_by(act(toll)))
+        self.record().each_toll_of_highest(|_| (), act)
     }
 
     fn record(&self) -> MutexGuard<'_, Record> {

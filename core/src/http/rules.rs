@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use smallvec::SmallVec;
 
@@ -14,6 +15,7 @@ use super::request::Request;
 use super::response::HeaderStyle;
 use super::route::{Pattern, Router};
 use crate::base::error::Result;
+use crate::base::text::quote;
 use crate::limit::counter_id::Stack;
 use crate::limit::engine::Engine;
 use crate::limit::scope::Scope;
@@ -194,6 +196,20 @@ impl Rules {
             *stack = scope.applied_to_all(stack, &self.engine.store);
         }
         self
+    }
+}
+
+/// A mapping may name policies that this client's plan lacks, or be a client's own JSON, so it cannot be an error. But
+/// one that names no policy at all is most likely a slip.
+#[cold]
+pub(super) fn complain_of_names<'a>(what: &str, names: impl Iterator<Item = &'a str>) {
+    static HAS_COMPLAINED: [AtomicBool; 2] = [const { AtomicBool::new(false) }; 2];
+    if !HAS_COMPLAINED[usize::from(what == "key")].swap(true, Relaxed) {
+        let names: Vec<_> = names.take(3).map(quote).collect();
+        tracing::error!(
+            "{what} was given a mapping with {}, which names no policy here, and so has no effect",
+            names.join(", ")
+        );
     }
 }
 

@@ -20,6 +20,8 @@ pub(super) struct Record {
 pub(super) struct Stop {
     pub gate: Gate,
     pub global_rule: GlobalRule,
+    /// Whether the app said what the request costs here.
+    pub has_cost: bool,
     pub verdict: Verdict,
     /// `None` if no policy applied.
     pub toll: Option<Toll>,
@@ -28,6 +30,19 @@ pub(super) struct Stop {
 impl Record {
     pub(super) fn tolls(&self) -> impl Iterator<Item = &Toll> {
         self.stops.iter().filter_map(|stop| stop.toll.as_ref())
+    }
+
+    /// Acts on the tolls of the stops that `rank` puts first.
+    pub(super) fn each_toll_of_highest<R: Ord>(
+        &self,
+        rank: impl Fn(&Stop) -> R,
+        act: impl Fn(&Toll) -> Call<()>,
+    ) -> Call<()> {
+        let ranked = || self.stops.iter().filter_map(|stop| Some((Some(rank(stop)), stop.toll.as_ref()?)));
+        let highest = ranked().map(|(rank, _)| rank).max().flatten();
+        ranked()
+            .filter(|(rank, _)| *rank == highest)
+            .fold(Call::DONE, |earlier, (_, toll)| earlier.followed_by(act(toll)))
     }
 
     pub(super) fn shown(&self) -> Option<&Verdict> {

@@ -6,6 +6,7 @@ use crate::base::text::quote;
 
 /// The units to take. Converts from a number, or from `[("tokens", 900)]`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Cost {
     /// Each policy's own [cost](crate::Policy::cost), which is 1 unless set.
     #[default]

@@ -146,6 +146,16 @@ fn a_handler_settles_once_and_resets_only_its_endpoint() {
 }
 
 #[test]
+fn a_plain_number_settles_the_limit_that_was_given_the_estimate() {
+    let store = memory(&clock());
+    let (requests, tokens) = (gate_in(&store, named("requests", 100)), gate_in(&store, named("tokens", 1000)));
+    let (passage, estimate) = (Passage::new(), Overrides { cost: 900.into(), ..Overrides::default() });
+    assert!(passes(&passage, &tokens, &estimate) && passes(&passage, &requests, &Overrides::default()));
+    passage.settle(640).unwrap();
+    assert_eq!([remaining(&requests, CLIENT), remaining(&tokens, CLIENT)], [[99], [360]]);
+}
+
+#[test]
 fn a_slot_is_held_until_the_response_ends_or_a_later_gate_refuses() {
     let redis = Redis::start();
     for store in redis.all_stores(&clock()) {
