@@ -22,7 +22,7 @@ fn limiter(rate: &str, store: &Store) -> Limiter {
 }
 
 fn take_each(limiter: &Limiter, prefix: &str, keys: u32, cost: u64) -> usize {
-    (0..keys).filter(|key| limiter.take(&format!("{prefix}{key}"), cost).unwrap().allowed()).count()
+    (0..keys).filter(|key| limiter.take(format!("{prefix}{key}"), cost).unwrap().allowed()).count()
 }
 
 #[test]
@@ -128,7 +128,7 @@ fn two_floods_end_up_with_half_each() {
         let (first, second) = (limiter("2/hour", &store), limiter("1000/day", &store));
         take_each(&first, "key", 4000, 1);
         take_each(&second, "key", 4000, 1);
-        let kept = (0..4000).filter(|key| first.peek(&format!("key{key}")).unwrap().remaining() == 1).count();
+        let kept = (0..4000).filter(|key| first.peek(format!("key{key}")).unwrap().remaining() == 1).count();
         assert!((980..=1020).contains(&kept), "{kept}");
     }
 }
@@ -176,7 +176,7 @@ fn logs_count_toward_their_policys_share_and_are_given_up_whole() {
         take_each(&login, "account", 300, 1);
         assert!((0..100).all(|key| take_in_turn(&log, &key.to_string(), 90, &clock) == 90));
         assert_eq!(take_each(&login, "account", 300, 1), 0);
-        let left: Vec<_> = (0..100).map(|key| log.peek(&key.to_string()).unwrap().remaining()).collect();
+        let left: Vec<_> = (0..100).map(|key| log.peek(key.to_string()).unwrap().remaining()).collect();
         assert!(left.iter().all(|left| [10, 100].contains(left)), "{left:?}");
         assert_eq!(left.iter().filter(|left| **left == 10).count(), 700 / 47);
     }

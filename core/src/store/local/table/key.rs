@@ -9,7 +9,7 @@ use crate::algorithm::entries::{Entries, NoEntries};
 use crate::algorithm::outcome::Outcome;
 use crate::algorithm::quota::Quota;
 use crate::algorithm::state::State;
-use crate::algorithm::transition::{commit, judge, learn};
+use crate::algorithm::transition::{commit, follow, judge};
 use crate::base::clock::Micros;
 
 /// What is to become of a key.
@@ -146,8 +146,7 @@ impl<'a> Key<'a> {
             Change::Commit => commit(outcome, self.stored, entries, self.quota, self.action, admitted)?,
             Change::Learn(told) => {
                 let state;
-                (state, *outcome) =
-                    learn(self.stored, entries, self.quota, self.action, told, admitted, self.moment.now());
+                (state, *outcome) = follow(entries, self.quota, self.action, told, admitted, self.moment.now());
                 state
             }
         };

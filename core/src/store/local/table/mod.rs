@@ -22,5 +22,5 @@ mod upgrade;
 
 pub(crate) use apply::Access;
 pub(crate) use layout::Layout;
-pub(crate) use notes::{CounterNote, NotedKey, shown_key};
+pub(crate) use notes::{CounterNote, NotedKey};
 pub(crate) use open::Table;

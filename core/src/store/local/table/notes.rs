@@ -37,7 +37,7 @@ pub(crate) struct CounterNote {
 
 /// The key itself, or its digest if it is long or has the look of a token: a run of 16 letters and
 /// digits that has both, or of 24 that has either. A gate's keys are addresses or digests already.
-pub(crate) fn shown_key<'a>(key: &'a str, counter: &Counter) -> Cow<'a, str> {
+pub(super) fn shown_key<'a>(key: &'a str, counter: &Counter) -> Cow<'a, str> {
     let is_digest = key.rsplit_once(':').is_some_and(|(kind, value)| {
         let is_ours = counter.policy.key_by.is_some() || ["app", "sha256"].contains(&kind);
         is_ours && value.len() == 32 && value.bytes().all(|byte| byte.is_ascii_hexdigit())
