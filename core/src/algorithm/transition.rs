@@ -60,19 +60,6 @@ pub(crate) fn follow(
     by_algorithm!(quota, R => R::follow(entries, quota, action, answer.moved_to(now), admitted))
 }
 
-#[inline(always)]
-pub(crate) fn learn(
-    _: State,
-    entries: &mut impl Entries,
-    quota: &Quota,
-    action: &Action,
-    answer: &Outcome,
-    admitted: bool,
-    now: Micros,
-) -> (State, Outcome) {
-    follow(entries, quota, action, answer, admitted, now)
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
