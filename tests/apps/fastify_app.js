@@ -1,16 +1,50 @@
-const { Readable } = require('node:stream')
+const cors = require('@fastify/cors')
 const Fastify = require('fastify')
 const { rateLimit } = require('ratewell/fastify')
-const { describe, makeLimit, options, reload, serve } = require('./common')
+const common = require('./common')
 
-const limit = makeLimit()
-const answer = (handler) => async (request, reply) =>
-  reply.code(Number(request.query.status ?? 200)).send(describe(handler, request.rateLimit))
+const options = common.withRefusals({
+  response: (_request, reply) => reply.send({ error: 'later' }),
+  exception: () => Promise.reject(Object.assign(new Error('later'), { statusCode: 429 })),
+})
 
-const app = Fastify({ routerOptions: { caseSensitive: false, ignoreTrailingSlash: true, useSemicolonDelimiter: true } })
-app.register(rateLimit, { limit, ...options })
-app.get('/stream', async () => Readable.from(['a', 'b', 'c']))
-app.get('/reload', async (_request, reply) => reply.code(reload(limit)).send())
-app.all('/login', answer('login'))
-app.all('/*', answer('other'))
-serve((port, host) => app.listen({ port, host }))
+const answer = (handler) => async (request, reply) => {
+  const { status, json, stream } = await common.answer(handler, request.rateLimit, request.query)
+  return reply.code(status).send(stream ?? json)
+}
+
+async function logIn(request, reply) {
+  request.user = request.headers['x-login']
+  if (!request.user) return reply.code(401).send()
+}
+
+const app = Fastify({
+  trustProxy: common.TRUST_PROXY,
+  routerOptions: { caseSensitive: false, ignoreTrailingSlash: true, useSemicolonDelimiter: true },
+})
+if (common.IN_CODE === 'callback') app.register(cors, common.CORS)
+app.register(rateLimit, { limit: common.limit, ...options })
+if (common.IN_CODE === 'handler') {
+  app.register(cors, common.CORS)
+  app.setErrorHandler((error, _request, reply) =>
+    error.statusCode === 429 ? reply.code(429).send(common.OWN_REFUSAL) : reply.send(error),
+  )
+}
+
+// The CORS plugin has the route for OPTIONS.
+const method = ['GET', 'POST', ...(common.IN_CODE ? [] : ['OPTIONS'])]
+const route = (url, name, rest) => app.route({ method, url, handler: answer(name), ...rest })
+
+app.get('/reload', async (_request, reply) => reply.code(common.reload()).send())
+app.get('/admin/:call', (request) => common.administer(app.rateLimit, request.params.call, request.query))
+for (const [name, limits] of common.endpoints) {
+  route(`/${name}`, name, { config: { rateLimit: limits.length > 1 ? limits : limits[0] } })
+}
+if (common.IN_CODE) {
+  const byUser = { limit: '2/day', key: (request) => request.user }
+  route('/private', 'private', { preHandler: logIn, config: { rateLimit: byUser } })
+  route('/exempt', 'exempt', { config: { rateLimit: false } })
+}
+route('/login', 'login')
+route('/*', 'other')
+common.serve((port, host) => app.listen({ port, host }))

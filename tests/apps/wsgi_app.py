@@ -1,20 +1,50 @@
 import json
-from urllib.parse import parse_qs
+from urllib.parse import parse_qsl
 
 import common
 
 from ratewell.wsgi import RateLimitMiddleware
 
 
+def respond(status, body):
+    def application(environ, start_response):
+        start_response(f"{status} Any", [])
+        return [json.dumps(body).encode()] if isinstance(body, dict | list) else body
+
+    return application
+
+
 def answer(environ, start_response):
-    path = environ["PATH_INFO"]
-    status = common.reload() if path == "/reload" else parse_qs(environ["QUERY_STRING"]).get("status", [200])[0]
-    start_response(f"{status} Any", [])
-    if path == "/stream":
-        yield from common.CHUNKS
+    """A generator, so that it starts its response only when it is first read."""
+    path, query = environ["PATH_INFO"], dict(parse_qsl(environ["QUERY_STRING"]))
+    if path == "/reload":
+        outcome = common.reload(), []
+    elif path.startswith("/admin/"):
+        outcome = 200, common.administer(app, path.removeprefix("/admin/"), query)
     else:
-        handler = "login" if path == "/login" else "other"
-        yield json.dumps(common.describe(handler, environ["ratewell.rate_limit"])).encode()
+        outcome = common.answer("login" if path == "/login" else "other", environ["ratewell.rate_limit"], query)
+    yield from respond(*outcome)(environ, start_response)
 
 
-app = RateLimitMiddleware(answer, common.limit, **common.options)
+options = common.with_refusals(response=lambda: respond(200, {"error": "later"}))
+
+
+def limited(*limits):
+    application = answer
+    for limit, own in reversed(limits):
+        application = RateLimitMiddleware(application, limit, **{**options, "policy": None, "cost": None, **own})
+    return application
+
+
+routes = {f"/{name}": limited(*limits) for name, limits in common.ENDPOINTS.items()}
+if common.IN_CODE:
+    routes["/private"] = limited(("2/day", {"key": lambda environ: environ["HTTP_X_LOGIN"]}))
+
+
+def router(environ, start_response):
+    if environ["PATH_INFO"] == "/private" and "HTTP_X_LOGIN" not in environ:
+        return respond(401, [])(environ, start_response)
+    return routes.get(environ["PATH_INFO"], answer)(environ, start_response)
+
+
+app = RateLimitMiddleware(router, common.limit, **options)

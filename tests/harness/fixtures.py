@@ -6,6 +6,7 @@ import yaml
 
 from ratewell import ManualClock, MemoryStore, RedisStore, SharedStore
 
+from .nginx import Nginx
 from .processes import Process
 from .proxy import Proxy
 from .redis import Redis
@@ -29,6 +30,7 @@ def _starter(kind, scope="function"):
     return pytest.fixture(scope=scope)(fixture)
 
 
+start_nginx = _starter(Nginx)
 start_process = _starter(Process)
 start_proxy = _starter(Proxy)
 start_redis = _starter(Redis)
@@ -49,10 +51,14 @@ def unique():
 
 
 @pytest.fixture
-def client():
-    """A public address that no other test has used."""
-    number = next(_clients)
-    return f"198.18.{number // 256}.{number % 256}"
+def new_client():
+    """Makes public addresses that no other test has used."""
+    return lambda: "198.18.{}.{}".format(*divmod(next(_clients), 256))
+
+
+@pytest.fixture
+def client(new_client):
+    return new_client()
 
 
 @pytest.fixture

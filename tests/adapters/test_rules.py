@@ -1,4 +1,4 @@
-"""One suite for every adapter, each on its real server."""
+"""Every adapter follows a config's rules."""
 
 import time
 from collections import Counter
@@ -6,15 +6,7 @@ from collections import Counter
 import pytest
 
 from harness.processes import eventually
-from harness.servers import ADAPTERS, APPS, Load, Server, at_once
-
-
-@pytest.fixture(scope="module", params=ADAPTERS)
-def app(request):
-    server = Server(ADAPTERS[request.param], CONFIG=APPS / "suite.yaml")
-    yield server
-    server.kill()
-    assert "Traceback" not in server.process.log
+from harness.servers import ADAPTERS, Load, at_once
 
 
 def test_the_limit_is_admitted_and_then_refused_with_its_headers(app, client):
@@ -110,6 +102,29 @@ def test_a_preflight_is_counted_apart(app, client):
     assert app.statuses(2, "/login", "POST", client=client) == [200, 429]
 
 
+def test_a_preflight_is_held_to_the_rule_of_the_request_that_it_announces(app, client):
+    preflight = {"Origin": "https://example.com", "Access-Control-Request-Method": "DELETE"}
+    assert app.statuses(2, "/remove", "OPTIONS", client=client, headers=preflight) == [200, 429]
+    preflight["Access-Control-Request-Method"] = "GET"
+    assert app.statuses(4, "/remove", "OPTIONS", client=client, headers=preflight) == [200, 200, 200, 429]
+
+
+@pytest.mark.parametrize("path", ["/users/{}/posts", "/teams/{}/posts", "/orders/{}/lines", "/files/a/{}"])
+def test_a_route_with_parameters_matches_as_it_reads(app, client, path):
+    assert [app.request(path.format(number), client=client).status for number in [1, 2]] == [200, 429]
+    assert app.request("/users/1/photos", client=client).json["remaining"] == 2
+
+
+def test_an_overridden_method_meets_its_rule(app, client):
+    override = {"X-HTTP-Method-Override": "DELETE"}
+    assert app.statuses(2, "/remove", "POST", client=client, headers=override) == [200, 429]
+    assert app.request("/remove?_method=DELETE", "POST", client=client).status == 429
+
+
+def test_a_global_key_is_one_counter_for_everybody(app):
+    assert [app.request("/everybody", client=f"203.0.113.{number}").status for number in range(3)] == [200, 200, 429]
+
+
 def test_a_forged_address_left_of_the_real_one_is_ignored(app, client):
     assert app.request("/login", client=f"8.8.8.8, {client}").status == 200
     assert app.request("/login", client=f"8.8.4.4, {client}").status == 429
@@ -149,6 +164,18 @@ def test_only_failures_count_and_going_over_locks_out(app, client):
     assert int(app.request("/guess", client=client).headers["Retry-After"]) > 7000
 
 
+def test_right_passwords_in_parallel_cause_no_lockout(app, client):
+    assert 200 in at_once(8, lambda _: app.request("/guess?pause=0.1", client=client).status)
+    eventually(lambda: app.request("/guess", client=client).status == 200, "the refunds", 10)
+
+
+def test_success_is_a_class_a_range_or_what_the_handler_reports(app, client):
+    for query in ["status=201", "status=302", "status=401&report=true"] * 2:
+        assert app.request(f"/unlock?{query}", client=client).status != 429
+    failures = ["status=307", "report=false", "report=false"]
+    assert [app.request(f"/unlock?{query}", client=client).status for query in failures] == [307, 200, 429]
+
+
 def test_a_leaky_bucket_holds_requests_for_their_turn(app, client):
     responses = at_once(8, lambda _: app.request("/smooth", client=client))
     start = min(response.started for response in responses)
@@ -167,8 +194,8 @@ def test_exempt_networks(app, client):
 
 
 def test_a_streamed_response_keeps_its_body_and_gets_the_headers(app, client):
-    response = app.request("/stream", client=client)
-    assert (response.body, response.headers["X-RateLimit-Remaining"]) == (b"abc", "2")
+    response = app.request("/?stream=3", client=client)
+    assert (response.body, response.headers["X-RateLimit-Remaining"]) == (b"xxx", "2")
 
 
 def test_concurrent_requests_admit_exactly_the_limit(app, client):
@@ -179,7 +206,7 @@ def policy(limit, **fields):
     return {"enable": True, "algorithm": "fixed-window", "limit": limit, "window": "1h", **fields}
 
 
-@pytest.mark.parametrize("adapter", ADAPTERS)
+@pytest.mark.parametrize("adapter", ["flask", "fastapi", "django", "express", "fastify", "axum"])
 def test_reloads_under_load_drop_no_request_and_keep_the_usage(adapter, start_server, write_config):
     routes = [{"path": "/reload", "rate_limit": {"exempt": True}}]
     path = write_config(rate_limit=policy(1_000_000), routes=routes)
