@@ -1,9 +1,10 @@
-import json
+import re
 import sys
 import threading
 import time
 from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import quote
 
 import pytest
 
@@ -18,8 +19,12 @@ APPS = {
     "django": gunicorn("django_app:app"),
     "express": ["node", "express_app.mjs"],
     "fastify": ["node", "fastify_app.mjs"],
+    "koa": ["node", "koa_app.mjs"],
+    "hono": ["node", "hono_app.mjs"],
+    "nest": ["node", "nest_app.mjs"],
     "axum": [RUST_EXAMPLES / "axum_app"],
 }
+OWN_LIMITS = {"django": "/export", "nest": "/report"}
 
 
 @pytest.mark.parametrize("name", APPS)
@@ -29,6 +34,14 @@ def test_each_framework_follows_the_shared_config(name, start_server):
     assert app.request("/search").json == {"error": "Three searches a minute, please."}
     health = app.request("/health")
     assert (health.status, health.headers["X-RateLimit-Limit"]) == (200, None)
+    if name in OWN_LIMITS:
+        assert app.statuses(3, OWN_LIMITS[name]) == [200, 200, 429]
+
+
+def test_the_drf_app(start_server):
+    app = start_server(gunicorn("drf_app:app"), cwd=EXAMPLES)
+    assert app.statuses(4, "/reports") == [200, 200, 200, 429]
+    assert app.request("/reports").json == {"detail": "Too Many Requests"}
 
 
 def test_the_demo():
@@ -62,7 +75,8 @@ def test_the_login_guard(start_server):
 
     assert {log_in("correct+horse").headers["Location"] for _ in range(7)} == {"/home"}
     assert Counter(at_once(16, lambda number: log_in(number).status)) == {302: 5, 429: 11}
-    assert log_in("correct+horse", user="ADMIN").status == 429
+    fullwidth = quote("".join(chr(ord(letter) + 0xFEE0) for letter in "admin"))
+    assert [log_in("correct+horse", user=user).status for user in ["ADMIN", fullwidth]] == [429, 429]
     assert log_in("anything", user="other").status == 302
 
 
@@ -71,12 +85,8 @@ def upstream():
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             server.arrivals.append(time.monotonic())
-            self.rfile.read(int(self.headers.get("Content-Length", 0)))
             self.send_response(200)
             self.end_headers()
-            self.wfile.write(b'{"usage": {"total_tokens": 200}}')
-
-        do_POST = do_GET
 
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
     server.arrivals, server.url = [], f"http://127.0.0.1:{server.server_port}/"
@@ -85,22 +95,14 @@ def upstream():
     server.shutdown()
 
 
-def test_the_llm_proxy(start_server, upstream):
-    app = start_server(["node", "llm_proxy.mjs"], cwd=EXAMPLES, UPSTREAM=upstream.url)
-
-    def complete(token):
-        headers = {"Content-Type": "application/json", "Authorization": f"Bearer {token}"}
-        return app.request(
-            "/v1/completions", "POST", headers=headers, body=json.dumps({"prompt": "hi", "max_tokens": 550}).encode()
-        )
-
-    # Each reserves 551 of 1,000 tokens and keeps 200, so the second fits only because the first was settled.
-    responses = [complete(token) for token in "aaaab"]
-    assert [response.status for response in responses] == [200, 200, 200, 429, 200]
-    assert responses[3].json == {"error": "over the limit of tokens"}
-
-
 def test_the_paced_client(upstream):
     done = run([sys.executable, EXAMPLES / "paced_client.py", *[upstream.url] * 13])
     assert done.stdout.count("200 ") == 13
     assert upstream.arrivals[-1] - upstream.arrivals[0] > 0.8
+
+
+def test_every_example_is_run():
+    tests = "".join((ROOT / "tests" / name).read_text() for name in ["test_examples.py", "test_llm_gateways.py"])
+    launches = {".py": r'"{0}(:app|\.py)"', ".mjs": r'"{0}\.mjs"'}
+    examples = [path for path in EXAMPLES.iterdir() if path.suffix in launches]
+    assert [path.name for path in examples if not re.search(launches[path.suffix].format(path.stem), tests)] == []
