@@ -71,16 +71,17 @@ pub fn check(
 ) -> Result<Option<String>> {
     let (gate, given, headers) = (handles::get::<Gate>(gate)?, given.unwrap_or_default(), header_bytes(headers));
     let plan = plan(&gate, given.plan)?;
-    let mut overrides = Overrides::default();
-    overrides.key = given.key.map(convert::key);
-    overrides.plan = plan.as_ref();
-    overrides.has_plans = given.has_plans;
-    overrides.cost = convert::cost("cost", given.cost)?;
-    overrides.global_rule = match given.global_rule {
-        GlobalRule::Applies => ratewell::GlobalRule::Applies,
-        GlobalRule::Lifted => ratewell::GlobalRule::Lifted,
-        GlobalRule::UntilReplaced => ratewell::GlobalRule::UntilReplaced,
-        GlobalRule::UntilRechecked => ratewell::GlobalRule::UntilRechecked,
+    let overrides = Overrides {
+        key: given.key.map(convert::key),
+        plan: plan.as_ref(),
+        has_plans: given.has_plans,
+        cost: convert::cost("cost", given.cost)?,
+        global_rule: match given.global_rule {
+            GlobalRule::Applies => ratewell::GlobalRule::Applies,
+            GlobalRule::Lifted => ratewell::GlobalRule::Lifted,
+            GlobalRule::UntilReplaced => ratewell::GlobalRule::UntilReplaced,
+            GlobalRule::UntilRechecked => ratewell::GlobalRule::UntilRechecked,
+        },
     };
     let mut request = with_headers(Request::new(&method, &path), &headers)
         .encoded_path()

@@ -37,18 +37,19 @@ pub struct Settings {
 }
 
 fn open(source: GateSource, settings: Settings) -> Result<Handle> {
-    let mut options = GateOptions::default();
-    options.name = settings.naming.name;
-    options.methods = settings.naming.methods;
-    options.store = settings.store.map(handles::cloned).transpose()?;
-    options.on_store_error = settings.on_store_error.as_deref().map(str::parse).transpose().or_throw()?;
-    options.trusted_proxies = convert::trusted_proxies(settings.trusted_proxies)?;
-    options.client_ip_header = settings.client_ip_header;
-    options.ipv6_prefix = settings.ipv6_prefix.map(|bits| whole("ipv6Prefix", 0, bits)).transpose()?;
-    options.header_style = settings.header_style.as_deref().map(str::parse).transpose().or_throw()?;
-    options.place = Some(settings.place.into());
-    options.watch = settings.watch == Some(true);
-    options.identified_as_limiter = settings.identified_as_limiter == Some(true);
+    let options = GateOptions {
+        name: settings.naming.name,
+        methods: settings.naming.methods,
+        store: settings.store.map(handles::cloned).transpose()?,
+        on_store_error: settings.on_store_error.as_deref().map(str::parse).transpose().or_throw()?,
+        trusted_proxies: convert::trusted_proxies(settings.trusted_proxies)?,
+        client_ip_header: settings.client_ip_header,
+        ipv6_prefix: settings.ipv6_prefix.map(|bits| whole("ipv6Prefix", 0, bits)).transpose()?,
+        header_style: settings.header_style.as_deref().map(str::parse).transpose().or_throw()?,
+        place: Some(settings.place.into()),
+        watch: settings.watch == Some(true),
+        identified_as_limiter: settings.identified_as_limiter == Some(true),
+    };
     Gate::with_options(source, options).map(handles::hold).or_throw()
 }
 
@@ -116,7 +117,9 @@ pub fn gate_for_place(gate: Handle, place: Place, limit: Limit, naming: Naming) 
 #[napi(catch_unwind)]
 pub fn check_limit(limit: Limit, naming: Naming) -> Result<()> {
     let named = ratewell::Naming::from(naming).apply(policies(limit)?).or_throw()?;
-    Gate::with_options(GateSource::Policies(named), GateOptions::default()).map(drop).or_throw()
+    Gate::with_options(GateSource::Policies(named), GateOptions { place: None, ..Default::default() })
+        .map(drop)
+        .or_throw()
 }
 
 #[napi(catch_unwind)]
@@ -178,10 +181,11 @@ fn control(
 ) -> Result<Option<String>> {
     let gate = handles::get::<Gate>(gate)?;
     let plan = plan(&gate, selection.plan)?;
-    let mut selected = ratewell::Selection::default();
-    selected.policy = selection.policy.as_deref();
-    selected.has_plans = selection.has_plans;
-    selected.plan = plan.as_ref();
+    let selected = ratewell::Selection {
+        policy: selection.policy.as_deref(),
+        has_plans: selection.has_plans,
+        plan: plan.as_ref(),
+    };
     begin(operation(&gate, &selected))
 }
 

@@ -17,11 +17,12 @@ pub fn limiter(
     on_store_error: String,
     place: Option<Place>,
 ) -> Result<Handle> {
-    let mut options = LimiterOptions::default();
-    options.store = store.map(handles::cloned).transpose()?;
-    options.name = name;
-    options.on_store_error = on_store_error.parse().or_throw()?;
-    options.place = place.map(Place::into);
+    let options = LimiterOptions {
+        store: store.map(handles::cloned).transpose()?,
+        name,
+        on_store_error: on_store_error.parse().or_throw()?,
+        place: place.map(Place::into),
+    };
     Limiter::with_options(policies(limit)?, options).map(handles::hold).or_throw()
 }
 

@@ -47,6 +47,16 @@ test('in a worker, Fastify apps that are set up at two places count apart', asyn
   assert.deepEqual(await once(new Worker(program, { eval: true }), 'message'), [[404, 404, 429]])
 })
 
+test('in a worker, routes with equal limits are no cause for an error', async () => {
+  const program = `
+    const errors = []
+    require('ratewell').setLogger({ error: (line) => errors.push(line) })
+    const app = require('fastify')().register(require('ratewell/fastify').rateLimit)
+    for (const path of ['/a', '/b']) app.get(path, { config: { rateLimit: '3/hour' } }, () => 'ok')
+    app.ready(() => require('node:worker_threads').parentPort.postMessage(errors))`
+  assert.deepEqual(await once(new Worker(program, { eval: true }), 'message'), [[]])
+})
+
 for (const kind of ['cluster', 'threads']) {
   const tenants = async (...more) => {
     const { stdout, stderr } = await promisify(execFile)(process.execPath, [
