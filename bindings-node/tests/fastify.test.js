@@ -88,6 +88,20 @@ for (const hook of ['onRequest', 'preValidation', 'preHandler']) {
   })
 }
 
+test("failed logins meet a route's limit if the app has none, or if it counts failures", async (t) => {
+  for (const [limit, route] of [
+    [null, '2/hour'],
+    ['100/hour', Policy.fixedWindow(2, 60).countFailures(200)],
+  ]) {
+    const app = Fastify().register(plugin, { limit, key: (request) => request.account })
+    const get = await serve(t, app.get('/', { preHandler: logIn, ...own(route) }, ok))
+    assert.deepEqual(
+      await get.users(['a', 'b', 'c', 'wrong', 'wrong', 'wrong'], status),
+      [200, 200, 200, 401, 401, 429],
+    )
+  }
+})
+
 test("a route whose key fails meets the app's limit", async (t) => {
   const app = Fastify().register(plugin, { limit: '3/hour' })
   const get = await serve(t, app.get('/', own({ limit: '2/hour', key: (request) => request.body.user }), ok))

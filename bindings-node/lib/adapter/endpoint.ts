@@ -54,13 +54,16 @@ export class Endpoint<Req, Refuse> {
 
   /**
    * For a request that will come to `admit` only if it gets past the app's authentication. Until then it is
-   * held to the limits that need no callback, so that failed logins are counted.
+   * held, by its address, to the app's limit and to those that need no callback, so that failed logins are counted.
+   * A limit with callbacks joins them if it counts failures, or if no other would count the request.
    */
   async arrive(passage: Passage, view: Request): Promise<Refused<Refuse> | undefined> {
+    let isCounted = false
     for (const guard of this.#guards) {
-      if (guard.hasCallbacks && guard !== this.#levels[0][0]) continue
+      if (isCounted && guard.hasCallbacks && !guard.countsFailures) continue
       const refused = await pass(passage, guard, view, { globalRule: 'untilRechecked' })
       if (refused) return refused
+      isCounted ||= guard.gate.enforces(view.method ?? 'GET')
     }
   }
 

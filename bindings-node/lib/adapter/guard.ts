@@ -5,7 +5,7 @@ import { ConfigError } from '../errors'
 import { GATE_OPTIONS, Gate, type GateOptions, type Overrides } from '../gate'
 import { logError } from '../log'
 import type { Place } from '../place'
-import type { Limit } from '../policy'
+import { type Limit, Policy } from '../policy'
 import { type Config, refuseForeign } from './foreign'
 
 type Callback<Req, T> = (request: Req) => T | undefined | Promise<T | undefined>
@@ -60,11 +60,14 @@ export class Guard<Req, Refuse> {
   readonly onRefusal: Refuse | undefined
   /** Whether it has callbacks, which may need to know who has logged in. */
   readonly hasCallbacks: boolean
+  /** Whether this is an endpoint's limit with a policy that counts failures. */
+  readonly countsFailures: boolean
   readonly #callbacks: Callbacks<Req>
   #hasLoggedKey = false
 
-  private constructor(gate: Gate, { onRefusal, ...callbacks }: LimitOptions<Req, Refuse>) {
+  private constructor(gate: Gate, { onRefusal, ...callbacks }: LimitOptions<Req, Refuse>, countsFailures = false) {
     this.gate = gate
+    this.countsFailures = countsFailures
     gate.hasPlans ||= callbacks.policy !== undefined
     this.onRefusal = onRefusal
     this.hasCallbacks = Object.values(callbacks).some((callback) => typeof callback === 'function')
@@ -113,7 +116,8 @@ export class Guard<Req, Refuse> {
     const { callbacks, settings } = split(options, LIMIT_OPTIONS)
     const { key, skip } = this.#callbacks
     const gate = this.gate.forEndpoint(endpoint, limit ?? [], settings)
-    return new Guard<Req, Refuse>(gate, { key, skip, onRefusal: this.onRefusal, ...callbacks })
+    const countsFailures = convert.list(limit).some((each) => each instanceof Policy && each.settings.success)
+    return new Guard<Req, Refuse>(gate, { key, skip, onRefusal: this.onRefusal, ...callbacks }, countsFailures)
   }
 
   /** What the callbacks say of `request`, or `null` if it is to be skipped. It is a promise only if there are any. */
