@@ -2,8 +2,9 @@ import { fileURLToPath } from 'node:url'
 import { addon, type Begun, type Handle, type NativeLimit, own } from './addon'
 import { configNode, isMapping } from './config'
 import * as convert from './convert'
-import { type Cost, type Key, type Keys, number, optional, text } from './convert'
+import { type Cost, type Keys, number, optional, text } from './convert'
 import { type Decision, readDecisions } from './decision'
+import { ConfigError } from './errors'
 import { type Given, GlobalRule, type Naming, PathCase, type Selection, type Settings, type Standing } from './native'
 import { type Place, placeOfCall } from './place'
 import { type KeyType, type Limit, nativeLimit } from './policy'
@@ -174,21 +175,24 @@ export class Gate {
     return perform(() => this.begin(undefined, request, overrides), readVerdict) as Verdict
   }
 
-  /** How a client stands under each policy. `key` is what the `key` callback returns, or such as `ip:203.0.113.7`. */
-  async usage(key: Key, options?: ControlOptions): Promise<Decision[]> {
-    return perform(() => addon.gateUsage(this.handle, convert.key(key), this.#selection(options)), readDecisions)
+  /**
+   * How a client stands under each policy. `key` is what the `key` callback returns, or such as `ip:203.0.113.7`.
+   * A mapping covers the policies that it names.
+   */
+  usage(key: Keys, options?: ControlOptions): Promise<Decision[]> {
+    return this.#control(key, options, (key, selection) => addon.gateUsage(this.handle, key, selection))
   }
 
   /** Makes a client as new, and lifts any block. */
-  async reset(key: Key, options?: ControlOptions): Promise<Decision[]> {
-    return perform(() => addon.gateReset(this.handle, convert.key(key), this.#selection(options)), readDecisions)
+  reset(key: Keys, options?: ControlOptions): Promise<Decision[]> {
+    return this.#control(key, options, (key, selection) => addon.gateReset(this.handle, key, selection))
   }
 
   /** Refuses a client for that long. */
-  async block(key: Key, seconds: number, options?: ControlOptions): Promise<Decision[]> {
-    const begin = () =>
-      addon.gateBlock(this.handle, convert.key(key), number('seconds', seconds), this.#selection(options))
-    return perform(begin, readDecisions)
+  block(key: Keys, seconds: number, options?: ControlOptions): Promise<Decision[]> {
+    return this.#control(key, options, (key, selection) =>
+      addon.gateBlock(this.handle, key, number('seconds', seconds), selection),
+    )
   }
 
   /** The clients that are refused or nearest their limits now, busiest first. */
@@ -240,10 +244,18 @@ export class Gate {
     )
   }
 
-  #selection(options: ControlOptions | undefined): Selection {
+  async #control(key: Keys, options: ControlOptions | undefined, begin: (key: string, selection: Selection) => Begun) {
     const { policy } = convert.options(options, ['policy'])
-    const chosen = typeof policy === 'string' ? { policy } : { plan: optional(nativeLimit, 'policy', policy) }
-    return { ...chosen, hasPlans: this.hasPlans }
+    const [name, plan] = typeof policy === 'string' ? [policy] : [undefined, optional(nativeLimit, 'policy', policy)]
+    const keys = convert.keys(key)
+    const targets =
+      typeof keys === 'string' ? [[name, keys] as const] : keys.filter(([each]) => each === (name ?? each))
+    if (targets.length === 0) throw new ConfigError(`the mapping has no key for ${name ?? 'any policy'}`)
+    const decisions: Decision[] = []
+    for (const [policy, key] of targets) {
+      decisions.push(...(await perform(() => begin(key, { policy, plan, hasPlans: this.hasPlans }), readDecisions)))
+    }
+    return decisions
   }
 
   #headerNames(isOptions: boolean, plan?: NativeLimit): string[] {

@@ -30,6 +30,8 @@ for (const [name, makeApp] of Object.entries(frameworks)) {
       const limit = [Policy.fixedWindow(1, 60).named('user'), Policy.fixedWindow(2, 60).named('tenant')]
       const get = await start(t, limit, { key: (request) => ({ user: user(request), tenant: 'acme' }) })
       assert.deepEqual(await get.users(['a', 'a', 'a', 'b', 'c'], status), [200, 429, 429, 200, 429])
+      await get.limiter.reset({ user: 'a', tenant: 'acme' })
+      assert.deepEqual(await get.users(['a', 'b'], status), [200, 429])
     })
 
     test('each customer gets their plan', async (t) => {
