@@ -118,7 +118,7 @@ for (const [name, makeApp] of Object.entries(frameworks)) {
 
 test('with no server of Node, a slot is held until the body is read or cancelled, or the request aborts', async () => {
   const limiter = require('ratewell/fetch').rateLimit(Policy.concurrent(1), { peer: () => '203.0.113.7' })
-  const handler = limiter.wrap(() => new Response(new Blob(['first', 'second']).stream()))
+  const handler = limiter.wrap(() => new Response(ReadableStream.from(Array(10).fill(new Uint8Array(1)))))
   const isFree = async () => (await limiter.usage('ip:203.0.113.7'))[0].remaining === 1
   for (const end of [
     (response) => response.text(),
@@ -132,4 +132,10 @@ test('with no server of Node, a slot is held until the body is read or cancelled
     await end(response, aborter)
     await until(async () => request && isFree())
   }
+})
+
+test('a plain body frees its slot without being read', async () => {
+  const limiter = require('ratewell/fetch').rateLimit(Policy.concurrent(1))
+  const app = new (require('hono').Hono)().use(limiter).get('/', (c) => c.json({}))
+  for (let count = 0; count < 3; count++) assert.equal((await app.request('/')).status, 200)
 })

@@ -1,6 +1,7 @@
 /** The end of a passage. */
 
 import type { ServerResponse } from 'node:http'
+import { setImmediate as nextTurn } from 'node:timers/promises'
 import type { Passage } from '../index'
 
 /** The response with the limit's headers. Slots are held until its body has ended, or has been abandoned. */
@@ -26,11 +27,14 @@ export async function seeOff(
   const headers = new Headers(original.headers)
   for (const [name, value] of missing) headers.set(name, value)
   const body = isHeld && original.body ? heldBody(passage, original.body, request.signal) : original.body
+  // One turn lets a complete body through, so that the caller's next request finds the slots free.
+  if (isHeld) await nextTurn()
   return new Response(body, { status, statusText, headers })
 }
 
 function heldBody(passage: Passage, body: ReadableStream, signal: AbortSignal): ReadableStream {
-  const { readable, writable } = new TransformStream()
+  // With room for a chunk and the end, a body that is complete already frees its slots without being read.
+  const { readable, writable } = new TransformStream({}, {}, { highWaterMark: 2 })
   const finish = () => passage.finish()
   // A server that never reads the body leaves the pipe waiting, so the request's abort does not rely on it.
   signal.addEventListener('abort', finish, { once: true })
