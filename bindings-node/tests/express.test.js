@@ -141,6 +141,20 @@ for (const name of ['express', 'express4']) {
       assert.deepEqual(answers.flat(), [429, '*', 429, null, 429, null])
     })
 
+    test('a refusal runs nothing of a mounted app but, in Express 5, its CORS', async (t) => {
+      const get = await serve(
+        t,
+        express()
+          .use(rateLimit('0/hour'))
+          .use(
+            '/in',
+            express().use(cors(), () => assert.fail()),
+          ),
+      )
+      const refusal = await get('/in/x', { origin: 'https://app.example' })
+      assert.deepEqual([refusal.status, refusal.headers.has('access-control-allow-origin')], [429, name === 'express'])
+    })
+
     test('a success gives its attempt back', async (t) => {
       const app = express().get('/', rateLimit(Policy.fixedWindow(2, 60).countFailures(200)), (req, res) => {
         res.sendStatus(user(req) === 'right' ? 200 : 401)

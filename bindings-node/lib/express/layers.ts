@@ -31,13 +31,29 @@ function* matching(stack: Layer[], path: string, method: string): Generator<Hand
   for (const layer of stack) {
     const matched = matchedPart(layer, path)
     if (matched === undefined) continue
+    const inner = layer.handle.stack ?? mountedStack(layer.handle)
     if (layer.route) {
       for (const step of layer.route.stack) if ((step.method ?? method) === method) yield step.handle
-    } else if (layer.handle.stack) {
-      yield* matching(layer.handle.stack, path.slice(matched.replace(/\/$/, '').length) || '/', method)
+    } else if (inner) {
+      yield* matching(inner, path.slice(matched.replace(/\/$/, '').length) || '/', method)
     } else {
       yield layer.handle
     }
+  }
+}
+
+/** Express hides a mounted app in a closure. In Express 5 the app marks a request as its own before it reads the URL. */
+function mountedStack(handle: Handler): Layer[] | undefined {
+  if (handle.name !== 'mounted_app') return undefined
+  const probe: { app?: App; url: string } = {
+    get url(): string {
+      throw new Error('no handler may run')
+    },
+  }
+  try {
+    handle(probe, { setHeader() {} }, () => {})
+  } catch {
+    return probe.app && stackOf(probe.app)
   }
 }
 
