@@ -57,6 +57,17 @@ for (const name of ['express', 'express4']) {
       assert.match(errors[0], /express\.test\.js:\d+/)
     })
 
+    test('a limiter that is used before and after the login is reported, once', async (t) => {
+      const errors = loggedErrors(t)
+      const limiter = rateLimit('5/hour', { key: (req) => req.account })
+      const logIn = (req, _res, next) => next(void Object.assign(req, { account: user(req) }))
+      const get = await serve(t, express().use(limiter).get('/', logIn, limiter, ok))
+      await get.users([''], status)
+      assert.equal(errors.length, 0)
+      await get.users(['a', 'b'], status)
+      assert.match(errors.join('\n'), /^a limiter is used both before and after the login.*$/)
+    })
+
     test('one gate charges once, and of two the tighter is shown', async (t) => {
       const gate = new Gate('4/hour')
       const limiter = rateLimit('100/hour', { key: user })

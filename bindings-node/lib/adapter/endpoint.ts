@@ -46,6 +46,7 @@ export class Endpoint<Req, Refuse> {
   admit(passage: Passage, request: Req, view: Request): Admission<Refuse> {
     if (this.hasCallbacks || this.#guards.length !== 1) {
       const guards = this.#guards.filter(({ gate }) => !passage.hasPassed(gate))
+      if (guards.length === 0 && this.#guards.length === 1) return this.#guards[0].askAgain(request)
       return this.#admit(passage, guards, view, (guard) => guard.ask(request))
     }
     const [guard] = this.#guards

@@ -38,6 +38,8 @@ export interface Controls extends Pick<Gate, 'usage' | 'reset' | 'block' | 'top'
 }
 
 const CALLBACKS = ['skip', 'key', 'policy', 'cost', 'onRefusal']
+const EARLY_KEY =
+  'a limiter is used both before and after the login. Only its first use counts, so clients are counted by address and not by key. Use it only after the login, and another limiter before'
 const LIMIT_OPTIONS = [...CALLBACKS, 'name', 'methods']
 
 /** Parts the callbacks from the options that are for the gate. */
@@ -63,7 +65,10 @@ export class Guard<Req, Refuse> {
   /** Whether this is an endpoint's limit with a policy that counts failures. */
   readonly countsFailures: boolean
   readonly #callbacks: Callbacks<Req>
+  /** Requests for which `key` gave nothing. */
+  readonly #keyless = new WeakSet<object>()
   #hasLoggedKey = false
+  #hasLoggedOrder = false
 
   private constructor(gate: Gate, { onRefusal, ...callbacks }: LimitOptions<Req, Refuse>, countsFailures = false) {
     this.gate = gate
@@ -130,11 +135,21 @@ export class Guard<Req, Refuse> {
   async #ask(request: Req): Promise<Overrides | null> {
     const { skip, key, policy, cost } = this.#callbacks
     if (await skip?.(request)) return null
+    const client = this.#usable(await key?.(request))
+    if (key && !client) this.#keyless.add(request as object)
     return {
-      key: this.#usable(await key?.(request)),
+      key: client,
       policy: policy && ((await policy(request)) ?? null),
       cost: typeof cost === 'function' ? await cost(request) : cost,
     }
+  }
+
+  /** For a request that has been counted here already. A key that appears only now was read too early. */
+  async askAgain(request: Req): Promise<undefined> {
+    const { key } = this.#callbacks
+    if (!this.#keyless.delete(request as object) || this.#hasLoggedOrder) return
+    this.#hasLoggedOrder = Boolean(await key?.(request))
+    if (this.#hasLoggedOrder) logError(EARLY_KEY)
   }
 
   /** A client can send a list or an object where the app expects text. It is then counted as if it had sent nothing. */
