@@ -22,6 +22,8 @@ use crate::store::counter::Counter;
 use crate::store::handle::Store;
 use crate::store::local::default;
 
+const APP: Owner<'static> = Owner::Anyone { label: Some(GLOBAL) };
+
 /// Decides on HTTP requests. Clones share their rules and counters.
 ///
 /// ```
@@ -80,7 +82,7 @@ impl Gate {
 
     pub(crate) fn of_policies(policies: Vec<Policy>, options: &GateOptions) -> Result<Self> {
         let naming = Naming { name: options.name.clone(), methods: options.methods.clone() };
-        let global = global_stack(naming.apply(policies)?, None)?;
+        let global = Draft { owner: APP, policies: naming.apply(policies)? }.finish()?;
         let rules = options.rules(global, options.store.clone().unwrap_or_else(default::store))?;
         let place = options.place.as_ref();
         let scope = match options.identified_as_limiter {
@@ -136,14 +138,14 @@ impl Gate {
 
     /// As [`for_endpoint`](Self::for_endpoint), with a name or methods for its policies and for its plans.
     pub fn for_endpoint_with(&self, endpoint: &str, policies: impl IntoPolicies, naming: Naming) -> Result<Self> {
-        let global = global_stack(naming.apply(policies.into_policies()?)?, Some(endpoint))?;
+        let global = child_stack(naming.apply(policies.into_policies()?)?, Some(endpoint))?;
         Ok(self.child(global, self.0.scope, naming, Some(endpoint.to_owned())))
     }
 
     /// As [`for_endpoint_with`](Self::for_endpoint_with), where routes have no stable names. Its counters go by the
     /// rules of a [`Limiter`](crate::Limiter) that is made at `place`.
     pub fn for_place(&self, policies: impl IntoPolicies, place: Option<&Place>, naming: Naming) -> Result<Self> {
-        let global = global_stack(naming.apply(policies.into_policies()?)?, None)?;
+        let global = child_stack(naming.apply(policies.into_policies()?)?, None)?;
         let scope = Scope::of_limiter(Kind::Middleware, place, &global, &self.store())?;
         Ok(self.child(global, scope, naming, None))
     }
@@ -163,8 +165,11 @@ impl Gate {
     /// # Errors
     /// As [`new`](Self::new).
     pub fn plan(&self, policies: impl IntoPolicies) -> Result<Plan> {
-        let endpoint = if let Origin::Parent { endpoint, .. } = &self.0.origin { endpoint.as_deref() } else { None };
-        let stack = global_stack(self.0.naming.apply(policies.into_policies()?)?, endpoint)?;
+        let policies = self.0.naming.apply(policies.into_policies()?)?;
+        let stack = match &self.0.origin {
+            Origin::Parent { endpoint, .. } => child_stack(policies, endpoint.as_deref())?,
+            _ => Draft { owner: APP, policies }.finish()?,
+        };
         self.remember(self.0.scope, &stack, |inner| &inner.plans);
         Ok(Plan(self.0.scope.applied_to_all(&stack, &self.current_rules().engine.store)))
     }
@@ -298,8 +303,9 @@ fn put_in_force(rules: Rules, scope: Scope) -> Rules {
     rules.in_scope(scope)
 }
 
-fn global_stack(policies: Vec<Policy>, endpoint: Option<&str>) -> Result<Stack> {
-    Draft { owner: endpoint.map_or(Owner::Anyone { label: Some(GLOBAL) }, Owner::Endpoint), policies }.finish()
+/// An endpoint that has no name is called by its rate.
+fn child_stack(policies: Vec<Policy>, endpoint: Option<&str>) -> Result<Stack> {
+    Draft { owner: endpoint.map_or(Owner::Anyone { label: None }, Owner::Endpoint), policies }.finish()
 }
 
 impl fmt::Debug for Gate {

@@ -2,7 +2,7 @@
 
 use ratewell::{Gate, GateOptions, GateSource, IntoPolicies, KeyBy, Limiter, LimiterOptions, Policy, Result, Store};
 
-use crate::gate::{admitted, get};
+use crate::gate::{admitted, get, rule};
 use crate::support::{Redis, clock, config_error, memory, secs, unique};
 
 fn left(limiter: Result<Limiter>) -> u64 {
@@ -76,6 +76,13 @@ fn apps_with_equal_rates_share_a_store_but_two_limits_of_one_app_need_names() {
 
     gate_in(Some(&store), "5/hour", true).unwrap();
     assert!(config_error(gate_in(Some(&store), "5/hour", true)).contains("name"));
+}
+
+#[test]
+fn a_limit_on_a_route_with_no_name_is_called_by_its_rate() {
+    let app = Gate::new("9/hour").unwrap();
+    let route = app.for_place("2/hour", None, Default::default()).unwrap();
+    assert_eq!([&app, &route].map(|gate| rule(gate, &get("/"))), ["global", "2/hour"]);
 }
 
 #[test]
