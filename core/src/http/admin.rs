@@ -187,7 +187,7 @@ fn operations_on(
                 ));
             }
             let has_ceiling = counter.policy.key_by.as_ref().is_some_and(|key_by| *key_by != KeyBy::Ip);
-            let ceiling = counter.ceiling().filter(|_| has_ceiling && !is_block && key.starts_with("ip:"));
+            let ceiling = counter.ceiling().filter(|_| has_ceiling && key.starts_with("ip:"));
             errands.extend(ceiling.map(|ceiling| (Operation::new(ceiling, key, action).into_owned(), false)));
         }
     }

@@ -300,6 +300,8 @@ fn one_address_gets_ten_allowances_across_the_keys_that_it_invents() {
         assert_eq!(remaining(&gate, CLIENT), [3, 0]);
         gate.reset(CLIENT, &Selection::default()).unwrap();
         assert!(check("203.0.113.7", "another").allowed());
+        gate.block(CLIENT, secs(60), &Selection::default()).unwrap();
+        assert!(!check("203.0.113.7", "a third").allowed());
     }
     let lifted = gate_in(&memory(&clock()), policy.address_ceiling(None).unwrap());
     assert!((0..200).all(|key: u32| lifted.check(&get("/").header("X-API-Key", &key.to_string())).allowed()));
