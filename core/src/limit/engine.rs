@@ -3,6 +3,7 @@
 use super::answer::{Answer, Source};
 use super::outage::OnStoreError;
 use crate::algorithm::{Action, Outcome};
+use crate::base::clock::ManualClock;
 use crate::base::error::{Error, Result};
 use crate::base::{clock, switch};
 use crate::metrics;
@@ -103,11 +104,21 @@ impl Engine {
             OnStoreError::Raise => Err(error),
             OnStoreError::Deny => Ok((self.blank(operations), Source::DenyAll)),
             OnStoreError::Allow => Ok((self.blank(operations), Source::AllowAll)),
-            OnStoreError::Local => Ok(match self.store.fallback().apply_all(operations) {
+            OnStoreError::Local => Ok(match self.store.fallback().apply_all(&self.for_fallback(operations)) {
                 Ok(outcomes) => (outcomes, Source::Fallback),
                 Err(_) => (self.blank(operations), Source::AllowAll),
             }),
         }
+    }
+
+    /// An undo names the window that it was charged in by the store's clock, on which the fallback's windows do not end.
+    fn for_fallback<'a>(&self, operations: &[Operation<'a>]) -> Operations<'a> {
+        let now = self.store.clock().map_or_else(clock::system_now, ManualClock::micros);
+        let translated = |operation: &Operation<'a>| match operation.action {
+            Action::Undo(undo) if now < undo.charged_until => Action::Refund(undo.units),
+            action => action,
+        };
+        operations.iter().map(|operation| Operation { action: translated(operation), ..operation.clone() }).collect()
     }
 
     /// Outcomes for operations that no store saw: every key is as new.

@@ -84,6 +84,27 @@ fn an_error_has_its_cause_as_its_source() {
 }
 
 #[test]
+fn in_an_outage_an_earlier_reservation_is_settled_here_and_setting_by_hand_fails() {
+    let redis = Redis::start();
+    let store = redis.store(None);
+    let policies = [Policy::token_bucket, Policy::fixed_window, Policy::sliding_window, Policy::sliding_log];
+    let limiters =
+        policies.map(|policy| Limiter::new(policy(1000, secs(365 * 86_400)).unwrap()).unwrap().with_store(&store));
+    let reservations = limiters.each_ref().map(|limiter| limiter.reserve("key", 900).unwrap());
+    drop(redis);
+    for (limiter, reservation) in limiters.iter().zip(reservations) {
+        for _ in 0..2 {
+            reservation.settle(100).unwrap();
+            let decision = limiter.peek("key").unwrap();
+            assert_eq!((decision.remaining(), decision.degraded()), (900, true), "{limiter:?}");
+        }
+        let errors =
+            [limiter.usage("key").map(drop), limiter.reset("key").map(drop), limiter.block("key", secs(1)).map(drop)];
+        assert_eq!(errors.map(|result| result.unwrap_err().kind()), [ErrorKind::Store; 3]);
+    }
+}
+
+#[test]
 fn any_text_is_a_key_of_its_own() {
     let redis = Redis::start();
     let long = "x".repeat(1 << 20);
