@@ -223,6 +223,14 @@ export class Gate {
     native(() => addon.checkApart(this.handle, other.handle))
   }
 
+  /** @internal Throws what every request with this cost would. With plans, it may name a policy of any. */
+  checkCost(cost: Cost): void {
+    const named = convert.cost('cost', cost)
+    if (Array.isArray(named) && !this.hasPlans) {
+      for (const { policy } of named) native(() => addon.checkPolicyName(this.handle, policy))
+    }
+  }
+
   /** @internal Begins a check, alone or as a step of a passage. */
   begin(passage: Handle | undefined, request: Request | Message, overrides?: Overrides): Begun {
     const view = described(request)

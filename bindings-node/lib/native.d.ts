@@ -20,6 +20,9 @@ export declare function checkApart(gate: Handle, other: Handle): void
 /** Fails as an endpoint's gate would. */
 export declare function checkLimit(limit: Limit, naming: Naming): void
 
+/** Fails if the gate has no such policy. The call is never sent, so no store can fail it. */
+export declare function checkPolicyName(gate: Handle, name: string): void
+
 /** Takes the answers that have arrived, and says how many there are to [`receive`]. */
 export declare function collect(inbox: Handle): number
 

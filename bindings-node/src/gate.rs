@@ -3,7 +3,7 @@
 use napi::Either;
 use napi_derive::napi;
 use ratewell::bridge::{self, GateCalls};
-use ratewell::{ConfigValue, Gate, GateOptions, GateSource, Plan};
+use ratewell::{ConfigValue, ErrorKind, Gate, GateOptions, GateSource, Plan};
 
 use crate::convert::{self, OrThrow, Place, Result, seconds, whole};
 use crate::handles::{self, Handle};
@@ -203,4 +203,14 @@ pub fn gate_reset(gate: Handle, key: String, selection: Selection) -> Result<Opt
 pub fn gate_block(gate: Handle, key: String, span: f64, selection: Selection) -> Result<Option<String>> {
     let span = seconds("seconds", span)?;
     control(gate, selection, |gate, selection| gate.begin_block(&key, span, selection))
+}
+
+/// Fails if the gate has no such policy. The call is never sent, so no store can fail it.
+#[napi(catch_unwind)]
+pub fn check_policy_name(gate: Handle, name: String) -> Result<()> {
+    let selection = ratewell::Selection { policy: Some(&name), ..Default::default() };
+    match handles::get::<Gate>(gate)?.begin_usage("ip:unknown", &selection) {
+        bridge::Call::Ready(Err(error)) if error.kind() == ErrorKind::Config => Err(error).or_throw(),
+        _ => Ok(()),
+    }
 }

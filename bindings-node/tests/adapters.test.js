@@ -99,7 +99,7 @@ for (const [name, makeApp] of Object.entries(frameworks)) {
 
     test('the handler may settle the cost, or reset its client', async (t) => {
       const limit = Policy.fixedWindow(100, 60).named('tokens')
-      const get = await start(t, limit, { cost: 10 }, async (passage, { user }) => {
+      const get = await start(t, limit, { cost: { tokens: 10 } }, async (passage, { user }) => {
         await (user === 'reset' ? passage.reset() : passage.settle({ tokens: 25 }))
         return 'ok'
       })
@@ -137,6 +137,7 @@ for (const [name, makeApp] of Object.entries(frameworks)) {
         [Promise.resolve()],
         ['1/hour', { keyGenerator: user }],
         ['1/hour', { cost: '2' }],
+        ['1/hour', { name: 'tokens', cost: { token: 2 } }],
         [new Gate('1/hour'), { ipv6Prefix: 56 }],
       ]
       for (const mistake of mistakes) await assert.rejects(async () => makeApp(...mistake), ConfigError)

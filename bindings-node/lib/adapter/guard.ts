@@ -74,6 +74,7 @@ export class Guard<Req, Refuse> {
     this.gate = gate
     this.countsFailures = countsFailures
     gate.hasPlans ||= callbacks.policy !== undefined
+    if (typeof callbacks.cost === 'object') gate.checkCost(callbacks.cost)
     this.onRefusal = onRefusal
     this.hasCallbacks = Object.values(callbacks).some((callback) => typeof callback === 'function')
     this.#callbacks = callbacks
