@@ -72,7 +72,8 @@ export class Passage {
     const verdict = readVerdict(text)
     const response = this.#response
     if (!response) return verdict
-    if (hasEnd && !this.#isFollowing) {
+    // A response that has ended will not say so again for a later gate.
+    if (hasEnd && (!this.#isFollowing || response.destroyed)) {
       this.#isFollowing = true
       follow(this, response)
     }

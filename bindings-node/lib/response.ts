@@ -10,28 +10,45 @@ interface Ending {
 
 /** What nginx logs for a client that has left. It is no success, so the client keeps its charge. */
 const CLIENT_LEFT = 499
-const POLL_MS = 50
 /** How long a handler that never answers keeps the slots of a client that has left. */
 const LONGEST_WAIT_MS = 10_000
 
 /** @internal */
 export function follow(passage: Ending, response: ServerResponse): void {
   let hasEnded = false
+  let isPiped = false
   const end = () => {
     if (hasEnded) return
     hasEnded = true
     passage.respond(response.headersSent ? response.statusCode : CLIENT_LEFT)
-    if (passage.holdsSlots) finishWithHandler(passage, response, LONGEST_WAIT_MS)
+    if (!passage.holdsSlots) return
+    if (response.headersSent || isPiped) passage.finish()
+    else finishWithHandler(passage, response)
   }
-  if (response.destroyed) setImmediate(end)
+  // Not at once, since the passage is in the middle of a check.
+  if (response.destroyed) queueMicrotask(end)
   else response.once('finish', end).once('close', end)
+  response.once('pipe', () => {
+    isPiped = true
+  })
 }
 
 /**
  * Node does not stop a handler whose client has left. If its slots were freed at once, a client could start any
- * number by leaving each. Nor does such a response tell of its end, so it is polled.
+ * number by leaving each. Such a response emits no more events of its own, so any attempt to answer is the sign.
  */
-function finishWithHandler(passage: Ending, response: ServerResponse, patienceMs: number): void {
-  if (response.headersSent || response.writableEnded || patienceMs <= 0 || !passage.holdsSlots) passage.finish()
-  else setTimeout(finishWithHandler, POLL_MS, passage, response, patienceMs - POLL_MS).unref()
+function finishWithHandler(passage: Ending, response: ServerResponse): void {
+  const finish = () => {
+    clearTimeout(timer)
+    passage.finish()
+  }
+  const timer = setTimeout(finish, LONGEST_WAIT_MS).unref()
+  response.once('pipe', finish)
+  for (const name of ['writeHead', 'write', 'end', 'destroy'] as const) {
+    const method = response[name]
+    response[name] = (...args: unknown[]) => {
+      finish()
+      return Reflect.apply(method, response, args)
+    }
+  }
 }

@@ -64,6 +64,41 @@ for (const [kind, makeStore] of Object.entries(stores)) {
   })
 }
 
+/** A handler that waits, and a client that leaves meanwhile. The slot must be free without any timer's help. */
+function leavingEarly(t) {
+  let answer
+  const handle = () =>
+    new Promise((resolve) => {
+      answer = resolve
+    })
+  const leave = async (get, isFree, reply) => {
+    const controller = new AbortController()
+    const leaving = get('/', {}, { signal: controller.signal })
+    await until(() => answer)
+    const { setTimeout: real } = globalThis
+    t.mock.method(globalThis, 'setTimeout', (run, ms, ...rest) => real(run, ms === 10_000 ? 1e6 : ms, ...rest))
+    controller.abort()
+    await assert.rejects(leaving)
+    await sleep(20)
+    assert.equal(await isFree(), false)
+    answer(reply)
+    await until(isFree)
+  }
+  return [handle, leave]
+}
+
+test('express: each way to stream to a client that has left frees its slot', async (t) => {
+  for (const reply of [(res) => res.write('a'), (res) => new PassThrough().pipe(res), (res) => res.flushHeaders()]) {
+    const limiter = require('ratewell/express').rateLimit(Policy.concurrent(1), { store: await stores.memory() })
+    const [handle, leave] = leavingEarly(t)
+    const get = await serve(
+      t,
+      require('express')().use(limiter, async (_req, res) => (await handle())(res)),
+    )
+    await leave(get, async () => (await limiter.usage('ip:127.0.0.1'))[0].remaining === 1, reply)
+  }
+})
+
 for (const [name, makeApp] of Object.entries(frameworks)) {
   const start = async (t, handle) => {
     t.mock.method(console, 'error', () => {})
@@ -94,25 +129,13 @@ for (const [name, makeApp] of Object.entries(frameworks)) {
       await until(isFree)
     })
 
-    test('a client that leaves early frees its slot only when the handler is done', async (t) => {
-      let answer
-      const [get, isFree] = await start(
-        t,
-        () =>
-          new Promise((resolve) => {
-            answer = resolve
-          }),
-      )
-      const controller = new AbortController()
-      const leaving = get('/', {}, { signal: controller.signal })
-      await until(() => answer)
-      controller.abort()
-      await assert.rejects(leaving)
-      await sleep(20)
-      assert.equal(await isFree(), false)
-      answer('too late')
-      await until(isFree)
-    })
+    for (const [kind, reply] of Object.entries({ text: () => 'too late', stream: () => new PassThrough() })) {
+      test(`a client that leaves early frees its slot when the handler answers with ${kind}`, async (t) => {
+        const [handle, leave] = leavingEarly(t)
+        const [get, isFree] = await start(t, handle)
+        await leave(get, isFree, reply())
+      })
+    }
   })
 }
 
