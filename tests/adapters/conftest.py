@@ -14,7 +14,8 @@ def serving(adapter, **env):
     yield server
     server.kill()
     errors = re.findall(r"^\s*[\w.]*(?:Error|Exception)\b.*", server.process.log, re.MULTILINE)
-    assert [error for error in errors if not re.search("on purpose|later", error)] == []
+    # pytest reports this under the test that comes next, which is another adapter's.
+    assert [error for error in errors if not re.search("on purpose|later", error)] == [], f"in {adapter}'s log"
 
 
 # DRF's throttles are only ever declared in code, and under tower the suite's callbacks are not.

@@ -46,8 +46,9 @@ if (common.IN_CODE) {
 router.all('/login', answer('login'))
 
 const app = new Koa({ proxy: common.TRUST_PROXY })
-// Koa logs a stream that its client leaves.
-app.on('error', (error) => error.expose || error.code === 'ERR_STREAM_PREMATURE_CLOSE' || console.error(error))
+// Koa reports a client that leaves a stream as an error.
+const LEFT = ['ERR_STREAM_PREMATURE_CLOSE', 'ECONNRESET', 'EPIPE']
+app.on('error', (error) => error.expose || LEFT.includes(error.code) || console.error(error))
 if (common.IN_CODE === 'handler') app.use(handleRefusals)
 if (common.IN_CODE === 'callback') app.use(cors(common.CORS))
 app.use(limiter)
