@@ -1,4 +1,4 @@
-// What every adapter does with callbacks and the passage, which tests/test_http.py cannot reach from outside.
+// What every adapter does with callbacks and the passage, which tests/adapters cannot reach from outside.
 
 const assert = require('node:assert/strict')
 const { readdirSync, readFileSync } = require('node:fs')
