@@ -67,6 +67,7 @@ pub(crate) enum Charge {
 
 impl Charge {
     /// The action that gives it all back, unless it was free.
+    #[cfg_attr(not(feature = "redis"), allow(dead_code))]
     pub(crate) fn undo(self) -> Option<Action> {
         match self {
             Self::Units(_) => self.correct_to(0),

@@ -35,4 +35,3 @@ pub use alignment::CalendarUnit;
 pub(crate) use outcome::Outcome;
 pub(crate) use quota::Quota;
 pub(crate) use registry::Algorithm;
-pub(crate) use state::State;

@@ -39,6 +39,7 @@ pub(crate) fn span(name: &str, value: Duration) -> Result<Micros> {
 
 /// Checks a number from a language whose numbers may be negative, fractional or NaN.
 #[inline]
+#[cfg_attr(not(feature = "bridge"), allow(dead_code))]
 pub fn whole(name: &str, least: u64, value: f64) -> Result<u64> {
     let truncated = value as u64;
     if truncated as f64 == value {
@@ -49,6 +50,7 @@ pub fn whole(name: &str, least: u64, value: f64) -> Result<u64> {
 }
 
 /// Checks a burst, for which zero and less mean "as the limit".
+#[cfg_attr(not(feature = "bridge"), allow(dead_code))]
 pub fn burst(value: f64) -> Result<u64> {
     if value <= 0.0 { Ok(0) } else { whole("burst", 1, value) }
 }
@@ -60,6 +62,7 @@ pub fn seconds(name: &str, value: f64) -> Result<Duration> {
 }
 
 /// Checks a timeout in seconds: infinity is no timeout, and less than zero has already run out.
+#[cfg_attr(not(feature = "bridge"), allow(dead_code))]
 pub fn timeout(value: f64) -> Result<Option<Duration>> {
     if value.is_nan() {
         return Err(Error::config("timeout must be a number of seconds, not NaN"));

@@ -57,6 +57,7 @@ block! {
 }
 
 block! {
+    #[cfg_attr(not(feature = "redis"), allow(dead_code))]
     Cache {
         /// A redis://, rediss://, unix://, redis+cluster:// or redis+sentinel:// URL. It replaces host and port.
         url: Scalar as "Option<String>",

@@ -57,8 +57,12 @@ type Known = Registry<(Scope, Arc<Counter>)>;
 /// Where a gate's settings come from, now and after a reload.
 enum Origin {
     Fixed,
+    #[cfg_attr(not(feature = "config"), expect(dead_code))]
     Source(Box<dyn RuleSource>),
-    Parent { gate: Gate, endpoint: Option<String> },
+    Parent {
+        gate: Gate,
+        endpoint: Option<String>,
+    },
 }
 
 /// Where a gate gets new rules from.

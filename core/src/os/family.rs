@@ -46,6 +46,7 @@ thread_local! {
 }
 
 /// Says what this process or thread is, before it counts anything. Saying it again changes nothing.
+#[cfg_attr(not(feature = "bridge"), allow(dead_code))]
 pub fn declare_role(role: Role) {
     static THREADS: AtomicU64 = AtomicU64::new(1);
     match role {

@@ -16,7 +16,8 @@ use super::codes::{
 };
 use super::source::script;
 use crate::algorithm::outcome::Outlook;
-use crate::algorithm::{Action, Outcome, State};
+use crate::algorithm::state::State;
+use crate::algorithm::{Action, Outcome};
 use crate::base::clock::{self, DAY, Micros};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::text::quote;
