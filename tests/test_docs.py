@@ -68,4 +68,5 @@ def test_links_lead_somewhere(page):
 def test_there_is_one_version_number():
     assert json.loads((ROOT / "package.json").read_text())["version"] == __version__
     assert re.search("<version>(.*?)<", (ROOT / "bindings-uniffi" / "kotlin" / "pom.xml").read_text())[1] == __version__
+    assert f'ratewell = {{ version = "{__version__}"' in (ROOT / "cli" / "Cargo.toml").read_text()
     assert re.search(r"^## (\S+)", (ROOT / "CHANGELOG.md").read_text(), re.MULTILINE)[1] == __version__
