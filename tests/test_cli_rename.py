@@ -84,6 +84,13 @@ def test_an_endpoints_counter_moves_to_a_route_of_the_config(redis, unique, writ
     assert Gate.from_file(config).check(Request("POST", "/login", peer="203.0.113.7")).status_code == 429
 
 
+def test_a_rate_finds_the_only_counter_that_has_it(redis, unique, on_redis):
+    store = RedisStore(redis.url, prefix=unique, timeout=10)
+    Limiter(Policy.token_bucket(5, 86_400), store).take("ada", 2)
+    ratewell("rename", "5/day", "9/day", *on_redis)
+    assert Limiter(Policy.token_bucket(9, 86_400), store).peek("ada").remaining == 7
+
+
 def test_a_stack_moves_whole_and_a_limit_can_change(redis, unique, on_redis):
     store = RedisStore(redis.url, prefix=unique, timeout=10)
     Limiter("5/hour; 9/day", store).take("ada", 2)
@@ -100,10 +107,13 @@ def test_a_stack_moves_whole_and_a_limit_can_change(redis, unique, on_redis):
         ("3/hour", " ", "not blank"),
         ("twins", "sms", "twins:fixed-window:1h@GET or twins:fixed-window:1h@POST"),
         ("4/hour", "sms", "has no keys"),
+        ("3/hour", "daily", "is in use as daily:fixed-window:1d"),
+        ("7/hour", "sms", ":sliding-window:1h:7 or :token-bucket:1h:7"),
     ],
 )
 def test_what_is_in_doubt_moves_nothing(source, destination, cause, redis, unique, on_redis):
-    for counter in [":fixed-window:1h:3", "twins:fixed-window:1h@GET", "twins:fixed-window:1h@POST"]:
+    twins = ["twins:fixed-window:1h@GET", "twins:fixed-window:1h@POST", ":sliding-window:1h:7", ":token-bucket:1h:7"]
+    for counter in [":fixed-window:1h:3", "daily:fixed-window:1d", *twins]:
         write_as_0_1_0(redis.client, unique, "ada", counter, 1, 1000)
     before = sorted(redis("KEYS", f"{unique}*"))
     assert cause in ratewell("rename", source, destination, *on_redis, status=1).stderr

@@ -76,6 +76,7 @@ impl Inspector {
         let plan =
             |from: &String| Ok(Renamed { to: self.destination(from, to)?, from: from.clone(), moved: 0, merged: 0 });
         let mut moves = sources(&stored, from)?.into_iter().map(plan).collect::<Result<Vec<_>>>()?;
+        check_name_fits(&stored, to, &moves)?;
         let ceilings = moves.iter().flat_map(|Renamed { from, to, .. }| {
             let endings =
                 stored.iter().filter_map(move |id| id.strip_prefix(from).filter(|end| end.starts_with(CEILING)));
@@ -120,7 +121,17 @@ impl Inspector {
         let candidates = match Policy::parse(to) {
             _ if StoredId::parse(to).is_some() => vec![as_stored(to)],
             _ if !in_config.is_empty() => in_config.into_iter().cloned().collect(),
-            Ok(rates) => ids_of(rates)?.into_iter().map(|id| id + source.marks).collect(),
+            Ok(rates) => {
+                // A rate names no algorithm, so the counter keeps its own.
+                let own = source.policy(source.numbers).ok_or_else(|| unreadable(from))?.shadow(false).settings();
+                let alike = |rate: Policy| {
+                    let mut settings = own.clone();
+                    (settings.limit, settings.window) = (rate.quota.limit, rate.settings().window);
+                    Policy::try_from(settings)
+                };
+                let policies = rates.into_iter().map(alike).collect::<Result<_>>()?;
+                ids_of(policies)?.into_iter().map(|id| id + source.marks).collect()
+            }
             Err(_) => ids_of(vec![source.policy(None).ok_or_else(|| unreadable(from))?.shadow(false).named(to)?])?,
         };
         let is_alike = |id: &&String| StoredId::parse(id).is_some_and(|id| id.shape == source.shape);
@@ -168,8 +179,10 @@ impl Inspector {
 fn sources<'a>(stored: &'a [String], from: &str) -> Result<Vec<&'a String>> {
     let mut found = with_name(stored.iter(), from);
     if found.is_empty() {
-        let ids = Policy::parse(from).and_then(ids_of).unwrap_or_else(|_| vec![as_stored(from)]);
-        found = stored.iter().filter(|id| ids.contains(id)).collect();
+        for rate in Policy::parse(from).unwrap_or_default() {
+            found.extend(with_rate(stored, &rate)?);
+        }
+        found.extend(stored.iter().filter(|id| **id == as_stored(from)));
     }
     let shapes: HashSet<_> = found.iter().map(|id| StoredId::parse(id).map(|id| id.shape)).collect();
     match found.len() {
@@ -180,6 +193,37 @@ fn sources<'a>(stored: &'a [String], from: &str) -> Result<Vec<&'a String>> {
         count if shapes.len() < count => Err(ambiguous(from, &found)),
         _ => Ok(found),
     }
+}
+
+/// The unnamed counter of this rate, outside any endpoint: the fixed window that a rate means, or else the only one.
+fn with_rate<'a>(stored: &'a [String], rate: &Policy) -> Result<Option<&'a String>> {
+    let policy = |id: &str| {
+        let id = StoredId::parse(id).filter(|id| id.marks.is_empty() && !id.is_ceiling)?;
+        id.policy(Some(id.numbers?))
+    };
+    let found: Vec<_> = stored.iter().filter(|id| policy(id).is_some_and(|it| it.rate() == rate.rate())).collect();
+    let exact = found.iter().find(|id| policy(id).is_some_and(|it| it.quota == rate.quota));
+    match (exact, &found[..]) {
+        (Some(id), _) | (None, [id]) => Ok(Some(*id)),
+        (None, []) => Ok(None),
+        (None, several) => Err(ambiguous(&rate.rate(), several)),
+    }
+}
+
+/// A name that is in use only with another algorithm or window would never read what moved to it.
+fn check_name_fits(stored: &[String], name: &str, moves: &[Renamed]) -> Result<()> {
+    let shape = |id: &str| StoredId::parse(id).map(|id| id.shape.to_owned());
+    let in_use: Vec<_> = with_name(stored.iter(), name).into_iter().map(String::as_str).collect();
+    if in_use.is_empty() || in_use.iter().any(|id| moves.iter().any(|it| shape(&it.to) == shape(id))) {
+        return Ok(());
+    }
+    Err(Error::config(format!(
+        "{} is in use as {}, and usage carries over only between policies of one algorithm and window. If the name \
+         has this policy too, give its id, {}",
+        quote(name),
+        in_use.join(" and "),
+        moves[0].to
+    )))
 }
 
 fn with_name<'a>(ids: impl Iterator<Item = &'a String>, name: &str) -> Vec<&'a String> {
