@@ -78,11 +78,14 @@ pub(super) fn hash_behind(board: KeyBoard<'_>, counter: &Counter, shown: &str) -
     keys(board).iter().find(|noted| noted.counter == counter.fingerprint() && noted.key == shown).map(|it| it.hash)
 }
 
-/// The counters that were used last stay. New numbers under one name get a new note.
+/// The counters that were used last stay. New numbers under one name, or the end of a shadow, get a new note.
 #[inline]
 pub(super) fn post_counter(board: CounterBoard<'_>, counter: &Counter, now: Micros) {
     let quota = counter.quota();
-    let tag = counter.fingerprint() as u64 ^ (quota.limit << 1) ^ (quota.capacity << 17);
+    let tag = counter.fingerprint() as u64
+        ^ (quota.limit << 1)
+        ^ (quota.capacity << 17)
+        ^ (u64::from(counter.policy.shadow) << 63);
     board.post(tag, Standing::new(0, now), now, || {
         let key_type = counter.policy.key_by.as_ref().map(ToString::to_string).unwrap_or_default();
         let packed = (&counter.id, &*counter.label, quota.limit, quota.capacity, key_type, counter.policy.shadow);
