@@ -78,10 +78,10 @@ def test_url_serves_limits_in_code_on_every_master_in_small_steps(start_redis):
 
     assert sorted(top("--url", cluster.url)) == sorted(("10/day", f"user:{n}", 10, 10) for n in range(0, 1200, 100))
     assert all(master.calls("scan") > 1 and master.calls("keys") == 0 for master in cluster.masters)
-    assert remaining("reset", "user:100", "--url", cluster.url) == {"10/day": 10}
+    assert remaining("reset", "user:100", "--url", cluster.url)["10/day"] == 10
     assert remaining("block", "{new}", "1m", "--url", cluster.url, "--policy", "10/day") == {"10/day": 0}
     assert (limiter.peek("user:100").remaining, limiter.take("{new}").allowed) == (10, False)
-    assert remaining("usage", "ip:203.0.113.7", "--url", cluster.url) == {"5/hour": 4}
+    assert remaining("usage", "ip:203.0.113.7", "--url", cluster.url)["5/hour"] == 4
 
 
 @on_linux
@@ -127,6 +127,40 @@ def test_of_several_servers_only_those_that_know_the_key_are_touched(start_proce
     assert token[1].startswith("sha256:")
     assert remaining("reset", token[1], *first) == {unique: 2}
     assert top(*first) == [ada]
+
+
+def test_a_limiters_keys_may_look_like_a_gates(redis, unique):
+    limiter = Limiter("2/hour", RedisStore(redis.url, prefix=unique, timeout=10), name="sms")
+    by_url = ["--url", redis.url, "--prefix", unique]
+    limiter.take("ip:203.0.113.7", 2)
+    for key in ["bob", "user:42"]:
+        assert "does not cover policies that have no key" in ratewell("block", key, "1m", *by_url).stderr
+        assert limiter.usage(key)[0].remaining == 0
+    assert ratewell("reset", "bob", *by_url).stderr == ""
+    assert limiter.usage("bob")[0].remaining == 2
+    assert "was not in use" in ratewell("reset", "nobody", *by_url).stderr
+    assert "no policy counts" in ratewell("block", "apikey:s3cret", "1m", *by_url, status=1).stderr
+    assert redis("KEYS", f"{unique}*s3cret*") == []
+
+
+@on_linux
+def test_a_running_server_shows_all_its_keys_and_the_end_of_a_shadow(start_process, unique):
+    source = """
+        import sys, time, ratewell
+        policy = ratewell.Policy.fixed_window(2, 3600).named(sys.argv[1])
+        ratewell.Limiter(policy.shadow()).take("bob", 2)
+        time.sleep(0.01)
+        ratewell.Limiter(policy).take("ip:203.0.113.7", 2)
+        print("ready", flush=True)
+        time.sleep(120)
+    """
+    server = start_process(script("python", source, unique))
+    eventually(lambda: "ready" in server.log, "the server")
+    only = ["--server", server.popen.pid]
+    assert [row["shadow"] for row in ratewell_json("top", *only)["clients"]] == [False, False]
+    for key in ["bob", "ip:203.0.113.7"]:
+        ratewell("reset", key, *only)
+    assert top(*only) == []
 
 
 @pytest.mark.parametrize("program", PROGRAMS)

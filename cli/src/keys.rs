@@ -44,6 +44,7 @@ struct Options {
 #[derive(Serialize)]
 pub(crate) struct Standings {
     policies: Vec<Row>,
+    warnings: Vec<String>,
 }
 
 impl Lookup {
@@ -54,7 +55,13 @@ impl Lookup {
 
     pub(crate) fn reset(&self) -> Result<Standings> {
         let (file, [key]) = file_and(&self.words);
-        act(&self.options.holders(file, key)?, |inspector| inspector.reset(key, self.options.policy.as_deref()))
+        let (found, policy) = (self.options.holders(file, key)?, self.options.policy.as_deref());
+        let before = act(&found, |inspector| inspector.usage(key, policy))?;
+        let mut after = act(&found, |inspector| inspector.reset(key, policy))?;
+        if before.policies.iter().all(|row| row.standing.reset_after().is_zero()) {
+            after.warnings.push("the key was not in use under these policies, so nothing changed".to_owned());
+        }
+        Ok(after)
     }
 }
 
@@ -62,7 +69,13 @@ impl Block {
     pub(crate) fn run(&self) -> Result<Standings> {
         let (file, [key, seconds]) = file_and(&self.words);
         let span = parse_duration("SECONDS", seconds)?;
-        act(&self.options.holders(file, key)?, |inspector| inspector.block(key, span, self.options.policy.as_deref()))
+        let (found, policy) = (self.options.holders(file, key)?, self.options.policy.as_deref());
+        let mut blocked = act(&found, |inspector| inspector.block(key, span, policy))?;
+        let gap = found.first().filter(|_| policy.is_none()).map(|it| it.gap);
+        blocked
+            .warnings
+            .extend(gap.map(|gap| format!("the block holds under the policies listed. It does not cover {gap}")));
+        Ok(blocked)
     }
 }
 
@@ -91,14 +104,18 @@ impl Options {
 
 fn act(found: &[Found], action: impl Fn(&Inspector) -> ratewell::Result<Vec<Standing>>) -> Result<Standings> {
     let mut policies = Vec::new();
-    for Found { server, inspector } in found {
+    for Found { server, inspector, .. } in found {
         policies.extend(action(inspector)?.into_iter().map(|standing| Row { server: server.clone(), standing }));
     }
-    Ok(Standings { policies })
+    Ok(Standings { policies, warnings: Vec::new() })
 }
 
 impl Printed for Standings {
     fn text(&self) -> String {
         standings_table(&self.policies)
+    }
+
+    fn warnings(&self) -> &[String] {
+        &self.warnings
     }
 }

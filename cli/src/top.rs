@@ -63,7 +63,7 @@ impl Top {
 
     fn look(&self, found: &[Found]) -> Result<Busiest> {
         let mut clients = Vec::new();
-        for Found { server, inspector } in found {
+        for Found { server, inspector, .. } in found {
             clients
                 .extend(inspector.top(self.rows)?.into_iter().map(|standing| Row { server: server.clone(), standing }));
         }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 
-use super::watched::{Keys, Watched};
+use super::watched::Watched;
 use crate::base::error::Result;
 use crate::http::admin::Selection;
 use crate::http::gate::Gate;
@@ -47,7 +47,7 @@ impl Inspector {
         let counters = gate.selected(&Selection::default()).unwrap_or_default();
         let ceilings = counters.iter().filter_map(|counter| counter.ceiling());
         let extent =
-            Extent::Known(counters.iter().chain(ceilings).map(|counter| Watched::own(counter, Keys::Typed)).collect());
+            Extent::Known(counters.iter().chain(ceilings).map(|counter| Watched::own(counter, true)).collect());
         Self { store: gate.store(), extent, ipv6_prefix: Some(gate.rules().client_ip.ipv6_prefix) }
     }
 
@@ -146,7 +146,7 @@ impl RunningServer {
         let ids: HashSet<_> = like.watched().ok()?.iter().map(|watched| watched.counter.id.clone()).collect();
         let mut watched = self.inspector().watched().ok()?;
         watched.retain(|watched| ids.contains(&watched.counter.id));
-        watched.iter_mut().for_each(|watched| watched.keys = Keys::Typed);
+        watched.iter_mut().for_each(|watched| watched.is_gates = true);
         (!watched.is_empty()).then(|| Inspector { store: self.store.clone(), extent: Extent::Known(watched), ..like })
     }
 }

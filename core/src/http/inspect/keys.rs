@@ -1,19 +1,19 @@
 //! Looks at, resets or blocks one client from outside the app, where a key may be a gate's or a limiter's.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use super::inspector::Inspector;
 use super::standing::{Standing, standings};
-use super::watched::{Keys, Watched, unprefixed};
+use super::watched::{Watched, unprefixed};
 use crate::algorithm::Action;
 use crate::base::error::{Error, Result};
 use crate::base::range;
 use crate::base::text::quote;
 use crate::http::admin::{Errand, Selection, named, readings_of};
 use crate::http::typed_key::TypedKey;
+use crate::policy::fields::KeyBy;
 
-const GATES_KEY_TYPES: [&str; 6] = ["ip", "app", "user", "apikey", "clientid", "header"];
 const USUAL_IPV6_PREFIX: u8 = 64;
 
 impl Inspector {
@@ -38,41 +38,37 @@ impl Inspector {
         self.act(key, policy, Action::Block(range::span("a block", span)?))
     }
 
-    /// Acts on the readings of `key` that are in use or, if none is, on all that it could mean.
+    /// Acts on every reading of `key`, since a wrong one harms nobody. It reports those in use, if any is.
     fn act(&self, key: &str, policy: Option<&str>, action: Action) -> Result<Vec<Standing>> {
         let watched = self.selected(policy)?;
-        let as_gates = self.as_gates(key, &watched, policy, action);
-        let plain: Vec<_> =
-            watched.iter().filter(|it| it.keys != Keys::Typed).map(|it| (it, key.to_owned(), true)).collect();
-        let mut readings = match as_gates {
-            Err(error) if plain.is_empty() => return Err(error),
-            other => other.unwrap_or_default(),
-        };
-        // Such a key may hold a credential, which must not be stored in the clear on the chance that a limiter has it.
-        let is_for_gates = !readings.is_empty()
-            && key.split_once(':').is_some_and(|(kind, _)| GATES_KEY_TYPES.contains(&&*kind.to_ascii_lowercase()));
-        let could_mean = readings.len() + usize::from(!is_for_gates);
-        readings.push(plain);
-
         let run = |reading: &Reading<'_>, action| {
             let keys: Vec<_> = reading.iter().map(|(watched, key, _)| (*watched, key.clone())).collect();
             standings(&self.store, &keys, action)
         };
-        let mut meant = Vec::new();
-        for reading in &readings {
-            if run(reading, Action::Peek)?.iter().any(Standing::is_in_use) {
-                meant.push(reading);
-            }
+        let is_in_use = |reading: &Reading<'_>| Ok(run(reading, Action::Peek)?.iter().any(Standing::is_in_use));
+
+        let mut as_typed: Vec<_> =
+            watched.iter().filter(|it| !it.is_gates && !it.is_ceiling()).map(|it| (it, key.to_owned(), true)).collect();
+        if may_hold_credential(key, &watched) && !is_in_use(&as_typed)? {
+            as_typed.clear();
         }
-        if meant.is_empty() {
-            meant.extend(&readings[..could_mean]);
-        }
+        let mut readings = match self.as_gates(key, &watched, policy, action) {
+            Err(error) if as_typed.is_empty() => return Err(error),
+            other => other.unwrap_or_default(),
+        };
+        let mut seen: HashSet<_> =
+            readings.iter().flatten().map(|(it, key, _)| (it.counter.fingerprint(), key.clone())).collect();
+        as_typed.retain(|(it, key, _)| seen.insert((it.counter.fingerprint(), key.clone())));
+        readings.push(as_typed);
+
+        let in_use = readings.iter().map(is_in_use).collect::<Result<Vec<_>>>()?;
         let mut shown = Vec::new();
-        for reading in meant {
+        for (index, reading) in readings.iter().enumerate() {
             let results = run(reading, action)?.into_iter().zip(reading);
-            shown.extend(
-                results.filter(|(it, (.., is_own))| *is_own || it.refused() || it.is_in_use()).map(|(it, _)| it),
-            );
+            let is_likely = index == 0 || index + 1 == readings.len();
+            if in_use[index] || (is_likely && !in_use.contains(&true)) {
+                shown.extend(results.filter(|(it, (.., is_own))| *is_own || it.is_in_use()).map(|(it, _)| it));
+            }
         }
         Ok(shown)
     }
@@ -101,9 +97,8 @@ impl Inspector {
             || key.rsplit_once('/').and_then(|(_, bits)| bits.parse().ok()).filter(|bits| (1..=128).contains(bits));
         let ipv6_prefix = self.ipv6_prefix.or_else(in_key).unwrap_or(USUAL_IPV6_PREFIX);
         let typed = TypedKey::parse(unprefixed(key), ipv6_prefix)?;
-        let gates = || watched.iter().filter(|it| it.keys != Keys::Plain);
-        let counters: Vec<_> = gates().filter(|it| !it.is_ceiling()).map(|it| it.counter.clone()).collect();
-        let by_fingerprint: HashMap<_, _> = gates().rev().map(|it| (it.counter.fingerprint(), it)).collect();
+        let counters: Vec<_> = watched.iter().filter(|it| !it.is_ceiling()).map(|it| it.counter.clone()).collect();
+        let by_fingerprint: HashMap<_, _> = watched.iter().rev().map(|it| (it.counter.fingerprint(), it)).collect();
         let reading = |errands: Vec<Errand>| {
             let parts = errands.into_iter().filter_map(|(it, is_own)| {
                 Some((*by_fingerprint.get(&it.counter.fingerprint())?, it.key.into_owned(), is_own))
@@ -112,6 +107,16 @@ impl Inspector {
         };
         let selection = Selection { policy, ..Selection::default() };
         Ok(readings_of(typed, ipv6_prefix, &counters, &selection, action)?.into_iter().map(reading).collect())
+    }
+}
+
+/// Such a key must not be stored in the clear on the chance that a limiter has it. Limiters often have keys such as
+/// `user:42`, so that is taken for a credential only beside a policy that reads one.
+fn may_hold_credential(key: &str, watched: &[Watched]) -> bool {
+    match &*key.split_once(':').unwrap_or_default().0.trim().to_ascii_lowercase() {
+        "app" | "apikey" | "clientid" | "header" => true,
+        "user" => watched.iter().any(|it| it.counter.policy.key_by == Some(KeyBy::User)),
+        _ => false,
     }
 }
 

@@ -5,7 +5,7 @@ use std::hash::Hash;
 
 use super::inspector::{Extent, Inspector};
 use super::standing::{Standing, standings};
-use super::watched::{Keys, Watched};
+use super::watched::Watched;
 use crate::algorithm::Action;
 use crate::base::error::Result;
 use crate::http::gate::Gate;
@@ -58,7 +58,7 @@ impl Inspector {
     }
 
     fn of_limiter(limiter: &Limiter) -> Self {
-        let watched = limiter.stack.iter().map(|counter| Watched::own(counter, Keys::Plain)).collect();
+        let watched = limiter.stack.iter().map(|counter| Watched::own(counter, false)).collect();
         Self { store: limiter.store().clone(), extent: Extent::Known(watched), ipv6_prefix: None }
     }
 }
