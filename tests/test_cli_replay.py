@@ -185,6 +185,26 @@ def test_forwarded_addresses_count_once_the_proxy_is_trusted(write_log):
     assert counts("--rate", "1/hour", log, "--trusted-proxies", "private") == [2, 0, 0, 2, 0]
 
 
+@pytest.mark.parametrize("is_in_config", [False, True])
+def test_a_suggestion_keeps_the_settings_that_it_rests_on(is_in_config, write_log, write_config, tmp_path):
+    log = write_log([f'{combined(hit._replace(client="10.0.0.1"))} "{hit.client}"' for hit in traffic(500)])
+    config = write_config(ratewell={"trusted_proxies": ["10.0.0.0/8"]}, rate_limit=limit(1))
+    flags = ["--config", config] if is_in_config else ["--trusted-proxies", "private"]
+    (tmp_path / "suggested.yaml").write_text(ratewell("replay", "--suggest", log, *flags).stdout)
+    summary = ratewell_json("replay", "--config", tmp_path / "suggested.yaml", log)
+    assert (summary["refused"], summary["warnings"]) == (0, [])
+
+
+def test_figures_that_would_mislead_come_with_a_warning(write_log, write_config):
+    log = write_log([Hit(0, "10.0.0.1")] * 19 + [Hit(0, BOB, "/?api_key=k")])
+    config = write_config(rate_limit=limit(1, key_type="apikey"))
+    summary = ratewell_json("replay", "--config", config, log, log.parent / ".." / log.parent.name / log.name)
+    twice, key, proxy = summary["warnings"]
+    assert (summary["requests"], "named twice" in twice) == (20, True)
+    assert "1 of 20 lines have its key_type" in key
+    assert "nearly all lines are from 10.0.0.1" in proxy
+
+
 def test_what_cannot_be_replayed_gets_a_message(write_log, tmp_path):
     def message(*arguments):
         return ratewell("replay", *arguments, status=1).stderr

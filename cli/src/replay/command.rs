@@ -3,12 +3,13 @@
 use std::path::PathBuf;
 
 use clap::{ArgGroup, Args};
-use ratewell::{Gate, GateOptions, GateSource, IntoPolicies, TrustedProxies};
+use ratewell::{Gate, GateOptions, GateSource, IntoPolicies};
 
 use super::backlog::Backlog;
 use super::log::{FORWARDED_FOR, Micros, Reading, SECOND, read_in_order};
 use super::page;
 use super::player::Player;
+use super::settings;
 use super::suggest::{Journal, Suggestions};
 use super::summary::Summary;
 use crate::output::{Result, counted, printable};
@@ -56,7 +57,8 @@ impl Replay {
 
         let Player { routes, tally, journal, key_by, .. } = player;
         let mut summary = Summary::new(&tally, &routes, reading, self.rows);
-        let suggest = |journal| Suggestions::new(journal, &routes, &tally.routes, &key_by);
+        let settings = || settings::carried_over(self.config.as_deref(), self.trusted_proxies.as_deref());
+        let suggest = |journal| Suggestions::new(journal, &routes, &tally.routes, &key_by, &settings());
         summary.suggestions = journal.map(suggest).transpose()?;
         if let Some(path) = &self.html {
             let name = printable(&path.to_string_lossy());
@@ -86,9 +88,7 @@ impl Replay {
             (None, Some(rate)) => GateSource::Policies(rate.as_str().into_policies()?),
             (None, None) => GateSource::Policies(Vec::new()),
         };
-        let trusted =
-            |text: &str| text.parse().map_or_else(|_| TrustedProxies::networks(text.split(',')), TrustedProxies::hops);
-        let trusted_proxies = self.trusted_proxies.as_deref().map(trusted).transpose()?;
+        let trusted_proxies = self.trusted_proxies.as_deref().map(str::parse).transpose()?;
         Ok(Gate::with_options(source, GateOptions { trusted_proxies, ..GateOptions::default() })?)
     }
 

@@ -11,6 +11,7 @@ mod page;
 mod player;
 mod record;
 mod routes;
+mod settings;
 mod suggest;
 mod summary;
 mod tally;

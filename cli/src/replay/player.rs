@@ -1,6 +1,7 @@
 //! Hands each request to the gate at its time, and notes what the gate says.
 
 use std::borrow::Cow;
+use std::net::IpAddr;
 use std::time::Duration;
 
 use ratewell::{Gate, KeyBy, PolicySummary, Rehearsal, Request};
@@ -73,7 +74,7 @@ impl Player {
             match tally.policy.key_by {
                 KeyBy::Global => {}
                 _ if ruling.key.starts_with("ip:") => address = address.or(Some(key)),
-                _ => (carried, tally.has_found_key) = (carried.or(Some(key)), true),
+                _ => (carried, tally.keyed) = (carried.or(Some(key)), tally.keyed + 1),
             }
         })?;
 
@@ -96,11 +97,11 @@ impl Player {
         let mut warnings = Vec::new();
         for tally in &self.tally.policies {
             let PolicySummary { name, key_by, algorithm, .. } = &tally.policy;
-            let has_applied = tally.demand.clients().len() > 0;
-            if has_applied && !tally.has_found_key && !matches!(key_by, KeyBy::Ip | KeyBy::Global) {
+            let (keyed, requests) = (tally.keyed, tally.demand.clients().map(|(_, client)| client.requests).sum());
+            if is_nearly_all(requests - keyed, requests) && !matches!(key_by, KeyBy::Ip | KeyBy::Global) {
                 warnings.push(format!(
-                    "the log lacks the key of policy {name:?}: no line has its key_type, {key_by}, so clients were \
-                     counted by address. Log that header as JSON, or read these figures as those of an ip limit"
+                    "the log lacks the key of policy {name:?}: {keyed} of {requests} lines have its key_type, \
+                     {key_by}, and the rest were counted by address. Log that header as JSON, or read these figures as those of an ip limit"
                 ));
             }
             if *algorithm == "concurrent" {
@@ -113,9 +114,29 @@ impl Player {
                  proxies are yours, add --trusted-proxies private, or give their networks"
                     .to_owned(),
             );
+        } else if let Some(address) = self.lone_private_address() {
+            warnings.push(format!(
+                "nearly all lines are from {address}, a private address. If that is your proxy, these figures count \
+                 all its clients as one: replay the proxy's own log, or log X-Forwarded-For"
+            ));
         }
         warnings
     }
+
+    fn lone_private_address(&self) -> Option<&str> {
+        let Tally { clients, total, keys, .. } = &self.tally;
+        let id = clients.iter().position(|client| is_nearly_all(client.requests, total.requests))?;
+        let address = keys.name(id as KeyId).strip_prefix("ip:")?;
+        let is_private = match address.split('/').next()?.parse().ok()? {
+            IpAddr::V4(v4) => v4.is_private() || v4.is_loopback() || matches!(v4.octets(), [100, 64..128, ..]),
+            IpAddr::V6(v6) => v6.is_unique_local() || v6.is_unspecified() || v6.is_loopback(),
+        };
+        is_private.then_some(address)
+    }
+}
+
+fn is_nearly_all(part: u64, whole: u64) -> bool {
+    part * 10 > whole * 9
 }
 
 /// `from_utf8_lossy` alone is several times slower on valid text.

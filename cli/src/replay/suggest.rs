@@ -96,7 +96,14 @@ struct Limits {
 
 impl Suggestions {
     /// `traffic` has each route's counts, and `key_by` tells apart the clients of the whole log.
-    pub(super) fn new(journal: Journal, routes: &Routes, traffic: &[Counts], key_by: &KeyBy) -> Result<Self> {
+    /// `settings` are lines of YAML.
+    pub(super) fn new(
+        journal: Journal,
+        routes: &Routes,
+        traffic: &[Counts],
+        key_by: &KeyBy,
+        settings: &str,
+    ) -> Result<Self> {
         let chosen = chosen_routes(routes, traffic);
         let new_demand = || WINDOWS.map(|(.., length)| Demand::new(length));
         let mut by_route: HashMap<_, _> = chosen.iter().map(|&route| (route, new_demand())).collect();
@@ -115,7 +122,7 @@ impl Suggestions {
         let mut scopes = vec![Scope::new(None, key_by, &whole)];
         // Without the routes' requests, a client's windows open at other times, and one may hold more.
         let floors = rest.each_ref().map(|demand| demand.limit_sparing(1000));
-        let mut yaml = format!("{PREAMBLE}\nrate_limit:{}", scopes[0].stack("  ", key_by, floors));
+        let mut yaml = format!("{PREAMBLE}\n{settings}rate_limit:{}", scopes[0].stack("  ", key_by, floors));
         yaml += if chosen.is_empty() { "" } else { "\nroutes:\n" };
         for route in chosen {
             let (name, configured) = (routes.name(route), routes.configured(route));

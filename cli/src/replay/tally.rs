@@ -27,13 +27,13 @@ impl Keys {
 pub(super) struct PolicyTally {
     pub policy: PolicySummary,
     pub demand: Demand,
-    /// Whether any request had the key that the policy asks for.
-    pub has_found_key: bool,
+    /// The requests that had the key that the policy asks for.
+    pub keyed: u64,
 }
 
 impl PolicyTally {
     pub(super) fn new(policy: &PolicySummary) -> Self {
-        Self { policy: policy.clone(), demand: Demand::new(policy.window.as_micros() as Micros), has_found_key: false }
+        Self { policy: policy.clone(), demand: Demand::new(policy.window.as_micros() as Micros), keyed: 0 }
     }
 }
 

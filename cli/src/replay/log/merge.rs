@@ -1,8 +1,8 @@
 //! Several logs as one, whatever the order in which they are named.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
+use std::collections::{BinaryHeap, HashSet};
 use std::path::{Path, PathBuf};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -34,8 +34,13 @@ pub(in crate::replay) fn read_in_order(
     headers: &[String],
     mut visit: impl FnMut(Micros, &Entry) -> Result<()>,
 ) -> Result<Reading> {
-    let progress = progress_bar(paths)?;
-    let (mut sources, mut reading) = (Vec::new(), Reading::default());
+    let (mut sources, mut reading, mut seen) = (Vec::new(), Reading::default(), HashSet::new());
+    let (paths, repeats): (Vec<&Path>, Vec<_>) = paths
+        .iter()
+        .map(PathBuf::as_path)
+        .partition(|path| seen.insert(path.canonicalize().unwrap_or_else(|_| path.into())));
+    reading.warnings.extend(repeats.iter().map(|path| format!("{} was named twice, and is read once", path.display())));
+    let progress = progress_bar(&paths)?;
     for path in paths {
         let can_reopen = size(path).is_some();
         let mut log = Log::open(path, headers, &if can_reopen { ProgressBar::hidden() } else { progress.clone() })?;
@@ -83,7 +88,7 @@ fn size(path: &Path) -> Option<u64> {
 }
 
 /// It draws only on a terminal.
-fn progress_bar(paths: &[PathBuf]) -> Result<ProgressBar> {
+fn progress_bar(paths: &[&Path]) -> Result<ProgressBar> {
     let (bar, template) = match paths.iter().map(|path| size(path)).sum() {
         Some(bytes) => (ProgressBar::new(bytes), "replaying {wide_bar} {bytes} of {total_bytes}, {eta} left"),
         None => (ProgressBar::no_length(), "replaying {spinner} {bytes}"),
