@@ -5,7 +5,6 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use pyo3::prelude::*;
-use pyo3::types::PyString;
 use ratewell::bridge::{Call, GateCalls};
 use ratewell::{Error, GateOptions, GlobalRule, Naming, Overrides, Plan, Selection};
 
@@ -26,6 +25,9 @@ pub struct Given<'py, 'a> {
     pub cost: Option<Object<'py>>,
     pub global_rule: Option<&'a str>,
 }
+
+/// A client's key, the name of the one policy to act on, and the client's plan.
+type Target<'py> = (Object<'py>, Option<Object<'py>>, Option<Object<'py>>);
 
 fn global_rule(word: Option<&str>) -> PyResult<GlobalRule> {
     match word {
@@ -128,18 +130,16 @@ impl Gate {
         call::begin(py, request.with_view(py, wanted, |request| check(&self.gate, request, &overrides))?)
     }
 
-    /// `policy` is a policy's name, or a client's plan.
     fn begin_on(
         &self,
-        key: &Object<'_>,
-        policy: Option<&Object<'_>>,
+        (key, name, plan): Target<'_>,
         act: impl FnOnce(&str, &Selection<'_>) -> Call<Vec<ratewell::Decision>>,
     ) -> PyResult<Py<PyAny>> {
-        let name = convert::optional_text("policy", policy.filter(|policy| policy.is_instance_of::<PyString>()))?;
-        let plan = policy.filter(|_| name.is_none()).map(|limit| self.plan(limit)).transpose()?;
+        let name = convert::optional_text("a policy's name", name.as_ref())?;
+        let plan = plan.map(|limit| self.plan(&limit)).transpose()?;
         let selection =
             Selection { policy: name.as_deref(), plan: plan.as_ref(), has_plans: self.has_plans.load(Relaxed) };
-        call::begin(key.py(), act(&convert::key(key)?, &selection))
+        call::begin(key.py(), act(&convert::key(&key)?, &selection))
     }
 }
 
@@ -246,17 +246,17 @@ impl Gate {
         self.begin(py, request, &Given { key, policy, cost, ..Given::default() }, GateCalls::begin_check)
     }
 
-    fn _begin_usage(&self, key: &Object<'_>, policy: Option<&Object<'_>>) -> PyResult<Py<PyAny>> {
-        self.begin_on(key, policy, |key, selection| self.gate.begin_usage(key, selection))
+    fn _begin_usage(&self, target: Target<'_>) -> PyResult<Py<PyAny>> {
+        self.begin_on(target, |key, selection| self.gate.begin_usage(key, selection))
     }
 
-    fn _begin_reset(&self, key: &Object<'_>, policy: Option<&Object<'_>>) -> PyResult<Py<PyAny>> {
-        self.begin_on(key, policy, |key, selection| self.gate.begin_reset(key, selection))
+    fn _begin_reset(&self, target: Target<'_>) -> PyResult<Py<PyAny>> {
+        self.begin_on(target, |key, selection| self.gate.begin_reset(key, selection))
     }
 
-    fn _begin_block(&self, key: &Object<'_>, seconds: &Object<'_>, policy: Option<&Object<'_>>) -> PyResult<Py<PyAny>> {
+    fn _begin_block(&self, target: Target<'_>, seconds: &Object<'_>) -> PyResult<Py<PyAny>> {
         let span = convert::duration("seconds", seconds)?;
-        self.begin_on(key, policy, |key, selection| self.gate.begin_block(key, span, selection))
+        self.begin_on(target, |key, selection| self.gate.begin_block(key, span, selection))
     }
 
     fn _top(&self, count: &Object<'_>) -> PyResult<Vec<Standing>> {

@@ -57,3 +57,14 @@ def test_the_app_may_give_the_key_the_policy_and_the_cost():
     gate = Gate("1/hour")
     assert [gate.check(REQUEST, key=key).allowed for key in [1, 2, 1]] == [True, True, False]
     assert gate.check(REQUEST, policy="10/hour", cost=4).decision.remaining == 6
+
+
+def test_usage_and_reset_take_the_mapping_that_a_key_callback_gives():
+    gate = Gate([Policy.fixed_window(2, 60).named("user"), Policy.fixed_window(9, 60).named("tenant")])
+    keys = {"user": "ann", "tenant": 7}
+    assert gate.check(REQUEST, key=keys)
+    gate.reset(keys, "user")
+    assert [(each.policy, each.remaining) for each in gate.usage(keys)] == [("user", 2), ("tenant", 8)]
+    assert not any(asyncio.run(gate.block_async(keys, 60)))
+    with pytest.raises(ConfigError, match="no key for 'user'"):
+        gate.reset({"tenant": 7}, "user")

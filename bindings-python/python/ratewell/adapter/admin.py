@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
-from ratewell import ConfigError, Decision, Gate, Key, Limit, Seconds, Standing
+from ratewell import ConfigError, Decision, Gate, Keys, Limit, Seconds, Standing
 
 Row = TypeVar("Row")
 
@@ -28,25 +28,25 @@ class Admin(ABC):
             raise ConfigError("this RateLimit is on several apps, each with a gate of its own")
         return gate
 
-    def usage(self, key: Key, policy: Limit | None = None) -> list[Decision]:
+    def usage(self, key: Keys, policy: Limit | None = None) -> list[Decision]:
         """How `key` stands with each policy. Charges nothing."""
         return self._on_each(lambda gate: gate.usage(key, policy))
 
-    async def usage_async(self, key: Key, policy: Limit | None = None) -> list[Decision]:
+    async def usage_async(self, key: Keys, policy: Limit | None = None) -> list[Decision]:
         return await self._on_each_async(lambda gate: gate.usage_async(key, policy))
 
-    def reset(self, key: Key, policy: Limit | None = None) -> list[Decision]:
+    def reset(self, key: Keys, policy: Limit | None = None) -> list[Decision]:
         """Makes `key` as new, and lifts any block."""
         return self._on_each(lambda gate: gate.reset(key, policy))
 
-    async def reset_async(self, key: Key, policy: Limit | None = None) -> list[Decision]:
+    async def reset_async(self, key: Keys, policy: Limit | None = None) -> list[Decision]:
         return await self._on_each_async(lambda gate: gate.reset_async(key, policy))
 
-    def block(self, key: Key, seconds: Seconds, policy: Limit | None = None) -> list[Decision]:
+    def block(self, key: Keys, seconds: Seconds, policy: Limit | None = None) -> list[Decision]:
         """Refuses `key` for that long."""
         return self._on_each(lambda gate: gate.block(key, seconds, policy))
 
-    async def block_async(self, key: Key, seconds: Seconds, policy: Limit | None = None) -> list[Decision]:
+    async def block_async(self, key: Keys, seconds: Seconds, policy: Limit | None = None) -> list[Decision]:
         return await self._on_each_async(lambda gate: gate.block_async(key, seconds, policy))
 
     def top(self, count: int = 20) -> list[Standing]:
