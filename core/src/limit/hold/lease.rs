@@ -16,6 +16,8 @@ use crate::store::operation::{Operation, Operations};
 const RETRY: Duration = Duration::from_millis(200);
 /// Two renewals in a row may then go missing.
 const RENEWALS_IN_A_LEASE: u32 = 3;
+/// A remote store that restarts or fails over may forget its holders, and gives their slots away until they renew.
+const LONGEST_REMOTE_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(super) struct Lease {
     store: Store,
@@ -148,7 +150,11 @@ impl Lease {
 
     fn pause_after(&self, was_heard: bool) -> Duration {
         let interval = self.terms.0 / RENEWALS_IN_A_LEASE;
-        if was_heard { interval } else { interval.min(RETRY) }
+        match (was_heard, self.store.is_remote()) {
+            (false, _) => interval.min(RETRY),
+            (true, true) => interval.min(LONGEST_REMOTE_INTERVAL),
+            (true, false) => interval,
+        }
     }
 
     fn plan(self: &Arc<Self>, progress: &mut Progress, pause: Option<Duration>) {
