@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from ratewell import Limiter, PeriodLimit, RedisStore, StoreError
+from ratewell import Limiter, PeriodLimit, Policy, RedisStore, StoreError
 
 from harness.processes import eventually
 from harness.redis import RIGHTS
@@ -197,3 +197,23 @@ def test_a_blocking_take_does_not_overtake_a_refund_that_nobody_waits_for(redis,
         return limiter.take("key")
 
     assert all(asyncio.run(refund_and_take()) for _ in range(100))
+
+
+def test_a_full_server_and_a_sentinel_are_named(start_redis):
+    full = start_redis()
+    full("CONFIG", "SET", "maxclients", 1)
+    with pytest.raises(StoreError, match=r"maxclients|max number of clients"):
+        RedisStore(full.url, timeout=10).ping()
+    with pytest.raises(StoreError, match=r"redis\+sentinel://"):
+        RedisStore(start_redis(flags=["--sentinel"]).url, timeout=10).ping()
+
+
+def test_a_redis_that_restarts_empty_hears_of_its_holders_long_before_their_lease_ends(start_redis):
+    redis = start_redis()
+    limiter = Limiter(Policy.concurrent(3, lease=3600), RedisStore(redis.url, timeout=10))
+    with limiter.hold("key") as held:
+        assert held
+        redis.kill()
+        redis.start()
+        (name,) = eventually(lambda: redis("KEYS", "*{key}*"), "a renewal")
+        assert redis("ZCARD", name) == 1

@@ -182,6 +182,19 @@ def test_behind_a_sharding_proxy_each_key_counts_on_its_own_shard(settings, star
         assert [limiter.peek(key).degraded for key in range(50)] == on_dead
 
 
+def test_a_proxy_that_times_out_first_makes_a_frozen_shard_a_dead_one(start_redis, start_process):
+    proxy = Twemproxy(start_redis, start_process, timeout=1000)
+    limiter = Limiter("100/day", RedisStore(proxy.url, timeout=10))
+    assert admitted(limiter, range(30)) == 30
+    on_frozen = [bool(proxy.shards[0]("KEYS", f"*{{{key}}}*")) for key in range(30)]
+    proxy.shards[0].process.freeze()
+
+    async def degraded():
+        return [each.degraded for each in await asyncio.gather(*map(limiter.take_async, range(30)))]
+
+    assert asyncio.run(degraded()) == on_frozen
+
+
 def test_a_plain_server_keeps_no_key_of_the_survey_and_gets_whole_batches(start_redis):
     redis = start_redis()
     assert admitted(Limiter("1/hour", RedisStore(redis.url, timeout=10)), range(1000)) == 1000

@@ -56,6 +56,15 @@ impl Fault {
         }
     }
 
+    /// What it means on a new connection. A full server says why it hangs up, but the reset often overtakes that.
+    pub(super) fn on_connecting(self) -> Self {
+        const WHY: &str = "it hung up on a new connection, as it does when it is at maxclients or expects TLS";
+        match self {
+            Self::Down(cause) if cause.kind() == io::ErrorKind::BrokenPipe => io::Error::new(cause.kind(), WHY).into(),
+            fault => fault,
+        }
+    }
+
     /// What it means as the answer to a step of logging in, which `step` names.
     pub(super) fn in_login(self, step: &str) -> Self {
         match self {
@@ -80,6 +89,9 @@ impl From<RedisError> for Fault {
         let why = why.split(", with args").next().unwrap_or_default().replace(char::is_control, " ");
         let is_from_script = why.contains("script");
         match error.code() {
+            None if error.is_connection_dropped() => {
+                io::Error::new(io::ErrorKind::BrokenPipe, format!("the connection was closed ({why})")).into()
+            }
             None => {
                 let cause = error.source().and_then(|cause| cause.downcast_ref::<io::Error>());
                 io::Error::new(cause.map_or(io::ErrorKind::Other, io::Error::kind), why).into()

@@ -81,7 +81,7 @@ pub async fn run(target: Arc<Target>, inbox: UnboundedReceiver<Queued>) {
             Event::Arrival(None) => sender.inbox = None,
             Event::Connected(connected) => match *connected {
                 Ok(pipeline) => sender.pipeline = Some(pipeline),
-                Err(fault) => sender.trip(&fault, Vec::new()),
+                Err(fault) => sender.trip(&fault.on_connecting(), Vec::new()),
             },
             Event::Reply(call, reply) => sender.receive(call, reply),
             Event::Alarm => sender.look_at_the_time(),

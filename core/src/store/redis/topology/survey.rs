@@ -27,8 +27,13 @@ pub(super) enum Finding {
 pub(super) async fn survey(channel: &Channel, stem: &str, patience: Duration) -> Result<Finding, Fault> {
     // A server that wants a password says so to a short command, but hangs up on a long one.
     let greeting = channel.ask::<Value>(redis::cmd("GET").arg(format!("{stem}survey}}")).take(), patience).await;
-    if let Err(fault @ (Fault::Misconfigured(_) | Fault::Down(_))) = greeting {
-        return Err(fault);
+    match greeting {
+        Err(fault @ (Fault::Misconfigured(_) | Fault::Down(_))) => return Err(fault),
+        Err(Fault::Declined(why)) if why.contains("unknown command") => {
+            let cure = "it has no GET; if it is a sentinel, write redis+sentinel://host:port/mymaster";
+            return Err(Fault::Misconfigured(cure.to_owned()));
+        }
+        _ => {}
     }
     let random = RandomState::new();
     for grouping in [Grouping::Together, Grouping::ByTag] {
