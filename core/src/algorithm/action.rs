@@ -2,7 +2,9 @@
 
 use crate::base::clock::Micros;
 
+// With a tag of its own, and not one hidden in a field of `Take`, the compiler sees which action an inlined take is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u64)]
 pub(crate) enum Action {
     Take(Take),
     Peek,

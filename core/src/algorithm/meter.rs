@@ -62,7 +62,7 @@ impl<M: Meter> Metered<M> {
     }
 
     /// Nothing is admitted during a block, so the state at its end is known already.
-    #[cold]
+    #[inline(always)]
     fn blocked(state: State, quota: &Quota, until: Micros) -> State {
         if state.blocked && until <= state.at {
             return state;
@@ -107,13 +107,17 @@ impl<M: Meter> Rules for Metered<M> {
 
     #[inline(always)]
     fn judge<E: Entries>(stored: State, _: &E, quota: &Quota, action: &Action, now: Micros) -> Outcome {
-        let stored = stored.before_lockout(quota).map_or(stored, |before| Self::blocked(before, quota, stored.at));
+        // No closure: one that is not inlined sends the state through memory, which costs a fifth of a take.
+        let stored = match stored.before_lockout(quota) {
+            Some(before) => Self::blocked(before, quota, stored.at),
+            None => stored,
+        };
         let state = Self::advanced(stored, quota, now);
         let fits = match action {
             Action::Take(take) => {
                 !state.blocked
                     && quota.room_for(take.cost).is_some_and(|room| M::load(&state, quota) <= room)
-                    && take.max_delay.is_none_or(|longest| take.cost == 0 || M::lifetime(&state, quota) <= longest)
+                    && !matches!(take.max_delay, Some(longest) if take.cost > 0 && M::lifetime(&state, quota) > longest)
             }
             _ => true,
         };

@@ -51,8 +51,10 @@ impl Outcome {
     pub(crate) fn retry_after(&self, quota: &Quota, take: &Take) -> Option<Micros> {
         let room = quota.room_for(take.cost)?;
         let for_room = by_algorithm!(quota, R => R::time_to_room(self, quota, room));
-        let longest = take.max_delay.filter(|_| take.cost > 0);
-        let for_turn = longest.map_or(0, |longest| self.lifetime(quota).saturating_sub(longest));
+        let for_turn = match take.max_delay {
+            Some(longest) if take.cost > 0 => self.lifetime(quota).saturating_sub(longest),
+            _ => 0,
+        };
         Some(for_room.max(for_turn).saturating_add(self.head_start()))
     }
 

@@ -34,7 +34,7 @@ impl State {
     /// The state from which a provisional block began, if this is one.
     #[inline(always)]
     pub(super) fn before_lockout(self, quota: &Quota) -> Option<Self> {
-        (self.extra & PROVISIONAL != 0).then(|| Self {
+        (self.extra & PROVISIONAL != 0).then_some(Self {
             at: self.at.saturating_sub(quota.lockout),
             used: self.used,
             extra: self.extra & !PROVISIONAL,

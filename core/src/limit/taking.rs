@@ -14,7 +14,6 @@ use crate::policy::cost::Cost;
 use crate::policy::key::Key;
 use crate::store::call::Call;
 use crate::store::counter::Counter;
-use crate::store::operation::Operation;
 
 impl Limiter {
     /// Takes `cost` from `key` if it fits. A refused take charges nothing.
@@ -38,7 +37,7 @@ impl Limiter {
     #[inline]
     pub fn take<'k>(&self, key: impl Into<Key<'k>>, cost: impl Into<Cost>) -> Result<Decision> {
         let (key, cost) = (key.into(), cost.into());
-        match self.take_here(&key, &cost) {
+        match self.take_here::<false>(&key, &cost) {
             Some(decision) => Ok(decision),
             None => self.begin_any_take(key, &cost).wait(),
         }
@@ -111,7 +110,7 @@ impl Limiter {
     #[inline(always)]
     pub(crate) fn begin_take<'k>(&self, key: impl Into<Key<'k>>, cost: &Cost) -> Call<Decision> {
         let key = key.into();
-        match self.take_here(&key, cost) {
+        match self.take_here::<false>(&key, cost) {
             Some(decision) => Call::Ready(Ok(decision)),
             None => self.begin_any_take(key, cost),
         }
@@ -119,8 +118,9 @@ impl Limiter {
 
     /// `None` if the take is not that simple, or failed; nothing has been charged then. All that this
     /// calls is inlined, since passing its small structs through memory took as long as the rest.
+    /// That cannot be done for a policy that keeps `ENTRIES`, so such a take has a copy of its own.
     #[inline(always)]
-    fn take_here(&self, key: &Key<'_>, cost: &Cost) -> Option<Decision> {
+    fn take_here<const ENTRIES: bool>(&self, key: &Key<'_>, cost: &Cost) -> Option<Decision> {
         let ([counter], Some(local), Key::One(key), None) =
             (&*self.stack, self.engine.store.as_local(), key, &self.fault)
         else {
@@ -131,17 +131,21 @@ impl Limiter {
             Cost::Each(units @ ..=range::MAX_UNITS) => units,
             _ => return None,
         };
-        if key.len() > LONGEST_PLAIN_KEY || counter.quota().holds_slots() || !switch::is_enabled() {
+        let is_of_this_kind = counter.quota().keeps_entries() == ENTRIES && !counter.quota().holds_slots();
+        if key.len() > LONGEST_PLAIN_KEY || !is_of_this_kind || !switch::is_enabled() {
             return None;
         }
         let action = counter.taking(units);
-        let outcome = local.apply_one(&Operation::new(counter, &**key, action)).ok()?;
+        let outcome = local.access().ok()?.apply_one::<ENTRIES>(counter, key, &action).ok()?;
         engine::count(counter, &action, &outcome, true, Source::Store);
         Some(answer::decision(counter, &action, &outcome, Source::Store))
     }
 
     #[inline(never)]
     fn begin_any_take(&self, key: Key<'_>, cost: &Cost) -> Call<Decision> {
+        if let Some(decision) = self.take_here::<true>(&key, cost) {
+            return Call::Ready(Ok(decision));
+        }
         let take = |counter: &Counter| counter.taking(counter.units(cost));
         self.begin(key, self.check_take(cost), take, |_, answer| answer.decision())
     }

@@ -87,9 +87,9 @@ impl LocalStore {
         }
     }
 
-    #[inline(always)]
     pub(crate) fn apply_one(&self, operation: &Operation<'_>) -> Result<Outcome> {
-        self.access()?.apply_one(operation)
+        let Operation { counter, key, action } = operation;
+        self.access()?.apply_one::<true>(counter, key, action)
     }
 
     pub(crate) fn apply_all(&self, operations: &[Operation<'_>]) -> Result<Outcomes> {
@@ -143,7 +143,7 @@ impl LocalStore {
     }
 
     #[inline(always)]
-    fn access(&self) -> Result<Access<'_>> {
+    pub(crate) fn access(&self) -> Result<Access<'_>> {
         Ok(Access { table: self.table()?, scope: self.scope, clock: self.clock() })
     }
 

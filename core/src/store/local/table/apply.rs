@@ -19,6 +19,7 @@ use crate::algorithm::outcome::Outcome;
 use crate::base::clock::{ManualClock, Micros, SECOND, system_now};
 use crate::base::error::{Error, Result};
 use crate::metrics;
+use crate::store::counter::Counter;
 use crate::store::operation::{Operation, Outcomes};
 
 type Few<T> = SmallVec<[T; 4]>;
@@ -33,20 +34,25 @@ pub(crate) struct Access<'a> {
 }
 
 impl Access<'_> {
+    /// A caller that knows the quota to keep no entries may leave `ENTRIES` out, and gets a faster take.
     #[inline(always)]
-    pub(crate) fn apply_one(self, operation: &Operation<'_>) -> Result<Outcome> {
-        let (outcome, evicted) = self.change_one(operation, Change::Commit, true)?;
-        count_evictions(evicted);
-        Ok(outcome)
+    pub(crate) fn apply_one<const ENTRIES: bool>(
+        self,
+        counter: &Counter,
+        key: &str,
+        action: &Action,
+    ) -> Result<Outcome> {
+        self.change_one::<ENTRIES>(counter, key, action, Change::Commit, true)
     }
 
     /// Brings a key into line with what another store made of `operation`.
     pub(crate) fn learn(self, operation: &Operation<'_>, outcome: &Outcome, admitted: bool) -> Result<()> {
-        self.change_one(operation, Change::Learn(outcome), admitted).map(drop)
+        let Operation { counter, key, action } = operation;
+        self.change_one::<true>(counter, key, action, Change::Learn(outcome), admitted).map(drop)
     }
 
     pub(crate) fn apply_all(self, operations: &[Operation<'_>]) -> Result<Outcomes> {
-        let places: Few<_> = operations.iter().map(|operation| self.locate(operation)).collect();
+        let places: Few<_> = operations.iter().map(|it| self.locate(&it.counter, &it.key, &it.action)).collect();
         // Locks are taken in order, so two stacks cannot deadlock.
         let mut shards: Few<_> = places.iter().map(|(place, _)| place.shard).collect();
         shards.sort_unstable();
@@ -58,8 +64,8 @@ impl Access<'_> {
         let (mut keys, mut outcomes) = (Few::new(), Outcomes::new());
         for (operation, &(place, _)) in operations.iter().zip(&places) {
             let shard = &mut locks[lock_of(place)].shard();
-            let key =
-                Key::look_up(shard, place, self.moment(operation, now), operation.counter.quota(), &operation.action);
+            let (quota, moment) = (operation.counter.quota(), self.moment(&operation.counter, now));
+            let key = Key::<true>::look_up(shard, place, moment, quota, &operation.action);
             outcomes.push(key.judge(shard));
             keys.push(key);
         }
@@ -82,7 +88,8 @@ impl Access<'_> {
         for (number, (key, outcome)) in keys.iter_mut().zip(&mut outcomes).enumerate() {
             let (operation, shard) = (&operations[number], &mut locks[lock_of(key.place)].shard());
             if places[..number].contains(&places[number]) {
-                *key = Key::look_up(shard, key.place, key.moment, operation.counter.quota(), &operation.action);
+                let quota = operation.counter.quota();
+                *key = Key::look_up(shard, key.place, key.moment, quota, &operation.action);
                 *outcome = key.judge(shard);
             }
             written.push((key.index.is_none(), key.write(shard, outcome, Change::Commit, admitted)));
@@ -90,30 +97,40 @@ impl Access<'_> {
         drop(locks);
 
         for ((operation, &(_, hash)), (is_new, cell)) in operations.iter().zip(&places).zip(written) {
-            self.note(operation, hash, cell, is_new, now);
+            self.note(&operation.counter, &operation.key, hash, cell, is_new, now);
         }
         count_evictions(evicted);
         Ok(outcomes)
     }
 
-    /// Also says how many live keys it evicted.
     #[inline(always)]
-    fn change_one(self, operation: &Operation<'_>, change: Change<'_>, admitted: bool) -> Result<(Outcome, u64)> {
-        let (place, hash) = self.locate(operation);
+    fn change_one<const ENTRIES: bool>(
+        self,
+        counter: &Counter,
+        text: &str,
+        action: &Action,
+        change: Change<'_>,
+        admitted: bool,
+    ) -> Result<Outcome> {
+        let (place, hash) = self.locate(counter, text, action);
         let mut locked = self.table.region.lock(place.shard)?;
         // Read under the lock, so that a thread which waited for it does not bring an old time.
-        let moment = self.moment(operation, self.steady_now());
-        let mut key = Key::look_up(&mut locked.shard(), place, moment, operation.counter.quota(), &operation.action);
+        let moment = self.moment(counter, self.steady_now());
+        let mut key = Key::<ENTRIES>::look_up(&mut locked.shard(), place, moment, counter.quota(), action);
         let mut outcome = key.judge(&mut locked.shard());
         let (is_new, mut evicted) = (key.index.is_none(), 0);
-        if is_new || operation.counter.quota().keeps_entries() {
+        if is_new || key.keeps_entries() {
             let cells = cells_wanted(&mut locked, &key, &outcome, change, admitted)?;
-            evicted = self.make_room(&mut locked, cells, key.place.policy, moment.steady, { key.index }.as_slice())?;
+            let own = [key.index.unwrap_or(0)];
+            let kept = &own[..usize::from(!is_new)];
+            evicted = self.make_room(&mut locked, cells, place.policy, moment.steady, kept)?;
         }
         let cell = key.write(&mut locked.shard(), &mut outcome, change, admitted);
         drop(locked);
-        self.note(operation, hash, cell, is_new, moment.steady);
-        Ok((outcome, evicted))
+        self.note(counter, text, hash, cell, is_new, moment.steady);
+        // A mirror's keys are still in the store that it mirrors.
+        count_evictions(if matches!(change, Change::Commit) { evicted } else { 0 });
+        Ok(outcome)
     }
 
     /// Frees `cells` cells for `policy`: those of expired keys, else new ones, else those of live keys that are
@@ -150,17 +167,18 @@ impl Access<'_> {
 
     /// A key's place and its hash. A digest that `top` showed stands for its key, though never in a take.
     #[inline(always)]
-    fn locate(self, operation: &Operation<'_>) -> (Place, u128) {
-        let counter = self.scope ^ operation.counter.fingerprint();
-        let shown = matches!(operation.action, Action::Peek | Action::Reset | Action::Block(_))
-            .then(|| notes::hash_behind(self.table.region.boards().0, &operation.counter, &operation.key));
-        let hash = shown.flatten().unwrap_or_else(|| {
-            let key = self.table.secret ^ counter;
-            SipHasher13::new_with_keys(key as u64, (key >> 64) as u64).hash(operation.key.as_bytes()).as_u128()
-        });
+    fn locate(self, counter: &Counter, key: &str, action: &Action) -> (Place, u128) {
+        let fingerprint = self.scope ^ counter.fingerprint();
+        let may_be_shown = matches!(action, Action::Peek | Action::Reset | Action::Block(_));
+        let shown = if may_be_shown { notes::hash_behind(self.table.region.boards().0, counter, key) } else { None };
+        let secret = self.table.secret ^ fingerprint;
+        let hash = match shown {
+            Some(hash) => hash,
+            None => SipHasher13::new_with_keys(secret as u64, (secret >> 64) as u64).hash(key.as_bytes()).as_u128(),
+        };
         let shard = scale((hash >> 96) as u32, self.table.region.layout.shards);
         let (name, check) = (hash as u32, (hash >> 64) as u16);
-        (Place { shard, name, hash: (hash >> 32) as u32, check, policy: counter as u16 }, hash)
+        (Place { shard, name, hash: (hash >> 32) as u32, check, policy: fingerprint as u16 }, hash)
     }
 
     #[inline(always)]
@@ -169,36 +187,36 @@ impl Access<'_> {
     }
 
     #[inline(always)]
-    fn moment(self, operation: &Operation<'_>, steady: Micros) -> Moment {
-        let follows_wall = operation.counter.quota().alignment.is_some() && self.clock.is_none();
+    fn moment(self, counter: &Counter, steady: Micros) -> Moment {
+        let follows_wall = counter.quota().alignment.is_some() && self.clock.is_none();
         Moment { steady, wall: follows_wall.then(system_now) }
     }
 
     #[inline(always)]
-    fn note(self, operation: &Operation<'_>, hash: u128, cell: Option<Cell>, is_new: bool, now: Micros) {
+    fn note(self, counter: &Counter, key: &str, hash: u128, cell: Option<Cell>, is_new: bool, now: Micros) {
         if let Some(cell) = cell
             && (is_new || cell.rank >= HALF_USED)
             && self.scope == 0
         {
-            self.post(operation, hash, cell.rank, cell.expiry(), now);
+            self.post(counter, key, hash, cell.rank, cell.expiry(), now);
         }
     }
 
-    fn post(self, operation: &Operation<'_>, hash: u128, rank: u16, expiry: Micros, now: Micros) {
+    fn post(self, counter: &Counter, key: &str, hash: u128, rank: u16, expiry: Micros, now: Micros) {
         let (keys, counters) = self.table.region.boards();
         if rank >= HALF_USED {
-            notes::post_key(keys, &operation.counter, &operation.key, hash, Standing::new(rank, expiry), now);
+            notes::post_key(keys, counter, key, hash, Standing::new(rank, expiry), now);
         }
         if let Some(counters) = counters {
-            notes::post_counter(counters, &operation.counter, now);
+            notes::post_counter(counters, counter, now);
         }
     }
 }
 
 #[inline(always)]
-fn cells_wanted(
+fn cells_wanted<const ENTRIES: bool>(
     locked: &mut Locked<'_>,
-    key: &Key<'_>,
+    key: &Key<'_, ENTRIES>,
     outcome: &Outcome,
     change: Change<'_>,
     admitted: bool,

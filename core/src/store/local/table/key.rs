@@ -21,8 +21,9 @@ pub(super) enum Change<'a> {
     Learn(&'a Outcome),
 }
 
+/// Without `ENTRIES` it serves only quotas that keep none, and all of it can stay in registers.
 #[derive(Clone, Copy)]
-pub(super) struct Key<'a> {
+pub(super) struct Key<'a, const ENTRIES: bool> {
     quota: &'a Quota,
     action: &'a Action,
     pub place: Place,
@@ -33,7 +34,7 @@ pub(super) struct Key<'a> {
     pub entries: usize,
 }
 
-impl<'a> Key<'a> {
+impl<'a, const ENTRIES: bool> Key<'a, ENTRIES> {
     #[inline(always)]
     pub(super) fn look_up(
         shard: &mut Shard<'_>,
@@ -43,17 +44,26 @@ impl<'a> Key<'a> {
         action: &'a Action,
     ) -> Self {
         let index = shard.find_key(place);
-        let stored = index.map_or_else(State::default, |index| moment.read(&shard.cells[index], quota));
+        let stored = match index {
+            Some(index) => moment.read(&shard.cells[index], quota),
+            None => State::default(),
+        };
         let mut key = Self { quota, action, place, moment, index, stored, entries: 0 };
-        if let Some(index) = index.filter(|_| quota.keeps_entries()) {
+        if let Some(index) = index.filter(|_| key.keeps_entries()) {
             key.entries = live_entries(shard, index, moment.steady);
         }
         key
     }
 
     #[inline(always)]
+    pub(super) fn keeps_entries(&self) -> bool {
+        ENTRIES && self.quota.keeps_entries()
+    }
+
+    // The constant is tested here too, so that the call is gone before the compiler places the key.
+    #[inline(always)]
     pub(super) fn judge(&self, shard: &mut Shard<'_>) -> Outcome {
-        if self.quota.keeps_entries() {
+        if ENTRIES && self.keeps_entries() {
             return self.judge_with_entries(shard);
         }
         judge(self.stored, &NoEntries, self.quota, self.action, self.moment.now())
@@ -69,7 +79,7 @@ impl<'a> Key<'a> {
     pub(super) fn entries_wanted(&self, outcome: &Outcome, change: Change<'_>, admitted: bool) -> usize {
         let is_refused =
             matches!((change, self.action), (Change::Commit, Action::Take(_))) && !(outcome.fits && admitted);
-        if is_refused { 0 } else { self.action.entries_needed(self.quota) }
+        if is_refused || !self.keeps_entries() { 0 } else { self.action.entries_needed(self.quota) }
     }
 
     /// How many free cells [`write`](Self::write) may take. A key that would stay as new takes none.
@@ -85,9 +95,7 @@ impl<'a> Key<'a> {
         let is_charged = matches!(self.action, Action::Take(take) if take.cost > 0) && outcome.fits && admitted;
         // A key with no cell has no entries, so if it gains none a trial changes nothing.
         let needs_cell = self.index.is_none()
-            && (more > 0
-                || is_charged
-                || self.change_with_entries(shard, &mut { *outcome }, change, admitted).is_some());
+            && (more > 0 || is_charged || self.change_in(shard, &mut { *outcome }, change, admitted).is_some());
         Queue::cells_for(self.entries, more) + usize::from(needs_cell)
     }
 
@@ -104,11 +112,7 @@ impl<'a> Key<'a> {
         if self.index.is_none() && self.entries_wanted(outcome, change, admitted) > 0 {
             self.index = Some(shard.add(Cell::blank(self.place, self.moment.steady)));
         }
-        let state = if self.quota.keeps_entries() {
-            self.change_with_entries(shard, outcome, change, admitted)
-        } else {
-            self.change(&mut NoEntries, outcome, change, admitted)
-        };
+        let state = self.change_in(shard, outcome, change, admitted);
         let Some(state) = state else {
             let index = self.index.filter(|_| !outcome.fits)?;
             shard.mark_refused(index);
@@ -120,6 +124,20 @@ impl<'a> Key<'a> {
             None => self.index = Some(shard.add(cell)),
         }
         Some(cell)
+    }
+
+    #[inline(always)]
+    fn change_in(
+        &self,
+        shard: &mut Shard<'_>,
+        outcome: &mut Outcome,
+        change: Change<'_>,
+        admitted: bool,
+    ) -> Option<State> {
+        if ENTRIES && self.keeps_entries() {
+            return self.change_with_entries(shard, outcome, change, admitted);
+        }
+        self.change(&mut NoEntries, outcome, change, admitted)
     }
 
     #[inline(never)]

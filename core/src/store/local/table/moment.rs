@@ -48,7 +48,7 @@ impl Moment {
         cell
     }
 
-    #[inline]
+    #[inline(always)]
     fn onto_wall(self, stored: State, wall: Micros, quota: &Quota) -> State {
         let at = (stored.at + wall).saturating_sub(self.steady);
         if stored.extra & TIME_LEFT == 0 {

@@ -21,7 +21,6 @@ use crate::algorithm::outcome::Outcome;
 use crate::base::clock::{Micros, SECOND};
 use crate::base::error::Result;
 use crate::store::counter::Counter;
-use crate::store::operation::Operation;
 use crate::{IntoPolicies, Policy};
 
 const HOUR: Micros = 3600 * SECOND;
@@ -36,7 +35,7 @@ fn private(max_keys: u64) -> Table {
 }
 
 fn apply(table: &Table, counter: &Arc<Counter>, key: impl ToString, action: Action) -> Result<Outcome> {
-    Access { table, scope: 0, clock: None }.apply_one(&Operation::new(counter, key.to_string(), action))
+    Access { table, scope: 0, clock: None }.apply_one::<true>(counter, &key.to_string(), &action)
 }
 
 fn take(table: &Table, counter: &Arc<Counter>, key: impl ToString, cost: u64) -> Outcome {
@@ -159,7 +158,7 @@ impl Aligned {
     /// What is left afterwards, and for how long.
     fn apply(&self, action: Action) -> (u64, Micros) {
         let (mut locked, quota) = (self.table.region.lock(0).unwrap(), self.counter.quota());
-        let mut key = Key::look_up(&mut locked.shard(), PLACE, self.moment, quota, &action);
+        let mut key = Key::<false>::look_up(&mut locked.shard(), PLACE, self.moment, quota, &action);
         let mut outcome = key.judge(&mut locked.shard());
         key.write(&mut locked.shard(), &mut outcome, Change::Commit, true);
         (outcome.remaining(quota), outcome.reset_after(quota))
