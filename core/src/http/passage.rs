@@ -57,7 +57,7 @@ pub struct Passage(Arc<Mutex<Record>>);
 struct Arrival {
     gate: Gate,
     global_rule: GlobalRule,
-    has_cost: bool,
+    cost: Cost,
     style: HeaderStyle,
     is_preflight: bool,
 }
@@ -92,7 +92,7 @@ impl Passage {
         let arrival = Arrival {
             gate: gate.clone(),
             global_rule,
-            has_cost: overrides.cost != Cost::Default,
+            cost: overrides.cost.clone(),
             style,
             is_preflight: request.is_preflight(),
         };
@@ -105,10 +105,10 @@ impl Passage {
     }
 
     fn charge(&self, engine: &Engine, takes: Operations<'_>, arrival: Arrival) -> Call<Verdict> {
-        let Arrival { gate, global_rule, has_cost, style, is_preflight } = arrival;
+        let Arrival { gate, global_rule, cost, style, is_preflight } = arrival;
         let mut record = self.record();
         if takes.is_empty() {
-            record.stops.push(Stop { gate, global_rule, has_cost, verdict: Verdict::default(), toll: None });
+            record.stops.push(Stop { gate, global_rule, cost, verdict: Verdict::default(), toll: None });
             return Call::Ready(Ok(Verdict::default()));
         }
         let has_earlier_tolls = record.tolls().next().is_some();
@@ -117,7 +117,7 @@ impl Passage {
         let checked = slots::run(engine, takes, move |engine, answer, slots| {
             let verdict = Verdict::new(engine, answer, style);
             let toll = Some(Toll::new(engine, answer, slots, is_preflight));
-            passage.record().stops.push(Stop { gate, global_rule, has_cost, verdict: verdict.clone(), toll });
+            passage.record().stops.push(Stop { gate, global_rule, cost, verdict: verdict.clone(), toll });
             verdict
         });
         if !has_earlier_tolls {
@@ -194,9 +194,13 @@ impl Passage {
         if let Err(error) = actual.check("actual", |_| true) {
             return Call::Ready(Err(error));
         }
-        let (record, settle) = (self.record(), |toll: &Toll| toll.charges.correct(|take| take.counter.stated(actual)));
+        let record = self.record();
+        let settle = |stop: &Stop, toll: &Toll| {
+            let actual = actual.correcting(&stop.cost);
+            toll.charges.correct(|take| take.counter.stated(&actual))
+        };
         let Cost::ByPolicy(named) = actual else {
-            return record.each_toll_of_highest(|stop| (stop.has_cost, stop.gate.is_endpoint()), settle);
+            return record.each_toll_of_highest(|stop| (stop.cost != Cost::Default, stop.gate.is_endpoint()), settle);
         };
         let is_met = |name: &str| record.stops.iter().any(|stop| stop.gate.knows_of(name));
         if !record.stops.is_empty() && !named.iter().any(|(name, _)| is_met(name)) {
@@ -220,7 +224,7 @@ impl Passage {
     }
 
     pub(crate) fn begin_reset(&self) -> Call<()> {
-        self.record().each_toll_of_highest(|stop| stop.gate.is_endpoint(), Toll::reset)
+        self.record().each_toll_of_highest(|stop| stop.gate.is_endpoint(), |_, toll| toll.reset())
     }
 
     /// Whether [`respond`](Self::respond) has work to do.
@@ -269,7 +273,7 @@ impl Passage {
     }
 
     fn each_toll(&self, act: impl Fn(&Toll) -> Call<()>) -> Call<()> {
-        self.record().each_toll_of_highest(|_| (), act)
+        self.record().each_toll_of_highest(|_| (), |_, toll| act(toll))
     }
 
     fn record(&self) -> MutexGuard<'_, Record> {

@@ -7,6 +7,7 @@ use super::overrides::GlobalRule;
 use super::toll::{Toll, is_stand_in};
 use super::verdict::Verdict;
 use crate::limit::engine::Engine;
+use crate::policy::cost::Cost;
 use crate::store::call::Call;
 use crate::store::operation::{Operation, Operations};
 
@@ -20,8 +21,8 @@ pub(super) struct Record {
 pub(super) struct Stop {
     pub gate: Gate,
     pub global_rule: GlobalRule,
-    /// Whether the app said what the request costs here.
-    pub has_cost: bool,
+    /// What the app said that the request costs here.
+    pub cost: Cost,
     pub verdict: Verdict,
     /// `None` if no policy applied.
     pub toll: Option<Toll>,
@@ -36,13 +37,13 @@ impl Record {
     pub(super) fn each_toll_of_highest<R: Ord>(
         &self,
         rank: impl Fn(&Stop) -> R,
-        act: impl Fn(&Toll) -> Call<()>,
+        act: impl Fn(&Stop, &Toll) -> Call<()>,
     ) -> Call<()> {
-        let ranked = || self.stops.iter().filter_map(|stop| Some((Some(rank(stop)), stop.toll.as_ref()?)));
-        let highest = ranked().map(|(rank, _)| rank).max().flatten();
+        let ranked = || self.stops.iter().filter_map(|stop| Some((Some(rank(stop)), stop, stop.toll.as_ref()?)));
+        let highest = ranked().map(|(rank, ..)| rank).max().flatten();
         ranked()
-            .filter(|(rank, _)| *rank == highest)
-            .fold(Call::DONE, |earlier, (_, toll)| earlier.followed_by(act(toll)))
+            .filter(|(rank, ..)| *rank == highest)
+            .fold(Call::DONE, |earlier, (_, stop, toll)| earlier.followed_by(act(stop, toll)))
     }
 
     pub(super) fn shown(&self) -> Option<&Verdict> {

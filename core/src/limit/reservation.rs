@@ -15,15 +15,17 @@ use crate::store::call::Call;
 /// A [`Decision`] whose charge can be corrected, once. Left unsettled, the charge stands.
 pub struct Reservation {
     decision: Decision,
+    estimate: Cost,
     charges: Arc<Charges>,
 }
 
 impl Reservation {
-    pub(crate) fn new(engine: &Engine, answer: &Answer<'_>) -> Self {
-        Self { decision: answer.decision(), charges: Charges::new(engine, answer) }
+    pub(crate) fn new(engine: &Engine, answer: &Answer<'_>, estimate: Cost) -> Self {
+        Self { decision: answer.decision(), estimate, charges: Charges::new(engine, answer) }
     }
 
-    /// Corrects the charge to `actual`, which may be 0. Policies that it omits keep their charge.
+    /// Corrects the charge to `actual`, which may be 0. Policies that it omits keep their charge. After an
+    /// estimate by policy, a plain number is for the policies that the estimate named.
     ///
     /// Less is refunded, but never into a later window. More becomes debt. Settling again, or
     /// settling a refused take, does nothing, unless the store failed the first time.
@@ -47,9 +49,10 @@ impl Reservation {
     }
 
     pub(crate) fn begin_settle(&self, actual: &Cost) -> Call<()> {
+        let actual = actual.correcting(&self.estimate);
         let is_policy = |name: &str| self.charges.operations().any(|operation| *operation.counter.label == *name);
         match actual.check("actual", is_policy) {
-            Ok(()) => self.charges.correct(|take| take.counter.stated(actual).or(Some(take.cost()))),
+            Ok(()) => self.charges.correct(|take| take.counter.stated(&actual).or(Some(take.cost()))),
             Err(error) => Call::Ready(Err(error)),
         }
     }

@@ -16,7 +16,8 @@ use crate::store::call::Call;
 use crate::store::counter::Counter;
 
 impl Limiter {
-    /// Takes `cost` from `key` if it fits. A refused take charges nothing.
+    /// Takes `cost` from `key` if it fits. A refused take charges nothing. A number overrides each policy's own
+    /// [cost](crate::Policy::cost), which [`Cost::Default`] asks for.
     ///
     /// ```
     /// use std::time::Duration;
@@ -95,7 +96,8 @@ impl Limiter {
     }
 
     pub(crate) fn begin_reserve<'k>(&self, key: impl Into<Key<'k>>, cost: &Cost) -> Call<Reservation> {
-        self.begin(key.into(), self.check_take(cost), |counter| counter.taking(counter.units(cost)), Reservation::new)
+        let (take, estimate) = (|counter: &Counter| counter.taking(counter.units(cost)), cost.clone());
+        self.begin(key.into(), self.check_take(cost), take, |engine, answer| Reservation::new(engine, answer, estimate))
     }
 
     pub(crate) fn begin_refund<'k>(&self, key: impl Into<Key<'k>>, cost: &Cost) -> Call<Decision> {

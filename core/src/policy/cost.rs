@@ -40,6 +40,16 @@ impl Cost {
         }
     }
 
+    /// This cost as the correction of `estimate`. A plain number is for the policies that the estimate named, if any.
+    pub(crate) fn correcting(&self, estimate: &Self) -> Self {
+        match (self, estimate) {
+            (Self::Each(units), Self::ByPolicy(named)) if !named.is_empty() => {
+                Self::ByPolicy(named.iter().map(|(name, _)| (name.clone(), *units)).collect())
+            }
+            _ => self.clone(),
+        }
+    }
+
     /// Checks that each number is in range, and that each name is a policy's.
     #[inline(always)]
     pub(crate) fn check(&self, what: &str, is_policy: impl Fn(&str) -> bool) -> Result<()> {

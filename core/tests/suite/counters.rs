@@ -86,6 +86,14 @@ fn a_limit_on_a_route_with_no_name_is_called_by_its_rate() {
 }
 
 #[test]
+fn a_plain_number_settles_the_policies_that_the_estimate_named() {
+    let policy = |name, limit| Policy::fixed_window(limit, secs(60)).unwrap().named(name).unwrap();
+    let limiter = Limiter::new([policy("requests", 2), policy("tokens", 1000)]).unwrap().with_store(memory(&clock()));
+    limiter.reserve("key", [("tokens", 900)]).unwrap().settle(640).unwrap();
+    assert_eq!(limiter.usage("key").unwrap().iter().map(|it| it.remaining()).collect::<Vec<_>>(), [1, 360]);
+}
+
+#[test]
 fn each_policy_may_have_its_own_key_and_a_refused_user_costs_the_tenant_nothing() {
     let redis = Redis::start();
     let policy = |name, limit| Policy::fixed_window(limit, secs(60)).unwrap().named(name).unwrap();

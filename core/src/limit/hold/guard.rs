@@ -64,7 +64,7 @@ impl fmt::Debug for Hold {
 
 impl Limiter {
     /// Takes `cost` from `key` if it fits under every policy, and keeps the slots that it takes until the hold is
-    /// released or dropped.
+    /// released or dropped. So keep it in a variable: `if limiter.hold(..)?.allowed()` frees the slot at once.
     ///
     /// ```
     /// let limiter = ratewell::Limiter::new(ratewell::Policy::concurrent(1)?)?;
@@ -97,9 +97,10 @@ impl Limiter {
         take: impl Fn(&Counter) -> Action,
         finish: impl FnOnce(Hold, &Answer<'_>) -> T + Send + 'static,
     ) -> Call<T> {
+        let estimate = cost.clone();
         match self.check_cost(cost).and_then(|()| self.operations(key, take)) {
             Ok(operations) => slots::run(&self.engine, operations, |engine, answer, slots| {
-                finish(Hold { reservation: Reservation::new(engine, answer), slots }, answer)
+                finish(Hold { reservation: Reservation::new(engine, answer, estimate), slots }, answer)
             }),
             Err(error) => Call::Ready(Err(error)),
         }
