@@ -15,6 +15,7 @@ use super::watch::Watch;
 use crate::base::error::{Error, Result};
 use crate::http::gate::Gate;
 use crate::http::options::GateOptions;
+use crate::limit::place::Place;
 use crate::policy::definition::Policy;
 
 /// Where a gate's rules come from.
@@ -92,7 +93,9 @@ impl Gate {
     ///
     /// # Errors
     /// [`Config`](crate::ErrorKind::Config) if the rules or a setting are not valid.
-    pub fn with_options(source: GateSource, options: GateOptions) -> Result<Self> {
+    #[track_caller]
+    pub fn with_options(source: GateSource, mut options: GateOptions) -> Result<Self> {
+        options.place = Place::resolved(options.place);
         match source {
             #[cfg(feature = "config")]
             GateSource::File(path) => {

@@ -81,7 +81,10 @@ impl Gate {
     /// [`Config`](crate::ErrorKind::Config), if a rate is malformed or two policies would share a counter.
     #[track_caller]
     pub fn new(policies: impl IntoPolicies) -> Result<Self> {
-        Self::of_policies(policies.into_policies()?, &GateOptions::default())
+        Self::of_policies(
+            policies.into_policies()?,
+            &GateOptions { place: Some(Place::caller()), ..GateOptions::default() },
+        )
     }
 
     pub(crate) fn of_policies(policies: Vec<Policy>, options: &GateOptions) -> Result<Self> {

@@ -33,7 +33,7 @@ pub struct GateOptions {
     pub name: Option<String>,
     /// The HTTP methods of every policy given in code that lists none, also in a plan.
     pub methods: Option<Vec<String>>,
-    /// What tells gates with no store apart: by default, where these options are made.
+    /// What tells gates with no store apart: by default, where the gate is made.
     pub place: Option<Place>,
     /// Its counters go by the rules of a [`Limiter`](crate::Limiter), not of an app: for middleware that may be put
     /// on any route.
@@ -41,7 +41,6 @@ pub struct GateOptions {
 }
 
 impl Default for GateOptions {
-    #[track_caller]
     fn default() -> Self {
         Self {
             store: None,
@@ -53,7 +52,7 @@ impl Default for GateOptions {
             watch: false,
             name: None,
             methods: None,
-            place: Some(Place::caller()),
+            place: Some(Place::OF_CALL),
             identified_as_limiter: false,
         }
     }

@@ -30,14 +30,13 @@ pub struct LimiterOptions {
     pub name: Option<String>,
     /// What happens while the store is failing.
     pub on_store_error: OnStoreError,
-    /// What tells unnamed limiters apart: by default, where these options are made. With none, it is unlike any other.
+    /// What tells unnamed limiters apart: by default, where the limiter is made. With none, it is unlike any other.
     pub place: Option<Place>,
 }
 
 impl Default for LimiterOptions {
-    #[track_caller]
     fn default() -> Self {
-        Self { store: None, name: None, on_store_error: OnStoreError::default(), place: Some(Place::caller()) }
+        Self { store: None, name: None, on_store_error: OnStoreError::default(), place: Some(Place::OF_CALL) }
     }
 }
 
@@ -81,6 +80,7 @@ impl Limiter {
     ///
     /// # Errors
     /// As [`new`](Self::new); also if an unnamed limiter from another place has equal numbers on the same store.
+    #[track_caller]
     pub fn with_options(policies: impl IntoPolicies, options: LimiterOptions) -> Result<Self> {
         let LimiterOptions { store, name, on_store_error, place } = options;
         let policies = Naming { name, methods: None }.apply(policies.into_policies()?)?;
@@ -89,7 +89,7 @@ impl Limiter {
         }
         let stack = Draft { owner: Owner::Anyone { label: None }, policies }.finish()?;
         let engine = Engine { store: store.unwrap_or_else(default::store), on_store_error };
-        let mut limiter = Self { stack, engine, place, fault: None };
+        let mut limiter = Self { stack, engine, place: Place::resolved(place), fault: None };
         limiter.take_place()?;
         Ok(limiter)
     }

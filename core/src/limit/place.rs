@@ -12,6 +12,14 @@ pub struct Place {
 }
 
 impl Place {
+    /// Stands in a limit's options for the place of the call that they are given to. So options can be shared.
+    pub const OF_CALL: Self = Self { file: String::new(), line: u32::MAX, column: 0 };
+
+    #[track_caller]
+    pub(crate) fn resolved(place: Option<Self>) -> Option<Self> {
+        if place == Some(Self::OF_CALL) { Some(Self::caller()) } else { place }
+    }
+
     /// A place by its file, line and column.
     pub fn new(file: impl Into<String>, line: u32, column: u32) -> Self {
         Self { file: file.into(), line, column }

@@ -44,11 +44,18 @@ fn on_a_given_store_equal_numbers_are_one_limiter_from_one_place_and_an_error_fr
 
         let options = LimiterOptions { store: Some(store.clone()), ..LimiterOptions::default() };
         let message = config_error(Limiter::with_options("1/second; 3/hour", options));
-        for part in [format!("counters.rs:{first_line}:"), format!("counters.rs:{}:", first_line + 3), "name".into()] {
+        for part in [format!("counters.rs:{first_line}:"), format!("counters.rs:{}:", first_line + 4), "name".into()] {
             assert!(message.contains(&part), "{message}");
         }
         assert!(config_error(Limiter::new("3/hour").unwrap().with_store(&store).take("key", 1)).contains("name"));
     }
+}
+
+#[test]
+fn limiters_that_share_their_options_are_still_from_two_places() {
+    let options = LimiterOptions { store: Some(memory(&clock())), ..LimiterOptions::default() };
+    Limiter::with_options("1/day", options.clone()).unwrap();
+    assert!(config_error(Limiter::with_options("1/day", options)).contains("name"));
 }
 
 #[test]
