@@ -98,6 +98,17 @@ async fn callbacks_give_the_key_the_plan_and_the_cost_or_skip() {
 }
 
 #[tokio::test]
+async fn an_endpoints_layer_inherits_the_key_and_skip() {
+    let layer = RateLimitLayer::new(Gate::new("100/hour").unwrap())
+        .key(|request| header(request, "user"))
+        .skip(|request| header(request, "staff").is_some());
+    let app = with_peer(behind(layer.for_endpoint("export", "1/hour").unwrap()).layer(layer));
+    for (header, expected) in [(("user", "ann"), 1), (("user", "bob"), 1), (("staff", "yes"), 20)] {
+        assert_eq!(admitted(&app, "/", &[header]).await, expected, "{header:?}");
+    }
+}
+
+#[tokio::test]
 async fn a_handler_reports_and_settles_through_the_passage() {
     let login = get(async |Extension(passage): Extension<Passage>| passage.report(true));
     let failures = Policy::fixed_window(2, secs(3600)).unwrap().count_failures([]).unwrap();

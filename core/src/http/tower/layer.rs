@@ -7,10 +7,12 @@ use tower_layer::Layer;
 
 use super::service::RateLimitService;
 use super::stage::Stage;
+use crate::base::error::Result;
 use crate::http::gate::Gate;
 use crate::http::overrides::Plan;
 use crate::policy::cost::Cost;
 use crate::policy::key::Key;
+use crate::policy::rate::IntoPolicies;
 
 /// Puts a [`Gate`] in front of an axum router, or any service of `http` requests.
 ///
@@ -41,6 +43,21 @@ impl RateLimitLayer {
     /// A layer that checks each request with `gate`.
     pub fn new(gate: Gate) -> Self {
         Self(Stage::new(gate))
+    }
+
+    /// A layer for one endpoint, with this one's store and settings, and the `key` and `skip` that it has so far.
+    ///
+    /// ```
+    /// # use ratewell::{Gate, RateLimitLayer};
+    /// let limit = RateLimitLayer::new(Gate::new("100/minute")?).skip(|request| request.method.is_safe());
+    /// let exports = limit.for_endpoint("export", "5/hour")?;
+    /// # Ok::<(), ratewell::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As [`Gate::for_endpoint`].
+    pub fn for_endpoint(&self, endpoint: &str, policies: impl IntoPolicies) -> Result<Self> {
+        self.0.for_endpoint(endpoint, policies).map(Self)
     }
 
     /// Counts by the app's own key, or by a key for each policy. With `None`, the policy's key type applies. To see

@@ -16,6 +16,7 @@ use crate::http::request::Request;
 use crate::http::verdict::Verdict;
 use crate::policy::cost::Cost;
 use crate::policy::key::Key;
+use crate::policy::rate::IntoPolicies;
 use crate::store::call::Call;
 
 type Callback<T> = Option<Arc<dyn Fn(&Parts) -> T + Send + Sync>>;
@@ -36,6 +37,11 @@ pub(super) struct Stage {
 impl Stage {
     pub(super) fn new(gate: Gate) -> Self {
         Self { gate, key: None, plan: None, cost: None, skip: None }
+    }
+
+    pub(super) fn for_endpoint(&self, endpoint: &str, policies: impl IntoPolicies) -> Result<Self, Error> {
+        let own = Self::new(self.gate.for_endpoint(endpoint, policies)?);
+        Ok(Self { key: self.key.clone(), skip: self.skip.clone(), ..own })
     }
 
     /// An error is the app's mistake, and not the client's.
