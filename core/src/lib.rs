@@ -16,6 +16,9 @@
 //! # Ok::<(), ratewell::Error>(())
 //! ```
 //!
+//! Make a limiter once and clone it, or [name](LimiterOptions::name) it: an unnamed one that is made for each call
+//! starts afresh each time. Ratewell reports such slips, and outages, through `tracing`, so install a subscriber.
+//!
 //! Each operation blocks, and has a twin that does not: `take` and `take_async`, `settle` and `settle_async`. The
 //! twins run on any executor, except those that sleep, which need tokio.
 //!

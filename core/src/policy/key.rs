@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-/// A key for every policy of a stack. Converts from text, or from `[("user", "u1"), ("tenant", "t1")]`.
+/// A key for every policy of a stack. Converts from text, a number, or from `[("user", "u1"), ("tenant", "t1")]`.
 #[derive(Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Key<'a> {
@@ -51,6 +51,18 @@ impl<'a> From<&'a Key<'_>> for Key<'a> {
             Key::One(key) => Self::from(key),
             Key::ByPolicy(keys) => Self::ByPolicy(keys.clone()),
         }
+    }
+}
+
+impl From<u64> for Key<'_> {
+    fn from(id: u64) -> Self {
+        id.to_string().into()
+    }
+}
+
+impl<const N: usize> From<[(&str, String); N]> for Key<'_> {
+    fn from(keys: [(&str, String); N]) -> Self {
+        Self::ByPolicy(keys.map(|(name, key)| (name.to_owned(), key)).into())
     }
 }
 

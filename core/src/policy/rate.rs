@@ -58,6 +58,18 @@ impl IntoPolicies for &str {
     }
 }
 
+impl IntoPolicies for &String {
+    fn into_policies(self) -> Result<Vec<Policy>> {
+        self.as_str().into_policies()
+    }
+}
+
+impl IntoPolicies for String {
+    fn into_policies(self) -> Result<Vec<Policy>> {
+        self.as_str().into_policies()
+    }
+}
+
 /// The limit and the window of each rate in `text`.
 pub(crate) fn parse_rates(text: &str) -> Result<Vec<(u64, Duration)>> {
     if text.len() > LONGEST_TEXT {

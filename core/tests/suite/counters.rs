@@ -101,6 +101,13 @@ fn a_plain_number_settles_the_policies_that_the_estimate_named() {
 }
 
 #[test]
+fn rates_and_keys_may_be_owned_text_or_numbers() {
+    let limiter = Limiter::new(format!("{}/hour", 3)).unwrap();
+    assert_eq!(limiter.take(7, 1).unwrap().remaining(), 2);
+    assert_eq!(limiter.take([("3/hour", 7.to_string())], 1).unwrap().remaining(), 1);
+}
+
+#[test]
 fn each_policy_may_have_its_own_key_and_a_refused_user_costs_the_tenant_nothing() {
     let redis = Redis::start();
     let policy = |name, limit| Policy::fixed_window(limit, secs(60)).unwrap().named(name).unwrap();
