@@ -209,6 +209,31 @@ mod tests {
     use crate::store::counter::Counter;
 
     #[test]
+    fn an_answer_that_is_written_down_late_lifts_no_lockout() {
+        let clock = ManualClock::new(Default::default()).unwrap();
+        let policy = "1/hour".into_policies().unwrap().remove(0).block_for(std::time::Duration::from_secs(600));
+        let counter = Counter::new(policy.unwrap(), "login".to_owned(), "login");
+        let remote = LocalStore::private(Layout::default(), Some(clock.clone()));
+        let mirror = LocalStore::mirror("late", Some(clock.clone()));
+        let [take, peek, reset] =
+            [counter.taking(1), Action::Peek, Action::Reset].map(|action| [Operation::new(&counter, "key", action)]);
+        let is_blocked = || mirror.apply_all(&peek).unwrap()[0].state.blocked;
+        let [admitted, refused] = [(); 2].map(|()| remote.apply_all(&take).unwrap());
+
+        mirror.remember(&take, &refused);
+        mirror.remember(&take, &admitted);
+        assert!(is_blocked());
+        mirror.remember(&reset, &remote.apply_all(&reset).unwrap());
+        assert!(!is_blocked());
+
+        // After a reset on another host, a take is believed once it cannot be from before the block.
+        mirror.remember(&take, &refused);
+        clock.advance(std::time::Duration::from_secs(10));
+        mirror.remember(&take, &remote.apply_all(&take).unwrap());
+        assert!(!is_blocked());
+    }
+
+    #[test]
     fn mirrors_of_one_store_go_on_from_its_answers_whatever_its_clock_shows() {
         let counter = Counter::new("5/hour".into_policies().unwrap().remove(0), "mirrored".to_owned(), "mirrored");
         let remote = LocalStore::private(Layout::default(), Some(ManualClock::new(Default::default()).unwrap()));

@@ -10,7 +10,10 @@ use crate::algorithm::outcome::Outcome;
 use crate::algorithm::quota::Quota;
 use crate::algorithm::state::State;
 use crate::algorithm::transition::{commit, follow, judge};
-use crate::base::clock::Micros;
+use crate::base::clock::{Micros, SECOND};
+
+/// How late a worker may be in writing down an answer, while the others go on.
+const LONGEST_LAG: Micros = 10 * SECOND;
 
 /// What is to become of a key.
 #[derive(Clone, Copy)]
@@ -162,6 +165,7 @@ impl<'a, const ENTRIES: bool> Key<'a, ENTRIES> {
     ) -> Option<State> {
         let state = match change {
             Change::Commit => commit(outcome, self.stored, entries, self.quota, self.action, admitted)?,
+            Change::Learn(told) if self.predates_block(outcome, told) => return None,
             Change::Learn(told) => {
                 let state;
                 (state, *outcome) = follow(entries, self.quota, self.action, told, admitted, self.moment.now());
@@ -169,6 +173,13 @@ impl<'a, const ENTRIES: bool> Key<'a, ENTRIES> {
             }
         };
         (self.index.is_some() || !outcome.is_new()).then_some(state)
+    }
+
+    /// Workers write answers down in any order, so the last take that fitted may come after the refusal that
+    /// blocked the key. A take's word does not lift a block so young, though it may mean a reset on another host.
+    fn predates_block(&self, own: &Outcome, told: &Outcome) -> bool {
+        let (Action::Take(take), Some(left)) = (self.action, own.blocked_for()) else { return false };
+        !told.state.blocked && take.block_for > 0 && left.abs_diff(take.block_for) < LONGEST_LAG
     }
 }
 
