@@ -331,3 +331,22 @@ def test_a_slot_is_held_until_the_stream_ends(serve):
     assert site.get("/").status_code == 429
     assert (async_to_sync(read)(response) if response.is_async else response.getvalue()) == b"a"
     assert site.statuses(2, "/missing") == [404, 404]
+
+
+def test_each_call_of_a_helper_is_a_charge_that_stands(serve):
+    sent = []
+    send_text, closed = limit("3/hour")(lambda request: sent.append(1)), limit("0/hour")(view())
+    site = serve({}, path("", lambda request: (send_text(request), send_text(request), closed(request))[2]))
+    assert (site.statuses(4, "/"), len(sent)) == ([429] * 4, 3)
+
+
+def test_a_limit_on_dispatch_by_name_is_read_after_authentication(serve):
+    limited = method_decorator(limit("2/hour", key=user_of), name="dispatch")(type("Limited", (Api,), {}))
+    site = serve({}, path("", limited.as_view()))
+    assert [site.admitted("/", user=user) for user in "ab"] == [2, 2]
+
+
+def test_a_limit_over_ninjas_decorator_is_enforced(serve, unique):
+    api = NinjaAPI(urls_namespace=unique)
+    limit("2/hour")(api.get("/over")(lambda request: {}))
+    assert serve({}, path("", api.urls)).admitted("/over") == 2

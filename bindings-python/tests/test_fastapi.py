@@ -213,7 +213,7 @@ def test_the_annotated_style():
     assert [admitted(app, f"/{path}?name={name}") for path in "ab" for name in "xyx"] == [2, 2, 0] * 2
     with pytest.raises(ConfigError, match="dependency"):
         RateLimit(FastAPI(), "1/hour", key=user)
-    with pytest.raises(TypeError, match="use_with_depends"):
+    with pytest.raises(TypeError, match=r"no decorator.*Depends"):
         limiter.limit("1/hour")(ok)
 
 

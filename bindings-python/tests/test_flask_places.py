@@ -291,3 +291,10 @@ def test_a_slot_comes_back_after_a_stream_and_after_an_error(app, is_testing):
     else:
         assert statuses(app, 1, "/error") == [500]
     assert statuses(app, 2) == [404, 404]
+
+
+def test_each_call_of_a_helper_is_a_charge_that_stands(app):
+    limiter, sent = RateLimit(app), []
+    send_text, closed = limiter.limit("3/hour")(lambda: sent.append(1)), limiter.limit("0/hour")(view())
+    app.get("/")(lambda: (send_text(), send_text(), closed())[2])
+    assert (statuses(app, 4), len(sent)) == ([429] * 4, 3)

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Iterable, Mapping
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from ratewell import ConfigError, Gate, Keys, Limit, MemoryStore
+from ratewell import ConfigError, Gate, Keys, Limit, MemoryStore, Policy
 
 from .guard import Callback, Guard
 
@@ -28,6 +28,10 @@ class EndpointLimit:
         self._guards: WeakKeyDictionary[Guard, dict[str, Guard]] = WeakKeyDictionary()
         # Mistakes are raised where they are written, not at the first request.
         self.guard_for(Guard(Gate([], store=MemoryStore(max_keys=1)), {}), "this endpoint")
+        given = self._limit if isinstance(self._limit, Iterable) else [self._limit]
+        settings = [each.settings for each in given if isinstance(each, Policy)]
+        self.needs_response = any(each["success"] is not None or each["lease"] is not None for each in settings)
+        """Whether it counts failures or holds slots."""
 
     def guard_for(self, parent: Guard, endpoint: str, number: int = 1) -> Guard:
         """Its guard on `endpoint`. The `number` tells it from the others there, whose policies may be equal."""

@@ -70,6 +70,26 @@ def layers(view: object) -> Iterator[object]:
         view = getattr(view, "__wrapped__", None)
 
 
+class HelperCalls:
+    """A request's calls of limited functions that are no views.
+
+    Each call has a passage of its own, so that it is charged every time, and a later refusal gives nothing back.
+    """
+
+    def __init__(self) -> None:
+        self.latest = Passage()
+        self._next_inner: tuple[str, int] | None = None
+
+    def passage_for(self, use: Use, of_request: Passage) -> Passage:
+        if use.limit.needs_response:
+            return of_request
+        # The limits that are stacked on one function are all or nothing.
+        if (use.function, use.depth) != self._next_inner:
+            self.latest = Passage()
+        self._next_inner = (use.function, use.depth - 1)
+        return self.latest
+
+
 class Stage(Enum):
     """When a limit is checked."""
 

@@ -14,7 +14,7 @@ from django.http import HttpRequest, HttpResponseBase
 
 from ratewell import ConfigError, Gate, Limit
 from ratewell.adapter import Admin, EndpointLimit, EndpointOptions
-from ratewell.adapter.views import Use, mark_of, mark_wrapper, set_mark, use_of
+from ratewell.adapter.views import Use, layers, mark_of, mark_wrapper, set_mark, use_of
 
 from ._routes import OWNER, Decorated
 from ._site import Site
@@ -129,6 +129,10 @@ def _wrap(view: Callable[..., Any], limit: EndpointLimit, is_async: bool) -> Cal
 
     wrapper = limited_async if is_async else limited
     mark_wrapper(wrapper, view, use, OWNER)
+    # If django-ninja's decorator is an inner one, it holds the bare function and would never call the wrapper.
+    operation = getattr(view, "_ninja_operation", None)
+    if operation is not None and operation.view_func in layers(view):
+        operation.view_func = wrapper
     return wrapper
 
 

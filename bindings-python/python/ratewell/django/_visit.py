@@ -14,7 +14,7 @@ from django.http import HttpRequest, HttpResponseBase, StreamingHttpResponse
 
 from ratewell import ConfigError, GlobalRule, Passage, Request, Verdict
 from ratewell.adapter import STATE_KEY, Guard
-from ratewell.adapter.views import Plan, Refusal, Stage, Use
+from ratewell.adapter.views import HelperCalls, Plan, Refusal, Stage, Use
 
 from ._refusal import api_error, finish_after_stream, own_response, usual_response
 from ._routes import Route, Routes
@@ -31,7 +31,7 @@ class Refused(PermissionDenied):
 
 
 class Visit:
-    __slots__ = ("_aliases", "_has_middleware", "_refusal", "_request", "_site", "_waiting", "passage")
+    __slots__ = ("_aliases", "_calls", "_has_middleware", "_refusal", "_request", "_site", "_waiting", "passage")
 
     def __init__(self, site: Site, request: HttpRequest, has_middleware: bool) -> None:
         environ = request.META
@@ -39,6 +39,7 @@ class Visit:
         request.rate_limit = self.passage  # type: ignore[attr-defined]
         environ[_VISIT_KEY], site.has_served = self, True
         self._site, self._request, self._has_middleware = site, request, has_middleware
+        self._calls: HelperCalls | None = None
         self._aliases: Sequence[str] = ()
         self._waiting: Plan | None = None
         """The plan whose limits wait for the view to authenticate the request."""
@@ -122,28 +123,35 @@ class Visit:
         """Checks a decorator's limit where it stands, and gives the response if it refuses."""
         route, match = self._route(), self._request.resolver_match
         refusal = self._begin(route, subject) if is_first else None
-        is_view = use in route.plan.guards
+        function = use.function
+        # `method_decorator` leaves the mark from trying the decorator out, and decorates the method at each call.
+        if use not in route.plan.guards and use._replace(function="dummy") in route.plan.guards:
+            use = use._replace(function="dummy")
+        is_view, passage = use in route.plan.guards, self.passage
+        if not is_view:
+            self._calls = self._calls or HelperCalls()
+            passage = self._calls.passage_for(use, passage)
         guard = route.plan.guards[use] if is_view else self._routes().helper_guard(route.endpoint, use)
         if refusal is None and guard is not None:
-            refusal = self._check(guard, subject)
+            refusal = self._check(guard, subject, passage)
         if refusal is None:
             return None
         # An async class's `dispatch` must give an awaitable, and a stream of django-ninja's an iterator.
         operation = route.handler and route.handler.operation
         can_return = match is None or (is_view and not getattr(operation, "stream_format", None))
-        if use.function == "dispatch" and match is not None and iscoroutinefunction(match.func):
+        if function == "dispatch" and match is not None and iscoroutinefunction(match.func):
             can_return = not self._has_middleware
         if can_return:
             return self._answer(refusal, subject)
         self._stop(refusal, subject)
 
     def throttle(self, throttle: type, subject: Any) -> None:
-        if refusal := self._check(self._routes().throttle_guard(self._route(), throttle), subject):
+        if refusal := self._check(self._routes().throttle_guard(self._route(), throttle), subject, self.passage):
             self._stop(refusal, subject)
 
-    def _check(self, guard: Guard, subject: object) -> Refusal | None:
+    def _check(self, guard: Guard, subject: object, passage: Passage) -> Refusal | None:
         is_backed = self.passage.decision is not None
-        verdict = guard.check(self.passage, self._described(), subject, _call, is_backed=is_backed)
+        verdict = guard.check(passage, self._described(), subject, _call, is_backed=is_backed)
         return None if verdict is None else (guard, verdict)
 
     def _answer(self, refusal: Refusal, subject: Any) -> HttpResponseBase:
@@ -186,8 +194,11 @@ class Visit:
         # The request refers to the visit, and this cycle would keep it until the collector runs.
         self._request.META.pop(_VISIT_KEY, None)
         if isinstance(response, HttpResponseBase):
-            for name, value in self.passage.headers_missing_from(response.items()):
-                response[name] = value
+            passages = [self.passage] if self._calls is None else [self.passage, self._calls.latest]
+            # A helper's refusal is shown before the limits that let the request in.
+            for passage in passages[::-1] if self._refusal is not None else passages:
+                for name, value in passage.headers_missing_from(response.items()):
+                    response[name] = value
         if self.passage.holds_slots and isinstance(response, StreamingHttpResponse):
             finish_after_stream(response, self.passage)
             return False

@@ -131,7 +131,8 @@ class LimitDependency(params.Depends):
         scope["starlette.exception_handlers"][0][_Refused] = _answer_refusal
         raise _Refused(await refusal_app(scope, subject, guard, verdict, apps), verdict)
 
-    # Its name shows in the error that those get who use the limit as a decorator.
+    # FastAPI needs a coroutine function, so only Python's own TypeError can stop its use as a decorator.
+    use_with_depends.__qualname__ = "a limit is no decorator: write dependencies=[Depends(limiter.limit(...))]. limit"
     __call__ = use_with_depends
 
 

@@ -82,16 +82,16 @@ class RateLimit(Extension[flask.Flask]):
         @functools.wraps(view)
         def limited(*args: Any, **kwargs: Any) -> Any:
             hooks = self._hooks_of(_current_app())
-            if guard := hooks.guard_due(use):
-                hooks.enforce(guard)
+            if due := hooks.due(use):
+                hooks.enforce(*due)
             return view(*args, **kwargs)
 
         @functools.wraps(view)
         async def limited_async(*args: Any, **kwargs: Any) -> Any:
             hooks = self._hooks_of(_current_app())
-            if guard := hooks.guard_due(use):
+            if due := hooks.due(use):
                 # Off the loop, where Flask can run async callbacks.
-                await asyncio.to_thread(hooks.enforce, guard)
+                await asyncio.to_thread(hooks.enforce, *due)
             return await view(*args, **kwargs)
 
         wrapper = limited_async if inspect.iscoroutinefunction(view) else limited

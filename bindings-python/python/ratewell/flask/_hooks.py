@@ -12,11 +12,12 @@ from werkzeug.exceptions import HTTPException
 
 from ratewell import GlobalRule, Passage, Request, Verdict
 from ratewell.adapter import STATE_KEY, FinishingIterable, Guard
-from ratewell.adapter.views import Plan, Stage, Use
+from ratewell.adapter.views import HelperCalls, Plan, Stage, Use
 
 from ._plans import Plans
 from ._refusal import refusal_response
 
+_CALLS_KEY = "ratewell.helper_calls"
 _WAITING_KEY = "ratewell.waiting"
 """In an environ: the plans with limits that wait for the app's other hooks."""
 
@@ -101,27 +102,39 @@ class Hooks:
         self._app.view_functions[endpoint] = guarded
         self._guarded_views.add(endpoint)
 
-    def guard_due(self, use: Use) -> Guard | None:
-        """The guard of a decorator's limit, unless the request has passed it or is exempt from it."""
+    def due(self, use: Use) -> tuple[Guard, Passage] | None:
+        """A decorator's guard and the passage to check it on, unless the request has passed it or is exempt."""
         request = _request()
-        guards = self.plans.of(request.endpoint, request.method).guards
-        guard = guards[use] if use in guards else self.plans.helper_guard(request.endpoint, use)
-        return None if guard is None or _passage_of(request).has_passed(guard.gate) else guard
+        guards, passage = self.plans.of(request.endpoint, request.method).guards, _passage_of(request)
+        if use not in guards:
+            calls = request.environ.setdefault(_CALLS_KEY, HelperCalls())
+            return self.plans.helper_guard(request.endpoint, use), calls.passage_for(use, passage)
+        guard = guards[use]
+        return None if guard is None or passage.has_passed(guard.gate) else (guard, passage)
 
-    def enforce(self, guard: Guard) -> None:
+    def enforce(self, guard: Guard, passage: Passage) -> None:
         """Checks a decorator's limit where it stands, and ends the request there if it is refused."""
         request = _request()
-        passage, described = _passage_of(request), Request.from_environ(request.environ)
-        verdict = guard.check(passage, described, request, self._call, is_backed=passage.decision is not None)
+        described, is_backed = Request.from_environ(request.environ), _passage_of(request).decision is not None
+        verdict = guard.check(passage, described, request, self._call, is_backed=is_backed)
         if verdict is not None:
-            _end_with(refusal_response(self._app, request, guard, verdict))
+            response = refusal_response(self._app, request, guard, verdict)
+            response.headers.extend(passage.headers_missing_from(response.headers))
+            _end_with(response)
+
+
+class _Refused(HTTPException):
+    """It has no code, so Flask sends its response and asks no handler."""
+
+    def __str__(self) -> str:
+        return "a rate limit refused the request"
 
 
 def _end_with(response: flask.Response) -> NoReturn:
     # A returned response would go to a calling view, or be marshalled as data. An exception may be
     # turned into something else too, by a REST extension or by the view, and so the response is put back.
     flask.after_this_request(lambda _: response)
-    flask.abort(response)
+    raise _Refused(response=response)
 
 
 def _passage_of(request: flask.Request) -> Passage:
@@ -130,13 +143,16 @@ def _passage_of(request: flask.Request) -> Passage:
 
 
 def _after_request(response: flask.Response) -> flask.Response:
-    passage: Passage | None = _request().environ.get(STATE_KEY)
+    environ = _request().environ
+    passage: Passage | None = environ.get(STATE_KEY)
     if passage is None:
         return response
     if passage.needs_status:
         passage.respond(response.status_code)
     for name, value in passage.headers_missing_from(response.headers):
         response.headers.add(name, value)
+    if _CALLS_KEY in environ:
+        response.headers.extend(environ[_CALLS_KEY].latest.headers_missing_from(response.headers))
     if passage.holds_slots and _is_stream(response):
         response.response = FinishingIterable(response.response, passage)  # type: ignore[assignment]
     elif passage.holds_slots:
