@@ -13,14 +13,15 @@ from harness.processes import ROOT
 FIELDS = ["allowed", "status", "limit", "remaining", "retry_after", "reset_after", "delay", "policy", "shadowed"]
 
 
-def cases(name):
-    found = json.loads((ROOT / "tests" / "cases" / f"{name}.json").read_text())["cases"]
+def cases(*names):
+    files = [json.loads((ROOT / "tests" / "cases" / f"{name}.json").read_text()) for name in names]
+    found = [case for file in files for case in file["cases"]]
     return pytest.mark.parametrize("case", found, ids=[case["name"] for case in found])
 
 
 def policy(spec):
-    zone = [spec["timezone"]] if "timezone" in spec else []
-    made = getattr(Policy, spec["algorithm"].replace("-", "_"))(spec["limit"], spec["window"], *zone)
+    arguments = [spec[field] for field in ["limit", "window", "timezone", "lease"] if field in spec]
+    made = getattr(Policy, spec["algorithm"].replace("-", "_"))(*arguments)
     for field in ["burst", "align", "block_for", "max_delay", "shadow"]:
         made = getattr(made, field)(spec[field]) if field in spec else made
     return made.named(spec["name"]) if "name" in spec else made
@@ -40,20 +41,23 @@ def test_algorithms(case, store, clock):
         compare(limiter.take("key", cost=step["cost"]), step)
 
 
-@cases("quotas")
+@cases("quotas", "holds")
 @pytest.mark.parametrize("suffix", ["", "_async"])
 def test_quotas(case, suffix, make_store):
     clock = ManualClock(case.get("start", 1_800_000_000))
     limiter = Limiter([policy(spec) for spec in case["policies"]], make_store(clock))
-    reservations = []
+    reservations = {}
+
+    async def awaited(result):
+        return await result
 
     def perform(step):
         arguments = {name: step[name] for name in ["cost", "actual", "seconds", "timeout"] if name in step}
-        target, key = (reservations[-1], []) if step["do"] == "settle" else (limiter, ["key"])
+        target, key = (reservations[step.get("id")], []) if step["do"] in ["settle", "release"] else (limiter, ["key"])
         result = getattr(target, step["do"] + suffix)(*key, **arguments)
-        result = asyncio.run(result) if suffix else result
-        if step["do"] == "reserve":
-            reservations.append(result)
+        result = asyncio.run(awaited(result)) if suffix else result
+        if step["do"] in ["reserve", "hold"]:
+            reservations[step.get("id")] = result
         return result
 
     for step in case["steps"]:
