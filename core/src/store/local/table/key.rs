@@ -177,6 +177,7 @@ impl<'a, const ENTRIES: bool> Key<'a, ENTRIES> {
 
     /// Workers write answers down in any order, so the last take that fitted may come after the refusal that
     /// blocked the key. A take's word does not lift a block so young, though it may mean a reset on another host.
+    #[inline(always)]
     fn predates_block(&self, own: &Outcome, told: &Outcome) -> bool {
         let (Action::Take(take), Some(left)) = (self.action, own.blocked_for()) else { return false };
         !told.state.blocked && take.block_for > 0 && left.abs_diff(take.block_for) < LONGEST_LAG
