@@ -40,8 +40,8 @@ fn measure(seconds: f64, threads: usize, inputs: &[String], admits: impl Fn(&Str
 
 fn resident_bytes() -> u64 {
     let status = std::fs::read_to_string("/proc/self/status").unwrap();
-    let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
-    line.trim_end_matches("kB").trim().parse::<u64>().unwrap() * 1024
+    let sizes = status.lines().filter_map(|line| line.strip_prefix("RssAnon:").or(line.strip_prefix("RssShmem:")));
+    sizes.map(|size| size.trim_end_matches("kB").trim().parse::<u64>().unwrap() * 1024).sum()
 }
 
 /// The memory that a default store has taken after each number of distinct keys.
