@@ -57,6 +57,13 @@ pub(crate) struct Alignment {
     pub unit: Option<CalendarUnit>,
 }
 
+/// A `TimeZone` has no hash, so its name stands for it.
+impl std::hash::Hash for Alignment {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        (&self.zone_name, self.window, self.unit).hash(state);
+    }
+}
+
 impl Alignment {
     pub(crate) fn new(window: Micros, unit: Option<CalendarUnit>, timezone: Option<&str>) -> Result<Self> {
         let zone = match timezone {

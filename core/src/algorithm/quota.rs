@@ -13,7 +13,7 @@ pub(crate) const LONGEST_LOG: u64 = 10_000;
 /// The most slots that one take can hold. Each is an entry, and Redis does nothing else while it writes them.
 pub(crate) const MOST_SLOTS_AT_ONCE: u64 = 1000;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Quota {
     pub algorithm: Algorithm,
     pub limit: u64,

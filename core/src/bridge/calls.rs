@@ -6,8 +6,9 @@ use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::http::admin::Selection;
 use crate::http::gate::Gate;
-use crate::http::overrides::{Overrides, Plan};
+use crate::http::overrides::Overrides;
 use crate::http::passage::Passage;
+use crate::http::plan::{Plan, Term};
 use crate::http::request::Request;
 use crate::http::verdict::Verdict;
 use crate::limit::decision::{Decision, Status};
@@ -72,6 +73,11 @@ expose!(GateCalls for Gate {
     fn enforces(method: &str) -> bool;
     fn header_names(is_options: bool, plan: Option<&Plan>) -> Vec<String>;
     fn generation() -> u32;
+    fn plan_of(terms: &[Term<'_>]) -> Result<Plan>;
+});
+
+expose!(PlanCalls for Plan {
+    fn own_header_names() -> &[String];
 });
 
 expose!(PassageCalls for Passage {

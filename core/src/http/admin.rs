@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::gate::Gate;
 use super::identity::PREFLIGHT;
-use super::overrides::Plan;
+use super::plan::Plan;
 use super::rules::UNREACHED;
 use super::typed_key::TypedKey;
 use crate::algorithm::Action;
@@ -117,7 +117,7 @@ impl Gate {
     /// The counters that `selection` stands for, in the order of the rules.
     pub(super) fn selected(&self, selection: &Selection<'_>) -> Result<Stack> {
         let rules = self.rules();
-        let global = selection.plan.map_or(&rules.global, |plan| &plan.0);
+        let global = selection.plan.map_or(&rules.global, Plan::stack);
         let own = global.iter().chain(rules.routes.iter().flat_map(|route| &route.stack)).cloned();
         if selection.has_plans && selection.plan.is_none() && selection.policy.is_none() && !self.has_served_a_plan() {
             return Err(Error::config(

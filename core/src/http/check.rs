@@ -5,7 +5,8 @@ use std::sync::Arc;
 use arc_swap::Guard;
 
 use super::gate::Gate;
-use super::overrides::{Overrides, Plan};
+use super::overrides::Overrides;
+use super::plan::Plan;
 use super::request::Request;
 use super::rules::{Rules, complain_of_names};
 use super::toll::Toll;
@@ -15,7 +16,6 @@ use crate::base::switch;
 use crate::limit::hold::slots;
 use crate::policy::key::Key;
 use crate::store::call::Call;
-use crate::store::counter::Counter;
 
 impl Gate {
     /// Decides on `request`, and charges it. Where a request may meet several gates, use a
@@ -83,9 +83,7 @@ impl Gate {
 
     /// Whether any rule, endpoint or plan of the app has a policy of this name.
     pub(super) fn knows_of(&self, name: &str) -> bool {
-        let is_it = |counter: &Arc<Counter>| *counter.label == *name;
-        self.lineage().any(|gate| gate.current_rules().counters().any(is_it))
-            || self.lineage().any(|gate| gate.remembers(name))
+        self.lineage().any(|gate| gate.current_rules().has_policy(name) || gate.remembers(name))
     }
 
     /// Whether `request` cannot be decided without the address of its peer.
@@ -108,6 +106,6 @@ impl Gate {
     /// [generation](Self::generation) changes.
     #[cfg_attr(not(feature = "bridge"), expect(dead_code))]
     pub(crate) fn header_names(&self, is_options: bool, plan: Option<&Plan>) -> Vec<String> {
-        self.current_rules().header_names(is_options, plan.map_or(&[], |plan| &plan.0))
+        self.current_rules().header_names(is_options, plan.map_or(&[], |plan| plan.stack()))
     }
 }

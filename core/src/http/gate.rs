@@ -1,5 +1,6 @@
 //! The gate: the rules in force for an app or for one of its endpoints.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
@@ -7,7 +8,7 @@ use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use arc_swap::{ArcSwap, Guard};
 
 use super::options::GateOptions;
-use super::overrides::Plan;
+use super::plan::{Plan, Plans, Term};
 use super::rules::{GLOBAL, Rules};
 use crate::base::error::{Error, Result};
 use crate::base::registry::Registry;
@@ -50,6 +51,7 @@ struct Inner {
     plans: Known,
     /// The labels of both.
     names: Registry<()>,
+    compiled: Plans,
 }
 
 type Known = Registry<(Scope, Arc<Counter>)>;
@@ -122,6 +124,7 @@ impl Gate {
             endpoints: Registry::new(),
             plans: Registry::new(),
             names: Registry::new(),
+            compiled: Plans::new(),
         }))
     }
 
@@ -167,18 +170,31 @@ impl Gate {
         Rules::new(global, own.client_ip.clone(), own.engine.clone(), own.header_style)
     }
 
-    /// Makes `policies` ready for [`Overrides::plan`](crate::Overrides::plan).
+    /// Makes `policies` ready for [`Overrides::plan`](crate::Overrides::plan). The gate keeps what it has made,
+    /// so it is quick to ask for a plan again.
     ///
     /// # Errors
     /// As [`new`](Self::new).
     pub fn plan(&self, policies: impl IntoPolicies) -> Result<Plan> {
-        let policies = self.0.naming.apply(policies.into_policies()?)?;
+        let terms: Vec<_> = policies.into_policies()?.into_iter().map(|it| Term::Policy(Cow::Owned(it))).collect();
+        self.plan_of(&terms)
+    }
+
+    #[inline]
+    pub(crate) fn plan_of(&self, terms: &[Term<'_>]) -> Result<Plan> {
+        self.0.compiled.get_or_compile(terms, self.generation(), |policies| self.compile(policies))
+    }
+
+    #[cold]
+    fn compile(&self, policies: Vec<Policy>) -> Result<(Stack, Vec<String>)> {
+        let policies = self.0.naming.apply(policies)?;
         let stack = match &self.0.origin {
             Origin::Parent { endpoint, .. } => child_stack(policies, endpoint.as_deref())?,
             _ => Draft { owner: APP, policies }.finish()?,
         };
         self.remember(self.0.scope, &stack, |inner| &inner.plans);
-        Ok(Plan(self.0.scope.applied_to_all(&stack, &self.current_rules().engine.store)))
+        let rules = self.rules();
+        Ok((self.0.scope.applied_to_all(&stack, &rules.engine.store), rules.further_header_names(&stack)))
     }
 
     fn remember(&self, scope: Scope, stack: &Stack, list: fn(&Inner) -> &Known) {

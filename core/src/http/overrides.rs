@@ -1,21 +1,8 @@
 //! What an app knows of one request that the request itself does not show.
 
-use std::fmt;
-
-use crate::limit::counter_id::Stack;
+use super::plan::Plan;
 use crate::policy::cost::Cost;
 use crate::policy::key::Key;
-
-/// Policies that stand in for a gate's global rule on one request: a customer's plan. Made by
-/// [`Gate::plan`](crate::Gate::plan).
-#[derive(Clone)]
-pub struct Plan(pub(super) Stack);
-
-impl fmt::Debug for Plan {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.0.iter().map(|counter| counter.policy.to_string())).finish()
-    }
-}
 
 /// The app's word on one request. Fill in the rest with `..Default::default()`.
 #[derive(Clone, Debug, Default)]

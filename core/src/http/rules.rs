@@ -1,16 +1,18 @@
 //! A gate's rules, and the operations that they make of a request.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use once_cell::race::OnceBox;
 use smallvec::SmallVec;
 
 use super::client_ip::ClientIp;
 pub(super) use super::identity::PREFLIGHT;
 use super::identity::{self, AppKey, Client};
 use super::overrides::{GlobalRule, Overrides};
+use super::plan::Plan;
 use super::request::Request;
 use super::response::HeaderStyle;
 use super::route::{Pattern, Router};
@@ -45,6 +47,9 @@ pub(crate) struct Rules {
     pub header_style: HeaderStyle,
     pub warnings: Vec<String>,
     router: Router,
+    /// Of the routes' policies.
+    route_labels: HashSet<String>,
+    usual_header_names: OnceBox<Vec<String>>,
 }
 
 /// The policies that apply to a request, each with the index of its route. `None` is the global rule.
@@ -60,6 +65,8 @@ impl Rules {
             header_style,
             warnings: Vec::new(),
             router: Router::default(),
+            route_labels: HashSet::new(),
+            usual_header_names: OnceBox::new(),
         }
     }
 
@@ -69,24 +76,39 @@ impl Rules {
             routes.iter().enumerate().map(|(index, route)| (route.pattern.clone(), index)).collect();
         // Of the routes with one prefix, those that name their methods are the more specific.
         patterns.sort_by_key(|(pattern, index)| !pattern.is_regex() && routes[*index].is_for_all_methods());
-        Self { router: Router::new(base, patterns), routes, warnings, ..self }
+        let route_labels = routes.iter().flat_map(|route| &route.stack).map(|it| it.label.to_string()).collect();
+        Self { router: Router::new(base, patterns), routes, route_labels, warnings, ..self }
     }
 
     pub(crate) fn counters(&self) -> impl Iterator<Item = &Arc<Counter>> {
         self.global.iter().chain(self.routes.iter().flat_map(|route| &route.stack))
     }
 
+    pub(super) fn has_policy(&self, name: &str) -> bool {
+        self.global.iter().any(|counter| *counter.label == *name) || self.route_labels.contains(name)
+    }
+
     /// The lower-case names of the headers that these rules and `plan` read.
     pub(crate) fn header_names(&self, is_options: bool, plan: &[Arc<Counter>]) -> Vec<String> {
-        let policies = || self.counters().chain(plan).map(|counter| &counter.policy);
-        let keys = policies().filter_map(|policy| policy.key_by.as_ref()).flat_map(identity::header_names);
         let preflight = Request::PREFLIGHT_HEADERS.into_iter().filter(|_| is_options);
-        let mut methods =
-            policies().map(|policy| &policy.methods).chain(self.routes.iter().map(|route| &route.methods));
-        let minds_methods = methods.any(|methods| !methods.is_all());
-        let overrides = Request::METHOD_HEADERS.into_iter().filter(|_| minds_methods);
-        let names = keys.chain(self.client_ip.header_names()).chain(preflight).chain(overrides);
-        names.map(str::to_ascii_lowercase).collect::<BTreeSet<_>>().into_iter().collect()
+        let of_plan = plan.iter().flat_map(|counter| header_names_of(counter));
+        let names = self.usual_header_names().iter().map(String::as_str).chain(preflight).chain(of_plan);
+        distinct_in_lower_case(names)
+    }
+
+    /// Those that only `plan` reads.
+    pub(super) fn further_header_names(&self, plan: &[Arc<Counter>]) -> Vec<String> {
+        let mut names = distinct_in_lower_case(plan.iter().flat_map(|counter| header_names_of(counter)));
+        names.retain(|name| !self.usual_header_names().contains(name));
+        names
+    }
+
+    fn usual_header_names(&self) -> &Vec<String> {
+        self.usual_header_names.get_or_init(|| {
+            let of_routes = self.routes.iter().flat_map(|route| method_header_names(&route.methods));
+            let of_policies = self.counters().flat_map(|counter| header_names_of(counter));
+            Box::new(distinct_in_lower_case(of_policies.chain(of_routes).chain(self.client_ip.header_names())))
+        })
     }
 
     /// The policies for `request`, under every reading of its path. `exempt` hears of exempt routes.
@@ -129,9 +151,7 @@ impl Rules {
     /// The takes that `request` comes to.
     pub(crate) fn operations<'a>(&'a self, request: &Request<'_>, overrides: &Overrides<'a>) -> Result<Operations<'a>> {
         let any_name_will_do = overrides.has_plans || overrides.plan.is_some();
-        overrides
-            .cost
-            .check("cost", |name| any_name_will_do || self.counters().any(|counter| *counter.label == *name))?;
+        overrides.cost.check("cost", |name| any_name_will_do || self.has_policy(name))?;
         let client = Client::new(&self.client_ip, request);
         let mut operations = Operations::new();
         for (route, counter) in self.matches(request, self.global_for(overrides), drop) {
@@ -186,7 +206,7 @@ impl Rules {
         static NONE: Stack = Stack::new();
         match overrides.global_rule {
             GlobalRule::Lifted => &NONE,
-            _ => overrides.plan.map_or(&self.global, |plan| &plan.0),
+            _ => overrides.plan.map_or(&self.global, Plan::stack),
         }
     }
 
@@ -211,6 +231,19 @@ pub(super) fn complain_of_names<'a>(what: &str, names: impl Iterator<Item = &'a 
             names.join(", ")
         );
     }
+}
+
+fn header_names_of(counter: &Counter) -> impl Iterator<Item = &str> {
+    counter.policy.key_by.iter().flat_map(identity::header_names).chain(method_header_names(&counter.policy.methods))
+}
+
+/// Only a rule that minds the method can be got round by overriding it.
+fn method_header_names(methods: &Methods) -> impl Iterator<Item = &str> {
+    Request::METHOD_HEADERS.into_iter().filter(|_| !methods.is_all())
+}
+
+fn distinct_in_lower_case<'a>(names: impl Iterator<Item = &'a str>) -> Vec<String> {
+    names.map(str::to_ascii_lowercase).collect::<BTreeSet<_>>().into_iter().collect()
 }
 
 fn app_key<'a>(overrides: &'a Overrides<'_>, counter: &Counter) -> AppKey<'a> {

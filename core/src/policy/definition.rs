@@ -33,7 +33,7 @@ const USUAL_ADDRESS_CEILING: u64 = 10;
 /// Each step checks what it is given, and fails with a [`Config`](crate::ErrorKind::Config) error that names the
 /// cause. A limit or a cost is from 0 to 10^12, and a span of time from 1 ms to 5 years. A limit of 0 refuses
 /// everything.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Policy {
     pub(crate) quota: Quota,
     pub(crate) name: Option<String>,

@@ -109,7 +109,7 @@ pub(crate) fn header_name(field: &str, name: &str) -> Result<SmolStr> {
 }
 
 /// What a 429 says.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Refusal {
     pub body: SmolStr,
     pub content_type: &'static str,
@@ -147,7 +147,7 @@ impl Refusal {
 }
 
 /// A set of HTTP methods, upper-case and sorted. The empty set stands for all of them.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Methods(Vec<String>);
 
 impl Methods {

@@ -1,6 +1,5 @@
 //! A policy as plain data: to read it, to compare it, and to make it again.
 
-use std::hash::{Hash, Hasher};
 use std::time::Duration;
 
 use super::definition::Policy;
@@ -151,20 +150,6 @@ impl TryFrom<PolicySettings> for Policy {
             .cost(settings.cost)?
             .methods(settings.methods)?
             .exempt_networks(settings.exempt_networks)
-    }
-}
-
-impl PartialEq for Policy {
-    fn eq(&self, other: &Self) -> bool {
-        self.quota == other.quota && self.settings() == other.settings()
-    }
-}
-
-impl Eq for Policy {}
-
-impl Hash for Policy {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        (self.quota.algorithm, self.quota.limit, self.quota.window, &self.name).hash(state);
     }
 }
 

@@ -2,11 +2,11 @@
 
 use std::time::{Duration, Instant, SystemTime};
 
-use ratewell::{ConfigValue, Gate, GateOptions, GateSource, Policy};
+use ratewell::{ConfigValue, Gate, GateOptions, GateSource, Overrides, Policy};
 use serde_json::json;
 
 use crate::gate::{admitted, gate_on, get, rule};
-use crate::support::{clock, config_error, secs};
+use crate::support::{Redis, clock, config_error, secs};
 
 const CLEAN: &str =
     "rate_limit:\n  enable: true\n  algorithm: fixed-window\n  key_type: apikey\n  limit: 100\n  window: 60\n";
@@ -255,6 +255,22 @@ fn a_reload_keeps_the_usage_and_a_bad_file_keeps_the_rules() {
     gate.reload().unwrap();
     assert_eq!(admitted(&gate, &get("/")), 2);
     config_error(Gate::from_yaml(CLEAN).unwrap().reload());
+}
+
+#[test]
+fn a_plan_is_made_afresh_for_the_store_that_a_reload_brings() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let redis = Redis::start();
+    std::fs::write(&file, CLEAN).unwrap();
+    let gate = Gate::from_file(&file).unwrap();
+    let check = || {
+        let plan = gate.plan("2/hour").unwrap();
+        gate.check_with(&get("/"), &Overrides { plan: Some(&plan), ..Overrides::default() }).unwrap().allowed()
+    };
+    assert_eq!([(); 3].map(|()| check()), [true, true, false]);
+    std::fs::write(&file, format!("{CLEAN}cache: {{url: '{}'}}", redis.url)).unwrap();
+    gate.reload().unwrap();
+    assert_eq!([(); 3].map(|()| check()), [true, true, false]);
 }
 
 #[test]

@@ -195,6 +195,20 @@ fn the_app_may_supply_the_key_the_plan_and_the_cost() {
 }
 
 #[test]
+fn a_plan_that_is_asked_for_again_is_the_same_and_one_that_differs_at_all_is_not() {
+    let gate = gate("rate_limit: 1/hour");
+    let hourly = Policy::fixed_window(3, secs(3600)).unwrap();
+    let check = |policy: &Policy| {
+        let plan = gate.plan(policy.clone()).unwrap();
+        gate.check_with(&get("/"), &Overrides { plan: Some(&plan), ..Overrides::default() }).unwrap()
+    };
+    assert_eq!([(); 4].map(|()| check(&hourly).allowed()), [true, true, true, false]);
+    assert_eq!(check(&hourly.clone().message("Upgrade")).body(), "Upgrade");
+    assert!(check(&hourly.clone().cost(0).unwrap()).allowed());
+    assert_ne!(check(&hourly).body(), "Upgrade");
+}
+
+#[test]
 fn endpoints_keep_their_own_counters_unless_they_name_one_policy() {
     let gate = Gate::new(Vec::new()).unwrap();
     let named = Policy::fixed_window(3, secs(60)).unwrap().named("pool").unwrap();

@@ -10,8 +10,9 @@ use http::request::Parts;
 
 use crate::base::error::Error;
 use crate::http::gate::Gate;
-use crate::http::overrides::{Overrides, Plan};
+use crate::http::overrides::Overrides;
 use crate::http::passage::Passage;
+use crate::http::plan::Plan;
 use crate::http::request::Request;
 use crate::http::verdict::Verdict;
 use crate::policy::cost::Cost;
