@@ -1,0 +1,20 @@
+"""What the Python hello apps share: which limiter to use, how to set it up, and the Redis to count in, if any."""
+
+import os
+from typing import Any
+
+LIMITER, SETUP, REDIS = os.environ["LIMITER"], os.environ["SETUP"], os.environ["REDIS"]
+LIMIT = 10**9
+RATE = f"{LIMIT}/hour"
+PEER_PLANS = {"free": f"{LIMIT // 2}/hour", "paid": RATE}
+PEER_OPTIONS: dict[str, Any] = {"storage_uri": REDIS or "memory://", "headers_enabled": True}
+
+if LIMITER == "ratewell":
+    from ratewell import Policy, RedisStore
+
+    OPTIONS: dict[str, Any] = {"store": RedisStore(REDIS, timeout=10) if REDIS else None, "on_store_error": "deny"}
+    PLANS = {
+        "free": [Policy.fixed_window(LIMIT // 2, 3600).named("plan")],
+        "paid": [Policy.fixed_window(LIMIT, 3600).named("plan")],
+    }
+    APP_LIMIT = Policy.fixed_window(LIMIT, 3600).key_by("global").prefetch() if SETUP == "prefetch" else RATE
