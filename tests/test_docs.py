@@ -13,7 +13,7 @@ from harness.processes import ROOT, run, script
 from harness.servers import gunicorn, uvicorn
 from harness.snippets import snippet, snippets
 
-PAGES = sorted(str(path.relative_to(ROOT)) for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+PAGES = sorted(str(path.relative_to(ROOT)) for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 
 
 def pages_with(language):

@@ -1,4 +1,4 @@
-"""Ties the rows of docs/migrating.md to the tests that run them."""
+"""Ties the rows of docs/reference/migrating.md to the tests that run them."""
 
 import re
 
@@ -7,7 +7,7 @@ from .processes import ROOT
 
 def rows_of(library):
     """The first cell of each row in the library's table."""
-    section = (ROOT / "docs" / "migrating.md").read_text().split(f"\n## {library}\n")[1].split("\n## ")[0]
+    section = (ROOT / "docs" / "reference" / "migrating.md").read_text().split(f"\n## {library}\n")[1].split("\n## ")[0]
     return re.findall(r"^\| (.*?) \|", section, re.MULTILINE)[1:]
 
 

@@ -1,4 +1,4 @@
-"""The differences that docs/migrating.md lists for the go-zoox gateway's routes."""
+"""The differences that docs/reference/migrating.md lists for the go-zoox gateway's routes."""
 
 import pytest
 

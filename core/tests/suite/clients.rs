@@ -52,7 +52,7 @@ const PLATFORMS: [Platform<'_>; 9] = [
 
 #[test]
 fn the_manuals_setting_finds_the_client_on_each_platform() {
-    let manual = include_str!("../../../docs/identity.md");
+    let manual = include_str!("../../../docs/reference/identity.md");
     for (platform, peer, appended, own_header) in PLATFORMS {
         let row = manual.lines().find_map(|line| line.strip_prefix(&format!("| {platform} | `"))).expect(platform);
         let settings = row.split('`').next().unwrap().replace('=', ": ");
