@@ -239,6 +239,7 @@ export interface PolicySettings {
   /** Present if only failures count: the statuses that are not failures. */
   success?: Array<number>
   shadow: boolean
+  prefetch: boolean
 }
 
 /** Writes the next answer with its call's number. That of a withdrawn call is dropped. */
@@ -383,6 +384,8 @@ export declare function withMessage(policy: Handle, message: string): Handle
 export declare function withMethods(policy: Handle, methods: Array<string>): Handle
 
 export declare function withName(policy: Handle, name: string): Handle
+
+export declare function withPrefetch(policy: Handle): Handle
 
 export declare function withShadow(policy: Handle, isOn: boolean): Handle
 

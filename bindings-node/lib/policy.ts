@@ -172,6 +172,11 @@ export class Policy {
     return this.refine(addon.withShadow, Boolean(shadow))
   }
 
+  /** Lets a process take a busy key's units from Redis in batches. For a fixed window or a calendar. */
+  prefetch(): Policy {
+    return this.refine(addon.withPrefetch)
+  }
+
   get algorithm(): string {
     return this.settings.algorithm
   }

@@ -148,6 +148,11 @@ pub fn with_shadow(policy: Handle, is_on: bool) -> Result<Handle> {
 }
 
 #[napi(catch_unwind)]
+pub fn with_prefetch(policy: Handle) -> Result<Handle> {
+    refine(policy, Policy::prefetch)
+}
+
+#[napi(catch_unwind)]
 pub fn describe_policy(policy: Handle) -> Result<String> {
     Ok(handles::get::<Policy>(policy)?.to_string())
 }
@@ -185,6 +190,7 @@ pub struct PolicySettings {
     /// Present if only failures count: the statuses that are not failures.
     pub success: Option<Vec<u16>>,
     pub shadow: bool,
+    pub prefetch: bool,
 }
 
 #[napi(catch_unwind)]
@@ -213,5 +219,6 @@ pub fn policy_settings(policy: Handle) -> Result<PolicySettings> {
         block_for: seconds(given.block_for),
         success: given.success,
         shadow: given.shadow,
+        prefetch: given.prefetch,
     })
 }

@@ -189,6 +189,11 @@ impl Policy {
         Self(self.0.clone().shadow(shadow))
     }
 
+    /// Lets a process take a busy key's units from Redis in batches. For a fixed window or a calendar.
+    fn prefetch(&self) -> PyResult<Self> {
+        self.refined(ratewell::Policy::prefetch)
+    }
+
     /// As a config spells it, such as "token-bucket".
     #[getter]
     fn algorithm(&self) -> String {

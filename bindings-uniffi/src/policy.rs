@@ -134,6 +134,11 @@ impl Policy {
         Self(self.0.clone().shadow(true))
     }
 
+    /// Lets a process take a busy key's units from Redis in batches. For a fixed window or a calendar.
+    pub fn prefetch(&self) -> Result<Self> {
+        Ok(Self(self.0.clone().prefetch()?))
+    }
+
     pub fn algorithm(&self) -> String {
         self.0.settings().algorithm
     }

@@ -152,6 +152,8 @@ block! {
         block_for: Scalar as "Option<Seconds>",
         /// Counts and reports what the policy would refuse, and refuses nothing.
         shadow: Scalar as "Option<Flag>",
+        /// Lets each process take a busy key's units from Redis in batches. For a fixed window or a calendar.
+        prefetch: Scalar as "Option<Flag>",
     }
 }
 

@@ -95,6 +95,9 @@ impl Reader<'_> {
             self.apply(policy, block.shadow.as_ref(), |policy, shadow| Ok(policy.shadow(shadow.flag("shadow")?)))?;
         policy =
             self.apply(policy, block.block_for.as_ref(), |policy, span| policy.block_for(span.duration("block_for")?))?;
+        policy = self.apply(policy, block.prefetch.as_ref(), |policy, prefetch| {
+            if prefetch.flag("prefetch")? { policy.prefetch() } else { Ok(policy) }
+        })?;
         policy = self.apply(policy, block.lease.as_ref(), |policy, lease| policy.lease(lease.duration("lease")?))?;
         policy = self.apply(policy, block.address_ceiling.as_ref(), address_ceiling)?;
         let cost = block.cost.as_ref().or(route.and_then(|route| route.cost.as_ref()));

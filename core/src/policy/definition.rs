@@ -49,6 +49,7 @@ pub struct Policy {
     /// Set if only failures count: the response statuses that are refunded, in order.
     pub(crate) success: Option<Vec<u16>>,
     pub(crate) shadow: bool,
+    pub(crate) prefetch: bool,
 }
 
 impl Policy {
@@ -73,6 +74,7 @@ impl Policy {
             block_for: 0,
             success: None,
             shadow: false,
+            prefetch: false,
         })
     }
 
@@ -184,13 +186,44 @@ impl Policy {
     /// Locks a key out for this long once it goes over.
     pub fn block_for(mut self, span: Duration) -> Result<Self> {
         self.block_for = if span.is_zero() { 0 } else { range::span("block_for", span)? };
-        Ok(self.with_quota_in_step())
+        self.with_quota_in_step().checked_for_prefetch()
     }
 
     /// Counts and reports what the policy would refuse, and refuses nothing.
     pub fn shadow(mut self, shadow: bool) -> Self {
         self.shadow = shadow;
         self
+    }
+
+    /// Lets a process take a busy key's units from Redis in batches, and serve them from memory. It never admits
+    /// more than the limit. On other stores it changes nothing.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// let everybody = ratewell::Policy::fixed_window(1_000_000, Duration::from_secs(60))?.prefetch()?;
+    /// # Ok::<(), ratewell::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`Config`](crate::ErrorKind::Config), unless it is a fixed window or a calendar, without
+    /// [`block_for`](Self::block_for).
+    pub fn prefetch(self) -> Result<Self> {
+        Self { prefetch: true, ..self }.checked_for_prefetch()
+    }
+
+    fn checked_for_prefetch(self) -> Result<Self> {
+        if self.prefetch && self.quota.algorithm != Algorithm::FixedWindow {
+            let needs = self.needs("prefetch", Algorithm::FixedWindow);
+            return Err(Error::config(format!(
+                "{needs}, which makes room again while a batch is held, and so would admit too much"
+            )));
+        }
+        if self.prefetch && self.block_for > 0 {
+            return Err(Error::config(
+                "prefetch cannot go with block_for: a key could be locked out while another process holds its units",
+            ));
+        }
+        Ok(self)
     }
 
     /// Passes on to the arithmetic what it needs to know of the other fields.
@@ -261,6 +294,9 @@ impl fmt::Display for Policy {
         }
         for network in &self.exempt_networks {
             write!(f, ", except {network}")?;
+        }
+        if self.prefetch {
+            f.write_str(", prefetched")?;
         }
         if self.shadow {
             f.write_str(", shadow")?;

@@ -65,6 +65,8 @@ pub struct PolicySettings {
     pub success: Option<Vec<u16>>,
     /// See [`Policy::shadow`].
     pub shadow: bool,
+    /// See [`Policy::prefetch`].
+    pub prefetch: bool,
 }
 
 impl Policy {
@@ -111,6 +113,7 @@ impl Policy {
             block_for: (self.block_for > 0).then(|| Duration::from_micros(self.block_for)),
             success: self.success.clone(),
             shadow: self.shadow,
+            prefetch: self.prefetch,
         }
     }
 }
@@ -139,6 +142,7 @@ impl TryFrom<PolicySettings> for Policy {
         policy = with(policy, settings.name.as_deref(), Self::named)?;
         policy = with(policy, settings.max_delay, Self::max_delay)?;
         policy = with(policy, settings.block_for, Self::block_for)?;
+        policy = with(policy, settings.prefetch.then_some(()), |policy, ()| policy.prefetch())?;
         policy = with(policy, settings.success, |policy, success| {
             policy.count_failures(success.into_iter().map(u64::from))
         })?;
@@ -200,6 +204,7 @@ mod tests {
             plain()?.count_failures([])?,
             plain()?.success(["2xx"])?.block_for(minute)?,
             plain()?.shadow(true),
+            plain()?.prefetch()?,
         ];
         for policy in &policies {
             let copy = Policy::try_from(policy.settings())?;
