@@ -46,14 +46,15 @@ impl Engine {
         if let Some(local) = self.store.as_local() {
             return Call::Ready(self.conclude(&operations, local.apply_all(&operations), finish));
         }
-        let applied = self.store.backend().apply(&operations);
+        let applied = match self.store.backend().apply(&operations) {
+            Applied::Done(reply) => return Call::Ready(self.conclude(&operations, reply, finish)),
+            in_flight => in_flight,
+        };
         let (engine, operations): (_, Operations<'static>) =
             (self.clone(), operations.into_iter().map(Operation::into_owned).collect());
-        let is_news = matches!(applied, Applied::InFlight(_));
         Call::new(applied, move |reply| {
-            // An outage starts from what the store last said.
-            if let (true, Ok(outcomes)) = (is_news, &reply) {
-                engine.store.fallback().remember(&operations, outcomes);
+            if let Ok(outcomes) = &reply {
+                engine.store.backend().note_answer(&operations, outcomes);
             }
             engine.conclude(&operations, reply, finish)
         })

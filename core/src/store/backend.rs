@@ -19,6 +19,9 @@ pub(crate) trait Backend: Any + Debug + Send + Sync {
     /// Finds out whether the store can count, now.
     fn ping(&self) -> Applied;
 
+    /// Hears what its own round trip came to, on the caller's thread, so that an outage can start from there.
+    fn note_answer(&self, _operations: &[Operation<'_>], _outcomes: &[Outcome]) {}
+
     /// Hears of takes that it failed to apply and that its fallback admitted, in case it can still count some of them.
     fn note_admitted(&self, _operations: &[Operation<'_>], _outcomes: &[Outcome]) {}
 }

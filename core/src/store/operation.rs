@@ -43,6 +43,12 @@ impl<'a> Operation<'a> {
         scaled(self, other) > scaled(other, self)
     }
 
+    /// Another action on the same key.
+    #[cfg_attr(not(feature = "redis"), allow(dead_code))]
+    pub(crate) fn with(&self, action: Action) -> Operation<'static> {
+        Operation::new(&self.counter, &*self.key, action).into_owned()
+    }
+
     pub(crate) fn into_owned(self) -> Operation<'static> {
         Operation {
             counter: Cow::Owned(self.counter.into_owned()),

@@ -12,6 +12,7 @@ mod lua;
 mod memory;
 mod passage;
 mod period;
+mod prefetch;
 mod redis;
 mod routes;
 mod support;

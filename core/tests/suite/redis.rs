@@ -10,14 +10,6 @@ use ratewell::{
 
 use crate::support::{Redis, START, clock, config_error, secs};
 
-fn script_calls(redis: &Redis) -> u64 {
-    let stats: String = redis.run(&["INFO", "commandstats"]);
-    let counts = stats
-        .lines()
-        .filter_map(|line| line.strip_prefix("cmdstat_eval")?.split(['=', ',']).nth(1)?.parse::<u64>().ok());
-    counts.sum()
-}
-
 /// With the default prefix, and time to spare on a busy machine.
 fn store_of(redis: &Redis, clock: Option<&ManualClock>) -> RedisStore {
     let options = RedisOptions { timeout: secs(10), clock: clock.cloned(), ..RedisOptions::default() };
@@ -68,9 +60,9 @@ fn a_stack_is_one_round_trip() {
     let redis = Redis::start();
     let limiter = Limiter::new("100/second; 1000/minute; 10000/day").unwrap().with_store(redis.store(None));
     drop(limiter.peek("key").unwrap());
-    let before = script_calls(&redis);
+    let before = redis.script_calls();
     (0..10).for_each(|_| assert!(limiter.take("key", 1).unwrap().allowed()));
-    assert_eq!(script_calls(&redis) - before, 10);
+    assert_eq!(redis.script_calls() - before, 10);
 }
 
 #[tokio::test]
@@ -103,7 +95,7 @@ fn a_flood_of_refusals_stays_away_from_redis() {
     let redis = Redis::start();
     let limiter = Limiter::new("1/hour").unwrap().with_store(redis.store(None));
     assert_eq!((0..50_000).filter(|_| limiter.take("key", 1).unwrap().allowed()).count(), 1);
-    assert!(script_calls(&redis) < 100);
+    assert!(redis.script_calls() < 100);
 }
 
 #[test]

@@ -65,6 +65,14 @@ impl Redis {
         redis::cmd(words[0]).arg(&words[1..]).query(&mut connection).unwrap()
     }
 
+    pub fn script_calls(&self) -> u64 {
+        let stats: String = self.run(&["INFO", "commandstats"]);
+        let counts = stats
+            .lines()
+            .filter_map(|line| line.strip_prefix("cmdstat_eval")?.split(['=', ',']).nth(1)?.parse::<u64>().ok());
+        counts.sum()
+    }
+
     /// With a prefix of its own, and time to spare on a busy machine.
     pub fn store(&self, clock: Option<&ManualClock>) -> Store {
         let mut options = RedisOptions::default();

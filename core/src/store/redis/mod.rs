@@ -13,7 +13,8 @@
 //! | Server | `server` | That queue, or a socket for a blocking caller alone |
 //! | Cache | `refusals` | Refusals that need not be asked for again |
 //! | Routing | `split`, `router`, `keyspace` | Taking a transaction, or a scan, to the servers that have its keys |
-//! | Store | `round_trip`, `store` | The `Backend`, and the public type |
+//! | Prefetching | `prefetch` | A `Backend` round another, which serves busy keys from batches |
+//! | Store | `round_trip`, `store` | The plain `Backend`, and the public type |
 
 mod batching;
 mod breaker;
@@ -21,6 +22,7 @@ mod connection;
 pub(crate) mod endpoint;
 mod fault;
 pub(crate) mod keyspace;
+mod prefetch;
 mod refusals;
 mod round_trip;
 mod router;

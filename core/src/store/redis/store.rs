@@ -12,6 +12,7 @@ use super::connection::credentials::CredentialsProvider;
 use super::connection::io_thread::{self, Mailbox};
 use super::endpoint::Endpoint;
 use super::keyspace::{Keyspace, Moved, StoredKey};
+use super::prefetch::layer::Prefetching;
 use super::round_trip::{Purpose, RoundTrip};
 use super::router::Router;
 use super::script;
@@ -59,7 +60,7 @@ impl Default for RedisOptions {
 
 /// Counters in Redis. It connects on first use, and again in each forked process. Clones share their connections.
 #[derive(Clone)]
-pub struct RedisStore(Arc<Redis>);
+pub struct RedisStore(Arc<Prefetching<Redis>>);
 
 struct Redis {
     access: Arc<Access>,
@@ -103,14 +104,15 @@ impl RedisStore {
     pub(crate) fn at(endpoint: Endpoint, options: RedisOptions) -> Result<Self> {
         range::span("timeout", options.timeout)?;
         let stem = script::key_stem(&options.prefix);
-        let fallback = LocalStore::mirror(&format!("{endpoint}/{} {stem}", endpoint.db.unwrap_or(0)), options.clock);
-        Ok(Self(Arc::new(Redis {
+        let identity = format!("{endpoint}/{} {stem}", endpoint.db.unwrap_or(0));
+        let plain = Redis {
             access: Arc::new(Access::new(endpoint, options.credentials)?),
             stem,
             timeout: options.timeout,
             in_this_process: PerProcess::new(),
-            fallback,
-        })))
+            fallback: LocalStore::mirror(&identity, options.clock.clone()),
+        };
+        Ok(Self(Arc::new(Prefetching::new(plain, options.clock))))
     }
 
     /// `store` by its own type, if it is a Redis.
@@ -159,7 +161,7 @@ impl RedisStore {
 
     /// Moves each of `keys` from one counter to another, with its usage, its block and its TTL.
     pub(crate) fn move_keys(&self, from_id: &str, to_id: &str, keys: &[String]) -> Result<Vec<Moved>> {
-        let name = |key: &str, counter_id: &str| script::counter_key(&self.0.stem, key, counter_id);
+        let name = |key: &str, counter_id: &str| script::counter_key(&self.0.plain.stem, key, counter_id);
         let names = keys.iter().map(|key| (name(key, from_id), name(key, to_id))).collect();
         self.with_keyspace(|mut keyspace| async move { keyspace.rename(names).await })
     }
@@ -169,7 +171,7 @@ impl RedisStore {
         &self,
         work: impl FnOnce(HeldKeyspace) -> F + Send + 'static,
     ) -> Result<T> {
-        let (keyspace, (mailbox, post)) = (self.0.connections()?.keyspace.clone(), Mailbox::new());
+        let (keyspace, (mailbox, post)) = (self.0.plain.connections()?.keyspace.clone(), Mailbox::new());
         io_thread::handle()?.spawn(async move { post(work(keyspace.lock_owned().await).await) });
         mailbox.wait(&Context::UNBOUNDED)?
     }
@@ -214,6 +216,10 @@ impl Backend for Redis {
         }
     }
 
+    fn note_answer(&self, operations: &[Operation<'_>], outcomes: &[Outcome]) {
+        self.fallback.remember(operations, outcomes);
+    }
+
     fn note_admitted(&self, operations: &[Operation<'_>], outcomes: &[Outcome]) {
         if operations.len() > 1
             && let Ok(Connections { router, .. }) = self.connections()
@@ -246,7 +252,7 @@ impl fmt::Debug for RedisStore {
 
 impl From<RedisStore> for Store {
     fn from(store: RedisStore) -> Self {
-        Self::of_remote(store.0.clone(), store.0.fallback.clone())
+        Self::of_remote(store.0.clone(), store.0.plain.fallback.clone())
     }
 }
 

@@ -1,0 +1,88 @@
+//! The `Backend` that prefetches for the policies which ask for it, and passes the rest through.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::followed::followed;
+use super::order;
+use super::shelf::{self, Shelf};
+use crate::algorithm::action::Action;
+use crate::algorithm::outcome::Outcome;
+use crate::algorithm::registry::Algorithm;
+use crate::base::clock::ManualClock;
+use crate::base::per_process::PerProcess;
+use crate::store::backend::{Applied, Backend};
+use crate::store::operation::{Operation, Operations};
+
+pub(crate) struct Prefetching<B> {
+    pub plain: Arc<B>,
+    clock: Option<ManualClock>,
+    /// A forked child starts with an empty one, for its parent goes on serving the batches that it had.
+    shelf: PerProcess<Arc<Shelf>>,
+}
+
+fn any_prefetches(operations: &[Operation<'_>]) -> bool {
+    operations.iter().any(|operation| operation.counter.policy.prefetch)
+}
+
+/// Whether a batch of its key would be wrong afterwards. A policy that does not prefetch may share the key.
+fn ends_batches(operation: &Operation<'_>) -> bool {
+    matches!(operation.action, Action::Reset | Action::Block(_) | Action::Refund(_))
+        && operation.counter.quota().algorithm == Algorithm::FixedWindow
+}
+
+impl<B: Backend> Prefetching<B> {
+    /// `clock` is the one that `plain` judges by, if not its own.
+    pub(crate) fn new(plain: B, clock: Option<ManualClock>) -> Self {
+        Self { plain: Arc::new(plain), clock, shelf: PerProcess::new() }
+    }
+
+    #[inline]
+    fn pass_on(&self, operations: &[Operation<'_>]) -> Applied {
+        if !any_prefetches(operations) {
+            return self.plain.apply(operations);
+        }
+        order::apply(self.shelf.get_or_init(|| Shelf::new(self.plain.clone(), self.clock.clone())), operations)
+    }
+
+    #[cold]
+    fn set(&self, operations: &[Operation<'_>]) -> Applied {
+        let settings = operations.iter().filter(|operation| ends_batches(operation));
+        let settings: Operations<'static> = settings.map(|setting| setting.with(setting.action)).collect();
+        if !shelf::start_over(&settings, false) {
+            return self.pass_on(operations);
+        }
+        // A second time, for the batches that were fetched while it was on its way.
+        followed(self.pass_on(operations), move |outcomes| {
+            shelf::start_over(&settings, true);
+            outcomes
+        })
+    }
+}
+
+impl<B: Backend> Backend for Prefetching<B> {
+    fn apply(&self, operations: &[Operation<'_>]) -> Applied {
+        if operations.iter().any(ends_batches) { self.set(operations) } else { self.pass_on(operations) }
+    }
+
+    fn ping(&self) -> Applied {
+        self.plain.ping()
+    }
+
+    fn note_answer(&self, operations: &[Operation<'_>], outcomes: &[Outcome]) {
+        // An order has passed on what the store really said.
+        if !any_prefetches(operations) {
+            self.plain.note_answer(operations, outcomes);
+        }
+    }
+
+    fn note_admitted(&self, operations: &[Operation<'_>], outcomes: &[Outcome]) {
+        self.plain.note_admitted(operations, outcomes);
+    }
+}
+
+impl<B: Backend> fmt::Debug for Prefetching<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.plain.fmt(f)
+    }
+}

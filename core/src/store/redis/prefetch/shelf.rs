@@ -1,0 +1,179 @@
+//! One store's stocks in one process, and the return of what is not used.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use super::batch::Moment;
+use super::stock::Stock;
+use crate::algorithm::action::Action;
+use crate::base::clock::{ManualClock, SteadyClock};
+use crate::base::per_process::PerProcess;
+use crate::store::backend::Backend;
+use crate::store::call::Call;
+use crate::store::operation::Operation;
+use crate::store::redis::connection::io_thread;
+
+/// Further keys go to the store, until some of these have been idle for half a second.
+const MOST_KEYS: usize = 10_000;
+const SWEEP_INTERVAL: Duration = Duration::from_millis(100);
+
+/// Each gives units back to a key.
+pub(super) type Returns = Vec<Operation<'static>>;
+
+pub(super) struct Shelf {
+    pub backend: Arc<dyn Backend>,
+    steady: SteadyClock,
+    manual: Option<ManualClock>,
+    stocks: Mutex<Stocks>,
+}
+
+#[derive(Default)]
+pub(super) struct Stocks {
+    /// A stock for each of the key's counters.
+    by_key: HashMap<String, Vec<Stock>>,
+    is_swept: bool,
+}
+
+impl Stocks {
+    #[inline]
+    pub(super) fn of(&mut self, operation: &Operation<'_>) -> Option<&mut Stock> {
+        self.by_key.get_mut(&*operation.key)?.iter_mut().find(|stock| stock.counter.id == operation.counter.id)
+    }
+
+    /// Shows `visit` every stock, and then forgets the idle ones.
+    fn go_through(&mut self, mut visit: impl FnMut(&mut Stock) -> Option<Action>) -> Returns {
+        let mut returns = Returns::new();
+        self.by_key.retain(|key, stocks| {
+            stocks.retain_mut(|stock| {
+                returns.extend(visit(stock).map(|undo| Operation::new(&stock.counter, &**key, undo).into_owned()));
+                !stock.is_idle()
+            });
+            !stocks.is_empty()
+        });
+        returns
+    }
+}
+
+impl Shelf {
+    pub(super) fn new(backend: Arc<dyn Backend>, manual: Option<ManualClock>) -> Arc<Self> {
+        Arc::new(Self { backend, steady: SteadyClock::start(), manual, stocks: Mutex::default() })
+    }
+
+    /// The time is read under the lock, so that a thread which waited for it does not serve a batch that has expired.
+    #[inline]
+    pub(super) fn open(&self) -> (MutexGuard<'_, Stocks>, Moment) {
+        let stocks = self.stocks.lock().unwrap_or_else(PoisonError::into_inner);
+        let (steady, manual) = (self.steady.now(), self.manual.as_ref().map(ManualClock::micros));
+        (stocks, Moment { store: manual.unwrap_or(steady), own: steady + manual.unwrap_or(0) })
+    }
+
+    /// Begins a stock for the key of `take`, if there is room.
+    pub(super) fn add(self: &Arc<Self>, stocks: &mut Stocks, take: &Operation<'_>, now: Moment) {
+        if stocks.by_key.len() >= MOST_KEYS {
+            return;
+        }
+        if !stocks.is_swept {
+            let Ok(runtime) = io_thread::handle() else { return };
+            runtime.spawn(self.clone().sweep());
+            in_use().push(self.clone());
+            stocks.is_swept = true;
+            #[cfg(unix)]
+            exit::give_back_at_exit();
+        }
+        let mut stock = Stock::new(take.counter.clone().into_owned());
+        stock.note_take(take.cost(), now);
+        stocks.by_key.entry(take.key.to_string()).or_insert_with(|| Vec::with_capacity(1)).push(stock);
+    }
+
+    /// Sends each on its way, ahead of any later take, and keeps a `witness` until it is answered. One that fails is
+    /// not sent again, as it may have arrived.
+    pub(super) fn give_back(&self, returns: Returns, witness: impl Clone + Send + 'static) {
+        for undo in returns.into_iter().map(|undo| [undo]) {
+            if let Call::Pending(pending) = Call::new(self.backend.apply(&undo), |outcomes| outcomes) {
+                let (backend, witness) = (self.backend.clone(), witness.clone());
+                pending.detach(move |outcomes| {
+                    if let Ok(outcomes) = outcomes {
+                        backend.note_answer(&undo, &outcomes);
+                    }
+                    drop(witness);
+                });
+            }
+        }
+    }
+
+    /// Runs for as long as the shelf has stocks, also if its store has been dropped.
+    async fn sweep(self: Arc<Self>) {
+        let mut is_swept = true;
+        while is_swept {
+            tokio::time::sleep(SWEEP_INTERVAL).await;
+            let (mut stocks, now) = self.open();
+            let returns = stocks.go_through(|stock| stock.sweep(now));
+            if stocks.by_key.is_empty() {
+                (*stocks, is_swept) = (Stocks::default(), false);
+                in_use().retain(|other| !Arc::ptr_eq(other, &self));
+            }
+            drop(stocks);
+            self.give_back(returns, ());
+        }
+    }
+}
+
+/// The shelves of this process that have stocks. No shelf may be opened while this is held.
+fn in_use() -> MutexGuard<'static, Vec<Arc<Shelf>>> {
+    static IN_USE: PerProcess<Mutex<Vec<Arc<Shelf>>>> = PerProcess::new();
+    IN_USE.get_or_init(Mutex::default).lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Ends this process's batches of the keys that `settings` change, on every shelf, since two stores may point at one
+/// Redis. After a reset that `is_done` nothing goes back, for its charge is gone. False if no shelf is in use.
+pub(super) fn start_over(settings: &[Operation<'_>], is_done: bool) -> bool {
+    let shelves = in_use().clone();
+    for shelf in &shelves {
+        let (mut stocks, _) = shelf.open();
+        let returns = settings.iter().filter_map(|setting| {
+            let is_reset = setting.action == Action::Reset;
+            let undo = stocks.of(setting)?.start_over(is_reset).filter(|_| !(is_reset && is_done))?;
+            Some(setting.with(undo))
+        });
+        let returns = returns.collect();
+        drop(stocks);
+        shelf.give_back(returns, ());
+    }
+    !shelves.is_empty()
+}
+
+#[cfg(unix)]
+mod exit {
+    use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+    use std::sync::mpsc;
+    use std::time::Duration;
+
+    use super::{in_use, io_thread};
+
+    const LONGEST_WAIT: Duration = Duration::from_secs(1);
+
+    /// Else each run of a short job would use up a batch more than it took.
+    #[allow(unsafe_code)]
+    pub(super) fn give_back_at_exit() {
+        static IS_REGISTERED: AtomicBool = AtomicBool::new(false);
+        if !IS_REGISTERED.swap(true, Relaxed) {
+            // SAFETY: the handler is a plain function, which uses only statics that are never dropped.
+            unsafe { libc::atexit(give_back_all) };
+        }
+    }
+
+    extern "C" fn give_back_all() {
+        let shelves = in_use().clone();
+        let Some(Ok(runtime)) = (!shelves.is_empty()).then(io_thread::handle) else { return };
+        let (witness, all_answered) = mpsc::channel::<()>();
+        // Not on this thread, whose thread-locals are gone.
+        runtime.spawn(async move {
+            for shelf in shelves {
+                let returns = shelf.open().0.go_through(|stock| stock.start_over(false));
+                shelf.give_back(returns, witness.clone());
+            }
+        });
+        let _ = all_answered.recv_timeout(LONGEST_WAIT);
+    }
+}
