@@ -7,7 +7,7 @@ from statistics import fmean
 
 from races import Race, Row
 from stage import Stage
-from turns import Pace, Work, heat, lined_up
+from turns import Work, heat, lined_up
 
 
 @dataclass(frozen=True)
@@ -52,12 +52,12 @@ def figures_of(row: Row, heats: Sequence[dict[str, Work]]) -> Figures:
     )
 
 
-def run_race(stage: Stage, race: Race, rows: Sequence[Row], pace: Pace) -> dict[str, Figures]:
-    """By title. A heat starts only the entrants that a row still needs."""
+def run_race(stage: Stage, race: Race, rows: Sequence[Row], scale: float) -> dict[Row, Figures]:
+    """A heat starts only the entrants that a row still needs."""
     stage.redis("FLUSHALL")
     heats = []
     for number in range(max(row.heats for row in rows)):
         names = [name for row in rows if number < row.heats for name in row.entrants]
         with lined_up({name: partial(race.start, name) for name in names}) as contestants:
-            heats.append(heat(contestants, pace, stage.redis_pid))
-    return {row.title: figures_of(row, heats[: row.heats]) for row in rows}
+            heats.append(heat(contestants, race.pace.scaled(scale), stage.redis_pid))
+    return {row: figures_of(row, heats[: row.heats]) for row in rows}

@@ -10,7 +10,7 @@ from harness.processes import ROOT, run
 from harness.servers import gunicorn, uvicorn
 from load import HelloServer
 from stage import CONTESTANTS, RUST, Stage
-from turns import BOTH_CORES, LAST_CORE, Contestant, Pace, Program
+from turns import BOTH_CORES, LAST_CORE, Contestant, Pace, Program, on_cores
 
 FIXED, FLEXIBLE, BARE = "fixed_window", "rate-limiter-flexible", "the bare app"
 ALGORITHMS = [FIXED, "token_bucket", "leaky_bucket", "sliding_window"]
@@ -19,7 +19,7 @@ TAKES = {"Python": [sys.executable, CONTESTANTS / "takes.py"], "Node": ["node", 
 
 @dataclass(frozen=True)
 class Row:
-    table: Literal["peers", "others", "costs", "hello", "hello peers", "distance", "control"]
+    table: Literal["peers", "others", "prefetch", "costs", "hello", "hello peers", "distance", "control"]
     title: str
     ours: str
     against: str
@@ -61,7 +61,7 @@ class GoZero(Contestant):
 
     def run(self, seconds: float) -> tuple[float, float]:
         flags = [f"-redis={self.address}", "-prefix=go:", f"-seconds={seconds}", f"-callers={self.callers}"]
-        command = ["taskset", "-c", ",".join(map(str, BOTH_CORES)), ROOT / ".tools" / "gozero", *flags]
+        command = on_cores(BOTH_CORES, [ROOT / ".tools" / "gozero", *flags])
         return float(run(command).stdout) * seconds, seconds
 
 
@@ -75,10 +75,12 @@ def against(peer: str, title: str, target: float, ours: str = FIXED) -> list[Row
 
 
 def rust_races() -> Iterator[Race]:
-    yield Race(rust, against("governor", "Rust, memory, 1 thread", 1, "token_bucket"), Pace(warm=0.1))
-    rows = against("governor", "Rust, memory, 2 threads", 1.3, "token_bucket")
-    # A new thread may start on its sibling's core, so these turns are longer.
-    yield Race(partial(rust, threads=2), rows, Pace(warm=0.1, timed=1, turn=0.1))
+    # A new thread may start on its sibling's core, so two threads take longer turns.
+    cases = [(1, "1 thread", 1, Pace(warm=0.1)), (2, "2 threads", 1.3, Pace(warm=0.1, timed=1, turn=0.1))]
+    for threads, words, target, pace in cases:
+        rows = against("governor", f"Rust, memory, {words}", target, "token_bucket")
+        rows.append(Row("peers", f"Rust, default store, {words}", "token_bucket, default store", "governor", heats=3))
+        yield Race(partial(rust, threads=threads), rows, pace)
 
 
 def python_races(stage: Stage) -> Iterator[Race]:
@@ -86,16 +88,19 @@ def python_races(stage: Stage) -> Iterator[Race]:
         return partial(takes, "Python", in_flight=in_flight, url=url)
 
     url, moving = stage.redis.url, "limits' moving window"
-    in_memory = against("limits", "Python, memory", 20)
-    in_memory.insert(1, Row("peers", "Python, memory, against a bare yes or no", FIXED, "rust-py-rate-limit", 1.3))
-    yield Race(python(), [*in_memory, Row("others", "Python, memory: throttled-py", "throttled-py", "limits", heats=1)])
+    in_memory = [
+        *against("limits", "Python, memory", 20),
+        Row("peers", "Python, memory, against a native `allow`", FIXED, "rust-py-rate-limit", 1.3),
+        Row("peers", "Python, memory, against throttled-py", FIXED, "throttled-py", heats=2),
+    ]
+    yield Race(python(), in_memory)
     yield Race(python(0, url), against("limits", "Python, Redis, blocking", 1.8))
     yield Race(python(64, url), against("limits", "Python, Redis, 64 in flight", 7))
     # A turn lasts a whole window, or the log would never grow to its full length.
     log = Row("peers", "Python, sliding log, memory", "sliding_log", moving, 10)
     yield Race(python(), [log], Pace(warm=0.5, timed=1, turn=1))
     yield Race(python(0, url), [Row("peers", "Python, sliding log, Redis", "sliding_log", moving, 2)])
-    busy = Row("peers", "Python, Redis, one busy key with prefetch", "busy key, prefetched", "busy key", 20)
+    busy = Row("prefetch", "One busy key on Redis, blocking Python", "busy key, prefetched", "busy key", 20, heats=3)
     yield Race(python(0, url), [busy])
     for title, in_flight in [("one caller", 0), ("64 in flight", 64)]:
 
@@ -110,10 +115,10 @@ def node_races(stage: Stage) -> Iterator[Race]:
     def node(in_flight: int, url: str = "") -> Callable[[str], Program]:
         return partial(takes, "Node", in_flight=in_flight, url=url)
 
-    bare_map = Row("others", "Node, memory: express-rate-limit's store", "express-rate-limit", FLEXIBLE, heats=1)
+    bare_map = Row("peers", "Node, memory, against a bare store", FIXED, "express-rate-limit", heats=2)
     yield Race(node(1), [*against(FLEXIBLE, "Node, memory", 1.5), bare_map])
     yield Race(node(1, stage.redis.url), against(FLEXIBLE, "Node, Redis, one at a time", 1), Pace(warm=0.8))
-    for_redis = Row("peers", "The same, for a second of Redis's CPU", FIXED, FLEXIBLE, 2, clock="redis_cpu")
+    for_redis = Row("peers", "Decisions for a second of Redis's CPU", FIXED, FLEXIBLE, 2, clock="redis_cpu")
     rows = [*against(FLEXIBLE, "Node, Redis, 64 in flight", 2), for_redis]
     yield Race(node(64, stage.redis.url), rows, Pace(warm=0.5))
 

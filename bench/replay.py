@@ -1,29 +1,32 @@
 """Times `ratewell replay` against awk, and measures its memory on a long log and a longer one.
 
-Run by itself it prints the figures. It needs target/release/ratewell, and 2 GB in the temporary folder.
+It needs target/release/ratewell, and 2 GB in the temporary folder.
 """
 
 import json
 import random
-import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 from harness.logs import AGENT, PAGES, START, address
-from harness.processes import ROOT
-from report import table
+from harness.processes import ROOT, run
+from report import table, verdict
+from stage import Stage
+from turns import BOTH_CORES, on_cores
 
 PROGRAM = ROOT / "target" / "release" / "ratewell"
 AWK = ["awk", "{ seen[$1]++ } END { for (address in seen) count++; print count }"]
 CLIENTS, SECONDS = 20_000, 86_400
 SHORT, LONG = 1_000_000, 10_000_000
-ROUNDS, TARGET = 5, 6
+TARGET = 6
 
 
-def write_log(path, lines):
+def write_log(path: Path, lines: int) -> None:
     """A day in the combined format. A few clients are far busier than the rest, and lines are a little out of order."""
     chance = random.Random(lines)
     clients = [address(number) for number in range(CLIENTS)]
@@ -36,51 +39,48 @@ def write_log(path, lines):
             log.write(f"{client} - - [{stamp}] {tails[line % len(tails)]}\n")
 
 
-def timed(command):
-    started = time.perf_counter()
-    output = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
-    return time.perf_counter() - started, json.loads(output)
+def timed(command: Sequence[object]) -> tuple[Any, float, float]:
+    """Its JSON output, its seconds, and its peak memory in MiB.
 
-
-def peak_memory(command):
-    """In MiB. A child's peak starts from its parent's size, so the parent is a Python that has loaded nothing."""
+    A child's peak starts from its parent's size, so the parent is a Python that has loaded nothing.
+    """
     meter = (
-        "import os, sys; argv = sys.argv[1:]; "
-        "print(os.wait4(os.posix_spawn(argv[0], argv, os.environ), 0)[2].ru_maxrss)"
+        "import os, sys, time; argv, start = sys.argv[1:], time.perf_counter(); "
+        "_, status, usage = os.wait4(os.posix_spawnp(argv[0], argv, os.environ), 0); "
+        "print(time.perf_counter() - start, usage.ru_maxrss, file=sys.stderr); sys.exit(status != 0)"
     )
-    output = subprocess.run([sys.executable, "-IS", "-c", meter, *command], check=True, stdout=subprocess.PIPE).stdout
-    return int(output.split()[-1]) / (2**20 if sys.platform == "darwin" else 2**10)
+    done = run(on_cores(BOTH_CORES, [sys.executable, "-IS", "-c", meter, *command]), seconds=300)
+    seconds, kibibytes = done.stderr.split()[-2:]
+    return json.loads(done.stdout), float(seconds), int(kibibytes) / 1024
 
 
-def measure(log, lines):
+def measure(log: Path, lines: int, rounds: int) -> list[str]:
     replay = [PROGRAM, "replay", "--json", "--rate", "100/minute", log]
     everything = [*replay, "--suggest", "--html", log.with_suffix(".html")]
-    rounds = []
-    for _ in range(ROUNDS if lines == SHORT else 1):
-        (awk, addresses), (plain, summary), (full, _) = map(timed, [[*AWK, log], replay, everything])
+    samples = []
+    for _ in range(rounds):
+        addresses, awk, _ = timed([*AWK, log])
+        summary, plain, plain_peak = timed(replay)
+        _, full, full_peak = timed(everything)
         assert (summary["requests"], summary["clients"]) == (lines, addresses)
-        rounds.append((awk, plain, full, plain / awk))
-    awk, plain, full, ratio = map(median, zip(*rounds, strict=True))
+        samples.append((awk, plain, plain / awk, plain_peak, full, full_peak))
+    awk, plain, ratio, plain_peak, full, full_peak = map(median, zip(*samples, strict=True))
     return [
         f"{lines:,}",
         f"{awk:.2f} s",
         f"{plain:.2f} s",
-        f"**{ratio:.1f}x**, {'met' if ratio <= TARGET else '**missed**'}",
-        f"{peak_memory(replay):.0f} MiB",
-        f"{full:.2f} s, {peak_memory(everything):.0f} MiB",
+        f"**{ratio:.1f}x**, {verdict(ratio <= TARGET)}",
+        f"{plain_peak:.0f} MiB",
+        f"{full:.2f} s, {full_peak:.0f} MiB",
     ]
 
 
-def replay_table():
+def replay_section(_: Stage, scale: float) -> str:
     rows = []
     with tempfile.TemporaryDirectory() as folder:
-        for lines in [SHORT, LONG]:
-            write_log(log := Path(folder) / "access.log", lines)
-            rows.append(measure(log, lines))
+        for size, rounds in [(SHORT, 3), (LONG, 1)]:
+            write_log(log := Path(folder) / "access.log", lines := round(size * min(1, scale)))
+            rows.append(measure(log, lines, rounds))
     ratio = f"Times as long (target: {TARGET})"
     titles = [f"Lines from {CLIENTS:,} clients", "awk", "`replay`", ratio, "Peak memory", "With `--suggest --html`"]
     return table(titles, rows)
-
-
-if __name__ == "__main__":
-    print(replay_table())

@@ -1,100 +1,133 @@
-"""The benchmark's figures as Markdown tables and as a chart."""
+"""The rows' figures as Markdown."""
 
-import math
-import re
-from dataclasses import dataclass
-from statistics import median
+from collections.abc import Callable, Iterable, Sequence
 
+from figures import Figures
+from races import ALGORITHMS, Row
 
-@dataclass
-class Race:
-    title: str
-    target: float | None
-    ours: str
-    peer: str
-    rates: dict[str, list[float]]
-    """Each contestant's rate in each round."""
-    other_rates: dict[str, list[float]]
-
-    def ratios(self, name, rates):
-        return [own / peers for own, peers in zip(rates[name], rates[self.peer], strict=True)]
-
-    @property
-    def ratio(self):
-        return median(self.ratios(self.ours, self.rates))
-
-    def __str__(self):
-        return f"{self.title}: {self.ratio:.2f}x {self.peer}"
+Results = dict[Row, Figures]
+WITH_PEERS = ("peers", "others", "distance", "hello peers")
 
 
-def short(number):
+def short(number: float) -> str:
     scale, suffix = (1e6, "M") if number >= 999_500 else (1e3, "k")
     return f"{number / scale:.3g}{suffix}"
 
 
-def table(titles, rows):
+def duration(seconds: float) -> str:
+    scale, unit = (1e9, "ns") if seconds < 999.5e-9 else (1e6, "µs") if seconds < 999.5e-6 else (1e3, "ms")
+    return f"{seconds * scale:.3g} {unit}" if seconds else ""
+
+
+def verdict(is_met: bool) -> str:
+    return "met" if is_met else "**missed**"
+
+
+def table(titles: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     rule = ["---", *["--:"] * (len(titles) - 1)]
     return "\n".join(f"| {' | '.join(row)} |" for row in [titles, rule, *rows])
 
 
-def race_table(races):
-    def row(race):
-        ratios = race.ratios(race.ours, race.rates)
-        ours, peers = (short(median(race.rates[name])) for name in [race.ours, race.peer])
-        target = race.target and f"{race.target:g}x, {'met' if race.ratio >= race.target else '**missed**'}"
-        spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
-        return [race.title, ours, race.peer, peers, f"**{race.ratio:.2f}x**", spread, target or ""]
-
-    return table(["Work", "Ratewell /s", "Against", "Its /s", "Ratio", "Range", "Target"], map(row, races))
+def spelled(row: Row, ratio: float) -> str:
+    """A ratio of rates, in the terms of the row's table."""
+    if row.table in ("hello", "control"):
+        return f"{ratio:.1%}"
+    return f"{1 / ratio if row.table == 'costs' else ratio:.2f}x"
 
 
-def others_table(races):
-    def row(race):
-        ratios = {name: median(race.ratios(name, race.other_rates)) for name in race.other_rates if name != race.peer}
-        return [race.title, ", ".join(f"{name.replace('_', ' ')} {ratio:.2f}x" for name, ratio in ratios.items())]
-
-    return table(["Work", "Against the same peer"], [row(race) for race in races if race.other_rates])
+def is_met(row: Row, own: Figures) -> bool:
+    return row.target is None or own.ratio >= (1 / row.target if row.table == "costs" else row.target)
 
 
-def growth_table(samples):
-    def time(seconds):
-        return f"{seconds * 1e9:.0f} ns" if seconds < 1e-5 else f"{seconds * 1e3:.2f} ms"
-
-    def row(title, own):
-        rate, usual, slow = (median(each[field] for each in own) for field in ["rate", "p50", "p99"])
-        return [title, short(rate), time(usual), time(slow)]
-
-    return table(["Work", "Takes /s", "Median", "p99"], [row(*item) for item in samples.items()])
+def target(row: Row) -> str:
+    if row.table == "hello":
+        return f"{row.target:.0%}"
+    return f"{'at most ' * (row.table == 'costs')}{row.target:g}x"
 
 
-def write_section(path, name, text):
-    section = re.compile(f"(?<=<!-- {name} -->\n).*?(?=<!-- /{name} -->)", re.DOTALL)
-    path.write_text(section.sub(lambda _: text + "\n", path.read_text()))
+def line(row: Row, own: Figures) -> str:
+    """For the terminal, as each race ends."""
+    heats = " ".join(spelled(row, ratio) for ratio in own.ratios)
+    aim = f"; target {target(row)}, {'met' if is_met(row, own) else 'MISSED'}" if row.target else ""
+    cpu = f"; CPU {duration(own.cpu[0])} against {duration(own.cpu[1])}" if all(own.cpu) else ""
+    return f"{row.title}: {spelled(row, own.ratio)} (heats: {heats}){cpu}{aim}"
 
 
-def chart(races):
-    """Each ratio to a peer as a bar on a logarithmic scale, with its target as a tick."""
-    races = [race for race in races if race.target and "hello" not in race.title]
-    height = 30 * len(races) + 64
+def _table_of(results: Results, kinds: Sequence[str], titles: Sequence[str], cells: Callable[..., list[str]]) -> str:
+    """Each row ends with its ratio, the ratio's halves, and its target."""
 
-    def x(ratio):
-        return round(400 + 62 * math.log2(ratio))
+    def ending(row: Row, own: Figures) -> list[str]:
+        halves = ", ".join(spelled(row, half) for half in own.halves) if len(own.ratios) > 1 else ""
+        aim = f"{target(row)}, {verdict(is_met(row, own))}" if row.target else ""
+        return [f"**{spelled(row, own.ratio)}**", halves, aim]
 
-    parts = [f'<rect width="820" height="{height}" fill="#fff"/>']
-    parts.append(
-        '<text x="16" y="24" font-weight="bold">Ratewell\'s rate over its peer\'s; a tick marks the target</text>'
-    )
-    for ratio in [0.5, 1, 2, 4, 8, 16, 32]:
-        parts.append(f'<path d="M{x(ratio)} 36V{height - 24}" stroke="{"#555" if ratio == 1 else "#e4e4e4"}"/>')
-        parts.append(f'<text x="{x(ratio)}" y="{height - 8}" text-anchor="middle" fill="#555">{ratio:g}x</text>')
-    for index, race in enumerate(races):
-        y, (left, right) = 44 + 30 * index, sorted([x(1), x(race.ratio)])
-        colour = "#2a7ab0" if race.ratio >= race.target else "#d98324"
-        parts.append(f'<text x="16" y="{y + 13}">{race.title}</text>')
-        parts.append(f'<rect x="{left}" y="{y}" width="{right - left}" height="18" fill="{colour}"/>')
-        parts.append(f'<path d="M{x(race.target)} {y - 3}v24" stroke="#111" stroke-width="2"/>')
-        parts.append(f'<text x="{max(right, x(race.target)) + 8}" y="{y + 13}">{race.ratio:.2f}x {race.peer}</text>')
-    attributes = (
-        f'xmlns="http://www.w3.org/2000/svg" viewBox="0 0 820 {height}" font-family="sans-serif" font-size="13"'
-    )
-    return "\n".join([f"<svg {attributes}>", *parts, "</svg>\n"])
+    rows = [[row.title, *cells(row, own), *ending(row, own)] for row, own in results.items() if row.table in kinds]
+    return table([*titles, "Halves", "Target"], rows)
+
+
+def _sides(_: Row, own: Figures) -> list[str]:
+    return [text for side in (0, 1) for text in (short(own.rates[side]), duration(own.cpu[side]))]
+
+
+def _sides_with_peer(row: Row, own: Figures) -> list[str]:
+    sides = _sides(row, own)
+    return [*sides[:2], row.against, *sides[2:]]
+
+
+def _shares(_: Row, own: Figures) -> list[str]:
+    assert own.bare_rate
+    return [text for side in (0, 1) for text in (f"{own.rates[side] / own.bare_rate:.0%}", duration(own.cpu[side]))]
+
+
+def _times(_: Row, own: Figures) -> list[str]:
+    return [duration(1 / rate) for rate in own.rates]
+
+
+def _algorithms(results: Results) -> str:
+    ratios = {(row.title.partition(":")[0], row.ours): spelled(row, own.ratio) for row, own in results.items()}
+    works = dict.fromkeys((row.title.partition(":")[0], row.against) for row in results if row.table == "others")
+    rows = [[work, peer, *(ratios.get((work, name), "") for name in ALGORITHMS)] for work, peer in works]
+    return table(["Work", "Against", *(name.replace("_", " ").capitalize() for name in ALGORITHMS)], rows)
+
+
+def summary(results: Results) -> str:
+    def listed(heading: str, items: list[str]) -> str:
+        return "\n  - ".join([f"- **{heading}:**{'' if items else ' none.'}", *items])
+
+    aimed = [row for row in results if row.target]
+    missed = [row for row in aimed if not is_met(row, results[row])]
+    raced = {row: own for row, own in results.items() if row.table in WITH_PEERS}
+    slower = {row.title for row, own in raced.items() if own.ratio < 1}
+    # Where the main algorithm is slower, the others need no line each.
+    slower -= {row.title for row in raced if row.table == "others" and row.title.partition(":")[0] in slower}
+    lists = {
+        f"Targets missed, of {len(aimed)}": [
+            f"{row.title}: {spelled(row, results[row].ratio)} (target: {target(row)})" for row in missed
+        ],
+        "Slower than a peer": [
+            f"{row.title}: {own.ratio:.2f}x the rate of {row.against.partition(':')[0]}"
+            for row, own in raced.items()
+            if row.title in slower
+        ],
+        "Faster than a peer, but with more CPU time": [
+            f"{row.title}: {duration(own.cpu[0])} against {duration(own.cpu[1])}"
+            for row, own in raced.items()
+            if own.ratio >= 1 and own.cpu[0] > own.cpu[1] > 0
+        ],
+    }
+    return "\n".join(listed(*item) for item in lists.items())
+
+
+def sections(results: Results) -> dict[str, str]:
+    """By the names that mark their places in docs/performance.md."""
+    with_peer = ["Work", "Ratewell /s", "CPU", "Against", "Its /s", "Its CPU", "Ratio"]
+    layouts = {
+        "peers": (["peers"], with_peer, _sides_with_peer),
+        "distance": (["distance"], with_peer, _sides_with_peer),
+        "costs": (["costs"], ["Work", "Time", "The plain check's", "Times as long"], _times),
+        "prefetch": (["prefetch"], ["Work", "With /s", "CPU", "Without /s", "CPU", "Ratio"], _sides),
+        "hello": (["hello", "control"], ["App", "Requests /s", "CPU", "Bare /s", "Bare CPU", "Kept"], _sides),
+        "hello peers": (["hello peers"], ["App", "Ratewell keeps", "CPU", "Peer keeps", "Its CPU", "Ratio"], _shares),
+    }
+    tables = {name: _table_of(results, *layout) for name, layout in layouts.items()}
+    return {**tables, "others": _algorithms(results), "summary": summary(results)}

@@ -37,6 +37,13 @@ class Pace:
     timed: float = 0.6
     turn: float = 0.04
 
+    def scaled(self, scale: float) -> "Pace":
+        return Pace(self.warm * scale, self.timed * scale, self.turn)
+
+
+def on_cores(cores: set[int], command: Sequence[object]) -> list[str]:
+    return ["taskset", "--cpu-list", ",".join(map(str, cores)), *map(str, command)]
+
 
 def cpu_seconds(pid: int) -> float:
     """Of all its threads. The clock's id is made as in clock_getcpuclockid(3), which Python lacks."""
@@ -60,7 +67,7 @@ class Resident(Contestant):
     """A process that is frozen between its turns, so that its timers and its garbage collector use its own time."""
 
     def __init__(self, command: Sequence[object], cores: set[int], **options: Any) -> None:
-        self.popen = subprocess.Popen(["taskset", "-c", ",".join(map(str, cores)), *map(str, command)], **options)
+        self.popen = subprocess.Popen(on_cores(cores, command), **options)
         self.pids = [self.popen.pid]
 
     def await_ready(self) -> None:

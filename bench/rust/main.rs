@@ -1,33 +1,43 @@
-//! One sample of one Rust contestant: `ratewell-bench SECONDS NAME SIZE THREADS`. It prints JSON.
+//! One Rust contestant: `ratewell-bench NAME SIZE THREADS`. It takes turns as `Program` in turns.py describes.
+//!
+//! `ratewell-bench memory` prints how a default store grows.
 
+use std::error::Error;
 use std::hint::black_box;
 use std::num::NonZeroU32;
 use std::time::{Duration, Instant};
 
-use ratewell::{Gate, Limiter, Policy, Request};
+use ratewell::{Gate, Limiter, MemoryStore, Policy, Request};
 use serde_json::{Value, json};
+
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 const HOUR: Duration = Duration::from_hours(1);
 const LIMIT: u32 = 1_000_000_000;
+/// The clock is read once in this many takes.
+const STRIDE: usize = 1000;
 
-/// Each thread walks the inputs from a place of its own.
-fn measure(seconds: f64, threads: usize, inputs: &[String], admits: impl Fn(&String) -> bool + Sync) -> Value {
-    inputs.iter().for_each(|input| assert!(admits(input)));
+/// Each thread walks the inputs from a place of its own, starting `done` takes in.
+fn turn(
+    span: Duration,
+    threads: usize,
+    done: usize,
+    inputs: &[String],
+    admits: &(impl Fn(&String) -> bool + Sync),
+) -> usize {
+    let start = Instant::now();
     let walk = |thread: usize| {
-        let mut chunks = inputs.chunks(1000).cycle().skip(thread * inputs.len() / 1000 / threads);
-        let (start, mut count) = (Instant::now(), 0);
-        while start.elapsed().as_secs_f64() < seconds
-            && let Some(chunk) = chunks.next()
-        {
-            chunk.iter().for_each(|input| assert!(admits(black_box(input))));
-            count += chunk.len();
-        }
-        count as f64 / start.elapsed().as_secs_f64()
+        let first = (done + thread * inputs.len()) / threads % inputs.len() / STRIDE;
+        let chunks = inputs.chunks(STRIDE).cycle().skip(first).take_while(|_| start.elapsed() < span);
+        chunks.flatten().inspect(|input| assert!(admits(black_box(input)))).fold(0, |count, _| count + 1)
     };
-    let rate: f64 = std::thread::scope(|scope| {
+    std::thread::scope(|scope| {
         let walkers: Vec<_> = (0..threads).map(|thread| scope.spawn(move || walk(thread))).collect();
         walkers.into_iter().map(|walker| walker.join().unwrap()).sum()
-    });
+    })
+}
+
+fn latencies(inputs: &[String], admits: impl Fn(&String) -> bool) -> Value {
     let timed = |input| {
         let start = Instant::now();
         black_box(admits(input));
@@ -35,7 +45,25 @@ fn measure(seconds: f64, threads: usize, inputs: &[String], admits: impl Fn(&Str
     };
     let mut latencies: Vec<_> = inputs.iter().cycle().take(1_000_000).map(timed).collect();
     latencies.sort_by(f64::total_cmp);
-    json!({ "rate": rate, "p50": latencies[500_000], "p99": latencies[990_000] })
+    json!({ "p50": latencies[500_000], "p99": latencies[990_000] })
+}
+
+fn compete(threads: usize, inputs: &[String], admits: impl Fn(&String) -> bool + Sync) -> Result<()> {
+    inputs.iter().for_each(|input| assert!(admits(input)));
+    let mut done = 0;
+    for line in std::io::stdin().lines() {
+        let answer = match line?.as_str() {
+            "latencies" => latencies(inputs, &admits),
+            seconds => {
+                let start = Instant::now();
+                let count = turn(Duration::from_secs_f64(seconds.parse()?), threads, done, inputs, &admits);
+                done += count;
+                json!({ "count": count, "seconds": start.elapsed().as_secs_f64() })
+            }
+        };
+        println!("{answer}");
+    }
+    Ok(())
 }
 
 fn resident_bytes() -> u64 {
@@ -55,17 +83,25 @@ fn memory() -> ratewell::Result<Value> {
     Ok([100, 1_000_000, 2_000_000, 10_000_000].map(&mut grow).into_iter().collect())
 }
 
-fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let arguments: Vec<_> = std::env::args().skip(1).collect();
-    let [seconds, name, size, threads] = &*arguments else { return Err("SECONDS NAME SIZE THREADS".into()) };
-    let (seconds, size, threads) = (seconds.parse()?, size.parse::<usize>()?, threads.parse()?);
+fn policy(algorithm: &str) -> Result<Policy> {
+    let limit = LIMIT.into();
+    Ok(match algorithm {
+        // It refills slowly, as governor's does here, so that all the keys stay live.
+        "token_bucket" => Policy::token_bucket(1, Duration::from_secs(1))?.burst(limit)?,
+        "leaky_bucket" => Policy::leaky_bucket(limit, HOUR)?,
+        "sliding_window" => Policy::sliding_window(limit, HOUR)?,
+        "fixed_window" => Policy::fixed_window(limit, HOUR)?,
+        _ => return Err(format!("no contestant is named {algorithm}").into()),
+    })
+}
+
+fn enter(name: &str, size: usize, threads: usize) -> Result<()> {
     let keys: Vec<_> = (0..size).map(|number| format!("user:{number}")).collect();
-    let figures = match name.as_str() {
-        "memory" => memory()?,
+    match name {
         "governor" => {
             let quota = governor::Quota::per_second(NonZeroU32::MIN).allow_burst(NonZeroU32::new(LIMIT).unwrap());
             let limiter = governor::RateLimiter::keyed(quota);
-            measure(seconds, threads, &keys, |key| limiter.check_key(key).is_ok())
+            compete(threads, &keys, |key| limiter.check_key(key).is_ok())
         }
         "routes" => {
             let route = |number| {
@@ -73,23 +109,24 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             };
             let gate = Gate::from_yaml(&format!("routes:\n{}", (0..size).map(route).collect::<String>()))?;
             let paths: Vec<_> = (0..10_000).map(|number| format!("/api/r{}/item", number % size)).collect();
-            measure(seconds, threads, &paths, |path| {
-                gate.check(&Request::new("GET", path).peer("203.0.113.7")).allowed()
-            })
+            compete(threads, &paths, |path| gate.check(&Request::new("GET", path).peer("203.0.113.7")).allowed())
         }
-        algorithm => {
-            let policy = match algorithm {
-                // It refills slowly, as governor's does here, so that all the keys stay live.
-                "token_bucket" => |limit, _| Policy::token_bucket(1, Duration::from_secs(1))?.burst(limit),
-                "leaky_bucket" => Policy::leaky_bucket,
-                "sliding_window" => Policy::sliding_window,
-                _ => Policy::fixed_window,
+        _ => {
+            let limiter = match name.strip_suffix(", default store") {
+                Some(algorithm) => Limiter::new(policy(algorithm)?)?,
+                None => Limiter::new(policy(name)?)?.with_store(MemoryStore::new()),
             };
-            let limiter = Limiter::new(policy(LIMIT.into(), HOUR)?)?;
             // The whole decision is kept, so that the compiler cannot leave any of it unmade.
-            measure(seconds, threads, &keys, |key| black_box(limiter.take(key, 1)).is_ok_and(|it| it.allowed()))
+            compete(threads, &keys, |key| black_box(&limiter.take(key, 1)).as_ref().is_ok_and(|it| it.allowed()))
         }
-    };
-    println!("{figures}");
+    }
+}
+
+fn main() -> Result<()> {
+    match &*std::env::args().skip(1).collect::<Vec<_>>() {
+        [name, size, threads] => enter(name, size.parse()?, threads.parse()?)?,
+        [name] if name == "memory" => println!("{}", memory()?),
+        _ => return Err("the arguments are NAME SIZE THREADS, or memory".into()),
+    }
     Ok(())
 }
