@@ -11,7 +11,7 @@ use crate::convert::{self, Object, OrRaise};
 /// One limit. Start from an algorithm and refine: each step checks its input and returns a new policy.
 #[pyclass(frozen, eq, hash, module = "ratewell")]
 #[derive(PartialEq, Hash)]
-pub struct Policy(ratewell::Policy);
+pub struct Policy(pub ratewell::Policy);
 
 /// A policy, a rate string, or a list of those.
 pub fn policies(value: &Object<'_>) -> PyResult<Vec<ratewell::Policy>> {
