@@ -1,4 +1,7 @@
-"""The manual's snippets run. Its Rust is run by `cargo test`, through examples/rust/manual.rs."""
+"""The README's and the reference's snippets run, and the manual is whole. test_guide.py follows the guide.
+
+The manual's Rust is run by `cargo test`, through examples/rust/manual.rs.
+"""
 
 import json
 import re
@@ -7,6 +10,7 @@ import jsonschema
 import pytest
 import yaml
 
+import ratewell
 from ratewell import Gate, __version__
 
 from harness.processes import ROOT, run, script
@@ -14,10 +18,11 @@ from harness.servers import gunicorn, uvicorn
 from harness.snippets import snippet, snippets
 
 PAGES = sorted(str(path.relative_to(ROOT)) for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
+REFERENCE = "".join(path.read_text() for path in ROOT.glob("docs/reference/*.md"))
 
 
-def pages_with(language):
-    return [page for page in PAGES if page.startswith("docs") and snippets(page, language)]
+def pages_with(language, folder="docs/reference"):
+    return [page for page in PAGES if page.startswith(folder) and snippets(page, language)]
 
 
 def test_the_readme_gets_to_a_429(start_server, tmp_path):
@@ -29,7 +34,10 @@ def test_the_readme_gets_to_a_429(start_server, tmp_path):
         start_server(uvicorn("fastapi_app:app"), cwd=tmp_path),
         start_server(["node", "--input-type=module", "-e", express], cwd=ROOT),
     ]
-    assert [app.statuses(4) for app in apps] == [[200, 200, 200, 429]] * 3
+    command, shown = snippet("README.md", "curl").removeprefix("$ ").split("\n", 1)
+    for app in apps:
+        # FastAPI sends a string as JSON.
+        assert run(["bash", "-c", command.replace("3000", str(app.port))]).stdout.replace('"', "") == shown
 
 
 def runnable(code, redis):
@@ -47,7 +55,7 @@ def test_javascript_snippets_run(page, redis):
         assert run(["node", "--input-type=module", "-e", runnable(code, redis)]).stderr == ""
 
 
-@pytest.mark.parametrize("page", pages_with("yaml"))
+@pytest.mark.parametrize("page", pages_with("yaml", "docs"))
 def test_yaml_snippets_load_without_a_warning(page):
     schema = json.loads((ROOT / "docs" / "config.schema.json").read_text())
     for text in snippets(page, "yaml"):
@@ -55,14 +63,68 @@ def test_yaml_snippets_load_without_a_warning(page):
         jsonschema.validate(yaml.safe_load(text), schema)
 
 
+def prose(path):
+    return re.sub(r"^```.*?^```", "", path.read_text(), flags=re.DOTALL | re.MULTILINE)
+
+
 @pytest.mark.parametrize("page", PAGES)
 def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", (ROOT / page).read_text()):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose(ROOT / page)):
         target = (ROOT / page).parent / path if path else ROOT / page
         assert target.exists(), path
         if anchor:
-            titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            titles = re.findall(r"^#+ (.*)", prose(target), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+
+
+def test_each_reference_page_is_in_the_index():
+    index = ROOT / "docs" / "reference" / "README.md"
+    assert [path.name for path in index.parent.glob("*.md") if f"]({path.name})" not in index.read_text()] == [
+        index.name
+    ]
+
+
+FOR_ADAPTERS = {
+    *("announced_method", "check_apart_from", "enforces", "expect_plans", "has_config", "has_passed"),
+    *("holds_slots", "needs_status", "raw_headers_after", "waive"),
+}
+"""The reference leaves these to their doc comments."""
+
+
+def missing_from_the_reference(names):
+    code = " ".join(re.findall(r"```.*?```|`[^`]*`", REFERENCE, re.DOTALL))
+    known = {*re.findall(r"\w+", code), *FOR_ADAPTERS}
+    return sorted(name for name in names if name not in known and snake_case(name) not in known)
+
+
+def snake_case(name):
+    return re.sub("(?<=[a-z])[A-Z]", lambda letter: f"_{letter[0].lower()}", name)
+
+
+def test_the_reference_has_pythons_whole_api():
+    classes = [each for name in ratewell.__all__ if isinstance(each := getattr(ratewell, name), type)]
+    ours = [base for each in classes for base in each.__mro__ if base.__module__.startswith("ratewell")]
+    ours.remove(ratewell.Place)
+    members = {name.removesuffix("_async") for each in ours for name in vars(each) if not name.startswith("_")}
+    assert missing_from_the_reference({*ratewell.__all__, *members, *ratewell.GateOptions.__annotations__}) == []
+
+
+def test_the_reference_has_nodes_whole_api():
+    """The declarations have what is public, and the package at run time has more."""
+    exports = run(["node", "-p", "Object.keys(require('ratewell')).join(' ')"]).stdout.split()
+    files = ["decision", "gate", "hold", "limiter", "passage", "period", "policy", "store", "verdict"]
+    declared = "".join((ROOT / "bindings-node" / "dist" / f"{name}.d.ts").read_text() for name in files)
+    members = set(re.findall(r"^    (?:static |readonly |get )*(\w+)[(:?]", declared, re.MULTILINE))
+    assert len(members) > 50
+    assert missing_from_the_reference({*exports, *members} - {"constructor", "toString", "globalRule"}) == []
+
+
+def test_the_reference_has_each_field_of_a_config():
+    schema = (ROOT / "docs" / "config.schema.json").read_text()
+    fields = set()
+    json.loads(schema, object_hook=lambda node: fields.update(node.get("properties", ())) or node)
+    assert len(fields) > 30
+    assert missing_from_the_reference(fields) == []
 
 
 def test_there_is_one_version_number():
