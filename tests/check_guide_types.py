@@ -8,6 +8,7 @@ import pytest
 
 from harness.guide import WALKS, File, install_for_node, steps
 from harness.processes import ROOT, run
+from harness.snippets import snippet
 
 # What Passport's types declare, as the guide's apps put their user there too.
 EXPRESS_USER = "declare namespace Express { interface Request { user?: any } }"
@@ -17,6 +18,7 @@ TSCONFIG = {
         "target": "es2023",
         "types": ["node"],
         "checkJs": True,
+        "experimentalDecorators": True,
         "noEmit": True,
         "strict": True,
         "noImplicitAny": False,
@@ -49,5 +51,7 @@ def test_pyright(project):
 
 def test_tsc(project):
     (project / "user.d.ts").write_text(EXPRESS_USER)
+    (project / "nest.ts").write_text(snippet("docs/reference/node.md", "ratewell/nest"))
+    (project / "auth.guard.ts").write_text("export class AuthGuard { canActivate = () => true }")
     (project / "tsconfig.json").write_text(json.dumps(TSCONFIG))
     run([ROOT / "node_modules" / ".bin" / "tsc", "--project", project], seconds=120)

@@ -17,7 +17,9 @@ from harness.processes import ROOT, run, script
 from harness.servers import gunicorn, uvicorn
 from harness.snippets import snippet, snippets
 
-PAGES = sorted(str(path.relative_to(ROOT)) for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
+PAGES = sorted(
+    str(path.relative_to(ROOT)) for each in ["*.md", "docs/**/*.md", "examples/*.md"] for path in ROOT.glob(each)
+)
 REFERENCE = "".join(path.read_text() for path in ROOT.glob("docs/reference/*.md"))
 
 
