@@ -17,9 +17,10 @@ pub enum Bytes {
 
 impl Bytes {
     pub fn of(name: &str, value: Object<'_>) -> PyResult<Self> {
-        if let Ok(bytes) = value.cast::<PyBytes>() {
-            return Ok(Self::Binary(bytes.clone().into()));
-        }
+        let value = match value.cast_into::<PyBytes>() {
+            Ok(bytes) => return Ok(Self::Binary(bytes.into())),
+            Err(other) => other.into_inner(),
+        };
         value.extract().map(Self::Text).or_else(|_| Ok(Self::Own(convert::text(name, &value)?.into_owned().into())))
     }
 

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::time::Duration;
 
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyBytes, PyDelta, PyInt, PyMapping, PyString};
+use pyo3::types::{PyBool, PyBytes, PyDelta, PyInt, PyList, PyMapping, PyString, PyTuple};
 use ratewell::{ConfigValue, Cost, Error, Key, Place, TrustedProxies, bridge};
 
 use crate::constants::constants;
@@ -62,8 +62,15 @@ pub fn key<'a>(value: &'a Object<'_>) -> PyResult<Cow<'a, str>> {
 }
 
 /// One key, or a mapping with a key for each policy.
-#[inline]
+#[inline(always)]
 pub fn keys<'a>(value: &'a Object<'_>) -> PyResult<Key<'a>> {
+    match value.cast_exact::<PyString>().map(PyStringMethods::to_str) {
+        Ok(Ok(key)) => Ok(Key::One(key.into())),
+        _ => keys_of_any_type(value),
+    }
+}
+
+fn keys_of_any_type<'a>(value: &'a Object<'_>) -> PyResult<Key<'a>> {
     if value.is_instance_of::<PyString>() || value.is_instance_of::<PyInt>() || value.cast::<PyMapping>().is_err() {
         return key(value).map(Key::One);
     }
@@ -100,9 +107,12 @@ pub fn timeout(value: Option<&Object<'_>>) -> PyResult<Option<Duration>> {
     value.map_or(Ok(None), |value| bridge::timeout(seconds("timeout", value)?).or_raise())
 }
 
-#[inline]
+#[inline(always)]
 pub fn cost(name: &str, value: Option<&Object<'_>>) -> PyResult<Cost> {
-    let Some(value) = value else { return Ok(Cost::Default) };
+    value.map_or(Ok(Cost::Default), |value| given_cost(name, value))
+}
+
+fn given_cost(name: &str, value: &Object<'_>) -> PyResult<Cost> {
     if value.is_instance_of::<PyInt>() || value.cast::<PyMapping>().is_err() {
         return whole(name, 0, value).map(Cost::Each);
     }
@@ -126,6 +136,21 @@ pub fn items<'py>(value: &Object<'py>) -> PyResult<Vec<Object<'py>>> {
         Ok(items) if !value.is_instance_of::<PyString>() => items.collect(),
         _ => Ok(vec![value.clone()]),
     }
+}
+
+/// An iterable as a list, which is read with no iterator object. Mostly it is one already.
+#[inline]
+pub fn list<'py>(value: &Object<'py>) -> PyResult<Bound<'py, PyList>> {
+    match value.cast_exact::<PyList>() {
+        Ok(list) => Ok(list.clone()),
+        Err(_) => Ok(value.py().get_type::<PyList>().call1((value,))?.cast_into()?),
+    }
+}
+
+/// An item of a pair, which mostly is a tuple.
+#[inline]
+pub fn item_at<'py>(pair: &Object<'py>, index: usize) -> PyResult<Object<'py>> {
+    pair.cast_exact::<PyTuple>().map_or_else(|_| pair.get_item(index), |tuple| tuple.get_item(index))
 }
 
 pub fn words(name: &str, value: &Object<'_>) -> PyResult<Vec<String>> {

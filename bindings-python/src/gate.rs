@@ -1,17 +1,22 @@
 //! The base of `Gate`.
 
+use std::borrow::Cow;
+use std::cell::OnceCell;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
 
+use arc_swap::ArcSwapOption;
 use pyo3::prelude::*;
-use ratewell::bridge::{Call, GateCalls};
+use pyo3::types::{PyList, PyString, PyTuple};
+use ratewell::bridge::{Call, GateCalls, PassageCalls, PlanCalls, Term};
 use ratewell::{Error, GateOptions, GlobalRule, Naming, Overrides, Plan, Selection};
+use smallvec::SmallVec;
 
-use crate::call::{self, lock};
+use crate::call;
 use crate::convert::{self, Object, OrRaise};
 use crate::parts::WantedHeaders;
-use crate::policy::policies;
+use crate::policy::{Policy, policies};
 use crate::process::{flush_log, follow_log_level};
 use crate::request::Request;
 use crate::standing::{self, Standing};
@@ -20,9 +25,9 @@ use crate::store::{Store, store};
 /// What the app says of one request.
 #[derive(Default)]
 pub struct Given<'py, 'a> {
-    pub key: Option<Object<'py>>,
-    pub policy: Option<Object<'py>>,
-    pub cost: Option<Object<'py>>,
+    pub key: Option<&'a Object<'py>>,
+    pub policy: Option<&'a Object<'py>>,
+    pub cost: Option<&'a Object<'py>>,
     pub global_rule: Option<&'a str>,
 }
 
@@ -86,48 +91,80 @@ pub struct Gate {
     #[pyo3(get)]
     has_config: bool,
     has_plans: AtomicBool,
-    /// The headers that most requests need, and the generation of rules that they are for. It is locked only
-    /// under the GIL, with no call into Python, so a fork never finds it held.
-    usual_headers: Mutex<Option<(u32, Arc<WantedHeaders>)>>,
+    /// The headers that most requests need, and the generation of rules that they are for.
+    usual_headers: ArcSwapOption<(u32, WantedHeaders)>,
+}
+
+/// An item of a plan as the core looks it up, if it has one of the usual types.
+#[inline]
+fn term<'a>(item: &'a Object<'_>) -> Option<Term<'a>> {
+    match item.cast_exact::<Policy>() {
+        Ok(policy) => Some(Term::Policy(Cow::Borrowed(&policy.get().0))),
+        Err(_) => Some(Term::Rate(item.cast::<PyString>().ok()?.to_str().ok()?.into())),
+    }
 }
 
 impl Gate {
-    fn wanted_headers(&self, py: Python<'_>, is_options: bool, plan: Option<&Plan>) -> Arc<WantedHeaders> {
-        let make = || Arc::new(WantedHeaders::new(py, &self.gate.header_names(is_options, plan)));
-        if is_options || plan.is_some() {
-            return make();
-        }
-        let generation = self.gate.generation();
-        if let Some((_, wanted)) = lock(&self.usual_headers).as_ref().filter(|(known, _)| *known == generation) {
-            return wanted.clone();
-        }
-        let wanted = make();
-        *lock(&self.usual_headers) = Some((generation, wanted.clone()));
-        wanted
-    }
-
+    /// The core keeps each plan that it has compiled, and finds it by the app's own strings and policies.
     fn plan(&self, limit: &Object<'_>) -> PyResult<Plan> {
-        self.gate.plan(policies(limit)?).or_raise()
+        let read_afresh = || self.gate.plan(policies(limit)?).or_raise();
+        let mut items = SmallVec::<[Object<'_>; 4]>::new();
+        if let Ok(list) = limit.cast_exact::<PyList>() {
+            list.iter().for_each(|item| items.push(item));
+        } else if let Ok(tuple) = limit.cast_exact::<PyTuple>() {
+            tuple.iter().for_each(|item| items.push(item));
+        } else {
+            return term(limit).map_or_else(read_afresh, |term| self.gate.plan_of(&[term]).or_raise());
+        }
+        let mut terms = SmallVec::<[Term<'_>; 4]>::new();
+        for item in &items {
+            let Some(term) = term(item) else { return read_afresh() };
+            terms.push(term);
+        }
+        self.gate.plan_of(&terms).or_raise()
     }
 
+    #[cold]
+    fn wanted_headers(&self, py: Python<'_>, is_options: bool, plan: Option<&Plan>) -> WantedHeaders {
+        WantedHeaders::new(py, &self.gate.header_names(is_options, plan))
+    }
+
+    /// Begins a check, as part of `passage` if there is one.
     pub fn begin(
         &self,
         py: Python<'_>,
+        passage: Option<&ratewell::Passage>,
         request: &Request,
         given: &Given<'_, '_>,
-        check: impl FnOnce(&ratewell::Gate, &ratewell::Request<'_>, &Overrides<'_>) -> Call<ratewell::Verdict>,
-    ) -> PyResult<Py<PyAny>> {
-        let plan = given.policy.as_ref().map(|limit| self.plan(limit)).transpose()?;
+    ) -> PyResult<Call<ratewell::Verdict>> {
+        let plan = given.policy.map(|limit| self.plan(limit)).transpose()?;
         let overrides = Overrides {
-            key: given.key.as_ref().map(convert::keys).transpose()?,
+            key: given.key.map(convert::keys).transpose()?,
             plan: plan.as_ref(),
-            cost: convert::cost("cost", given.cost.as_ref())?,
+            cost: convert::cost("cost", given.cost)?,
             global_rule: global_rule(given.global_rule)?,
             has_plans: self.has_plans.load(Relaxed) || plan.is_some(),
         };
         follow_log_level(py)?;
-        let wanted = |is_options| self.wanted_headers(py, is_options, plan.as_ref());
-        call::begin(py, request.with_view(py, wanted, |request| check(&self.gate, request, &overrides))?)
+        let (usual, unusual) = (OnceCell::new(), OnceCell::new());
+        let has_own_headers = plan.as_ref().is_some_and(|plan| !plan.own_header_names().is_empty());
+        let wanted = |is_options: bool| match is_options || has_own_headers {
+            true => unusual.get_or_init(|| self.wanted_headers(py, is_options, plan.as_ref())),
+            false => &usual.get_or_init(|| self.usual_headers(py)).1,
+        };
+        request.with_view(py, wanted, |request| match passage {
+            Some(passage) => passage.begin_check(&self.gate, request, &overrides),
+            None => self.gate.begin_check(request, &overrides),
+        })
+    }
+
+    fn usual_headers(&self, py: Python<'_>) -> Arc<(u32, WantedHeaders)> {
+        let generation = self.gate.generation();
+        self.usual_headers.load_full().filter(|known| known.0 == generation).unwrap_or_else(|| {
+            let made = Arc::new((generation, self.wanted_headers(py, false, None)));
+            self.usual_headers.store(Some(made.clone()));
+            made
+        })
     }
 
     fn begin_on(
@@ -195,7 +232,7 @@ impl Gate {
             gate: gate.or_raise()?,
             has_config,
             has_plans: AtomicBool::new(false),
-            usual_headers: Mutex::default(),
+            usual_headers: ArcSwapOption::empty(),
         })
     }
 
@@ -235,15 +272,28 @@ impl Gate {
         self.gate.check_apart_from(&other.gate).or_raise()
     }
 
+    /// Decides on `request`, and charges it. `key` stands in for its own, and `policy` for the global rule.
+    #[pyo3(signature = (request, *, key=None, policy=None, cost=None))]
+    fn check<'py>(
+        &self,
+        py: Python<'py>,
+        request: &Request,
+        key: Option<&Object<'py>>,
+        policy: Option<&Object<'py>>,
+        cost: Option<&Object<'py>>,
+    ) -> PyResult<Py<PyAny>> {
+        call::wait(py, self.begin(py, None, request, &Given { key, policy, cost, ..Given::default() })?, None)
+    }
+
     fn _begin_check<'py>(
         &self,
         py: Python<'py>,
         request: &Request,
-        key: Option<Object<'py>>,
-        policy: Option<Object<'py>>,
-        cost: Option<Object<'py>>,
+        key: Option<&Object<'py>>,
+        policy: Option<&Object<'py>>,
+        cost: Option<&Object<'py>>,
     ) -> PyResult<Py<PyAny>> {
-        self.begin(py, request, &Given { key, policy, cost, ..Given::default() }, GateCalls::begin_check)
+        call::begin(py, self.begin(py, None, request, &Given { key, policy, cost, ..Given::default() })?)
     }
 
     fn _begin_usage(&self, target: Target<'_>) -> PyResult<Py<PyAny>> {

@@ -7,9 +7,10 @@ use smallvec::SmallVec;
 
 use crate::bytes::Bytes;
 use crate::constants::constants;
-use crate::convert::Object;
+use crate::convert::{self, Object};
 
 /// The headers that a gate's rules read, each with its key in a WSGI environ.
+#[derive(Default)]
 pub struct WantedHeaders(Vec<(Py<PyBytes>, Py<PyString>)>);
 
 impl WantedHeaders {
@@ -57,8 +58,8 @@ fn peer_of_scope(scope: &Bound<'_, PyDict>) -> PyResult<(Option<Bytes>, PeerSour
     let Some(client) = item(scope, &constants().names.client)? else {
         return Ok((None, PeerSource::Asgi { has_port: false }));
     };
-    let host = Some(client.get_item(0)?).filter(|host| !host.is_none());
-    let has_port = client.get_item(1).is_ok_and(|port| port.is_truthy().unwrap_or(false));
+    let host = Some(convert::item_at(&client, 0)?).filter(|host| !host.is_none());
+    let has_port = convert::item_at(&client, 1).is_ok_and(|port| port.is_truthy().unwrap_or(false));
     Ok((host.map(|host| Bytes::of("client", host)).transpose()?, PeerSource::Asgi { has_port }))
 }
 
@@ -96,11 +97,12 @@ impl Parts {
     pub fn of_scope(scope: &Bound<'_, PyDict>, method: Bytes, wanted: &WantedHeaders) -> PyResult<Self> {
         let (py, names) = (scope.py(), &constants().names);
         let mut headers = SmallVec::new();
-        for header in item(scope, &names.headers)?.map(|all| all.try_iter()).transpose()?.into_iter().flatten() {
-            let header = header?;
-            let name = Bytes::of("a header's name", header.get_item(0)?)?;
-            if wanted.0.iter().any(|(wanted, _)| wanted.as_bytes(py).eq_ignore_ascii_case(name.as_ref())) {
-                headers.push((name, Bytes::of("a header", header.get_item(1)?)?));
+        if let Some(all) = item(scope, &names.headers)? {
+            for header in &convert::list(&all)? {
+                let name = Bytes::of("a header's name", convert::item_at(&header, 0)?)?;
+                if wanted.0.iter().any(|(wanted, _)| wanted.as_bytes(py).eq_ignore_ascii_case(name.as_ref())) {
+                    headers.push((name, Bytes::of("a header", convert::item_at(&header, 1)?)?));
+                }
             }
         }
         let mut path = asgi_field(scope, &names.path)?.unwrap_or_default();

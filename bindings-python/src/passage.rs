@@ -2,7 +2,7 @@
 
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyList};
-use ratewell::bridge::PassageCalls;
+use ratewell::bridge::{Call, PassageCalls};
 use smallvec::SmallVec;
 
 use crate::bytes::Bytes;
@@ -10,6 +10,7 @@ use crate::call;
 use crate::convert::{self, Object};
 use crate::decision::Decision;
 use crate::gate::{Gate, Given};
+use crate::process::flush_log;
 use crate::request::Request;
 
 #[pyclass(frozen, subclass, module = "ratewell._native")]
@@ -19,12 +20,12 @@ impl Passage {
     /// Visits each of its headers that is not among `present`, the app's own.
     fn for_each_missing(
         &self,
-        present: &Object<'_>,
+        present: &Bound<'_, PyList>,
         mut visit: impl FnMut(&str, &str) -> PyResult<()>,
     ) -> PyResult<()> {
         let mut names = SmallVec::<[Bytes; 8]>::new();
-        for header in present.try_iter()? {
-            names.push(Bytes::of("a header's name", header?.get_item(0)?)?);
+        for header in present {
+            names.push(Bytes::of("a header's name", convert::item_at(&header, 0)?)?);
         }
         let mut result = Ok(());
         self.0.for_each_header(&mut |name, value| {
@@ -47,14 +48,35 @@ impl Passage {
         &self,
         gate: &Bound<'py, Gate>,
         request: &Request,
-        key: Option<Object<'py>>,
-        policy: Option<Object<'py>>,
-        cost: Option<Object<'py>>,
+        key: Option<&Object<'py>>,
+        policy: Option<&Object<'py>>,
+        cost: Option<&Object<'py>>,
         global_rule: Option<&str>,
     ) -> PyResult<Py<PyAny>> {
         let given = Given { key, policy, cost, global_rule };
-        gate.get()
-            .begin(gate.py(), request, &given, |gate, request, overrides| self.0.begin_check(gate, request, overrides))
+        call::begin(gate.py(), gate.get().begin(gate.py(), Some(&self.0), request, &given)?)
+    }
+
+    /// The quick form of `check`. It gives None if the request may go on at once, and else a holdup, which must be
+    /// given to `wait_out`. It never blocks.
+    #[pyo3(signature = (gate, request, key=None, policy=None, cost=None, global_rule=None))]
+    fn admit<'py>(
+        &self,
+        gate: &Bound<'py, Gate>,
+        request: &Request,
+        key: Option<&Object<'py>>,
+        policy: Option<&Object<'py>>,
+        cost: Option<&Object<'py>>,
+        global_rule: Option<&str>,
+    ) -> PyResult<Py<PyAny>> {
+        let py = gate.py();
+        let call = gate.get().begin(py, Some(&self.0), request, &Given { key, policy, cost, global_rule })?;
+        match &call {
+            Call::Ready(Ok(verdict)) if verdict.allowed() && verdict.delay().is_zero() => {
+                flush_log(py).map(|()| py.None())
+            }
+            _ => call::begin(py, call),
+        }
     }
 
     fn _begin_waive(&self, py: Python<'_>, gate: &Gate) -> PyResult<Py<PyAny>> {
@@ -81,15 +103,14 @@ impl Passage {
     /// Those of `headers` that a response lacks, given the pairs that it has.
     fn headers_missing_from<'py>(&self, present: &Object<'py>) -> PyResult<Bound<'py, PyList>> {
         let missing = PyList::empty(present.py());
-        self.for_each_missing(present, |name, value| missing.append((name, value)))?;
+        self.for_each_missing(&convert::list(present)?, |name, value| missing.append((name, value)))?;
         Ok(missing)
     }
 
     /// A new list of an ASGI response's headers: those that it has, and then those of `headers` that it lacks.
     fn raw_headers_after<'py>(&self, present: &Object<'py>) -> PyResult<Bound<'py, PyList>> {
         let py = present.py();
-        let all = PyList::empty(py);
-        present.try_iter()?.try_for_each(|header| all.append(header?))?;
+        let all = convert::list(present)?.get_slice(0, usize::MAX);
         self.for_each_missing(&all, |name, value| {
             let lower_case = PyBytes::new_with(py, name.len(), |bytes| {
                 bytes.copy_from_slice(name.as_bytes());
@@ -124,6 +145,12 @@ impl Passage {
     /// As `reset`, without blocking.
     fn reset_async<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
         call::coroutine(py, self.0.begin_reset())
+    }
+
+    /// Whether `respond` or `finish` has work to do.
+    #[getter]
+    fn needs_response(&self) -> bool {
+        self.0.needs_status() || self.0.holds_slots()
     }
 
     /// Whether `respond` has work to do.

@@ -1,7 +1,5 @@
 //! A request in any of its three forms: our own, a WSGI environ or an ASGI scope.
 
-use std::sync::Arc;
-
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use ratewell::KeyBy;
@@ -34,10 +32,10 @@ impl Request {
     }
 
     /// `wanted` gives the headers to read, by whether the method is OPTIONS.
-    pub fn with_view<T>(
+    pub fn with_view<'w, T>(
         &self,
         py: Python<'_>,
-        wanted: impl FnOnce(bool) -> Arc<WantedHeaders>,
+        wanted: impl FnOnce(bool) -> &'w WantedHeaders,
         read: impl FnOnce(&ratewell::Request<'_>) -> T,
     ) -> PyResult<T> {
         let wanted = |method: &Bytes| wanted(method.as_ref().eq_ignore_ascii_case(b"OPTIONS"));
@@ -48,13 +46,13 @@ impl Request {
                 let method = parts::method_of_environ(environ.bind(py))?;
                 let wanted = wanted(&method);
                 taken =
-                    Parts::of_environ(environ.bind(py), scope.as_ref().map(|scope| scope.bind(py)), method, &wanted)?;
+                    Parts::of_environ(environ.bind(py), scope.as_ref().map(|scope| scope.bind(py)), method, wanted)?;
                 &taken
             }
             Source::Scope(scope) => {
                 let method = parts::method_of_scope(scope.bind(py))?;
                 let wanted = wanted(&method);
-                taken = Parts::of_scope(scope.bind(py), method, &wanted)?;
+                taken = Parts::of_scope(scope.bind(py), method, wanted)?;
                 &taken
             }
         };
@@ -67,8 +65,13 @@ impl Request {
         if let Some(other) = other_method.as_deref().filter(|other| **other != *method) {
             view = view.method_alias(other);
         }
-        view = aliases.iter().fold(view, |view, alias| view.path_alias(alias));
-        Ok(read(&parts.headers.iter().fold(view, |view, (name, value)| view.header(name, value))))
+        for alias in &aliases {
+            view = view.path_alias(alias);
+        }
+        for (name, value) in &parts.headers {
+            view = view.header(name, value);
+        }
+        Ok(read(&view))
     }
 
     fn is_options(&self, py: Python<'_>) -> PyResult<bool> {
@@ -79,10 +82,6 @@ impl Request {
             Source::Scope(scope) => is_options(&parts::method_of_scope(scope.bind(py))?),
         })
     }
-}
-
-fn wanting(py: Python<'_>, names: &[impl AsRef<str>]) -> Arc<WantedHeaders> {
-    Arc::new(WantedHeaders::new(py, names))
 }
 
 #[pymethods]
@@ -140,12 +139,13 @@ impl Request {
         if !self.is_options(py)? {
             return Ok(None);
         }
-        let wanted = |_| wanting(py, &["origin", "access-control-request-method"]);
-        self.with_view(py, wanted, |request| request.announced_method().map(str::to_owned))
+        let wanted = WantedHeaders::new(py, &["origin", "access-control-request-method"]);
+        self.with_view(py, |_| &wanted, |request| request.announced_method().map(str::to_owned))
     }
 
     fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
-        self.with_view(py, |_| wanting(py, &[""; 0]), |request| format!("{request:?}"))
+        let none = WantedHeaders::default();
+        self.with_view(py, |_| &none, |request| format!("{request:?}"))
     }
 }
 
@@ -164,8 +164,8 @@ pub fn extract_key(
     let policy =
         ratewell::Policy::fixed_window(1, std::time::Duration::from_secs(1)).or_raise()?.key_by(key_by.clone());
     let reader = ratewell::Gate::new(policy).or_raise()?;
-    let wanted = |is_options| wanting(py, &reader.header_names(is_options, None));
-    let key = request.with_view(py, wanted, |request| ratewell::extract_key(request, &key_by, trusted))?;
+    let wanted = WantedHeaders::new(py, &reader.header_names(request.is_options(py)?, None));
+    let key = request.with_view(py, |_| &wanted, |request| ratewell::extract_key(request, &key_by, trusted))?;
     crate::process::flush_log(py)?;
     key.or_raise()
 }

@@ -150,11 +150,12 @@ def test_name_and_methods(adapter):
 
 
 @pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
-def test_async_callbacks_are_awaited_or_refused(adapter):
+@pytest.mark.parametrize("is_behind_lambda", [False, True])
+def test_async_callbacks_are_awaited_or_refused(adapter, is_behind_lambda):
     async def never(_):
         return False
 
-    get = adapter.serve("1/hour", skip=never)
+    get = adapter.serve("1/hour", skip=(lambda request: never(request)) if is_behind_lambda else never)
     if adapter.name == "wsgi":
         with pytest.raises(ConfigError, match="async"):
             get()

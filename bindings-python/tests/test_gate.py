@@ -1,4 +1,5 @@
 import asyncio
+import collections
 from datetime import date, timedelta
 
 import pytest
@@ -68,3 +69,25 @@ def test_usage_and_reset_take_the_mapping_that_a_key_callback_gives():
     assert not any(asyncio.run(gate.block_async(keys, 60)))
     with pytest.raises(ConfigError, match="no key for 'user'"):
         gate.reset({"tenant": 7}, "user")
+
+
+@pytest.mark.parametrize("form", [list, tuple, iter, collections.deque])
+def test_a_plan_is_one_plan_in_any_form(form):
+    gate, plan = Gate("1/hour"), [Policy.fixed_window(5, 60), "9/day"]
+    assert [gate.check(REQUEST, policy=each).decision.remaining for each in (plan, form(plan))] == [4, 3]
+    with pytest.raises(ConfigError, match="not int"):
+        gate.check(REQUEST, policy=form([*plan, 7]))
+
+
+def test_a_plans_list_is_read_at_each_check():
+    gate, plan = Gate("1/hour"), ["5/hour"]
+    assert gate.check(REQUEST, policy=plan).decision.limit == 5
+    plan[0] = "7/hour"
+    assert gate.check(REQUEST, policy=plan).decision.limit == 7
+
+
+def test_a_plan_may_read_a_header_that_the_gate_does_not():
+    gate, plan = Gate("9/hour"), Policy.fixed_window(1, 60).key_by("header", "X-Team")
+    environs = [{"REQUEST_METHOD": "GET", "REMOTE_ADDR": "8.8.8.8", "HTTP_X_TEAM": team} for team in "aba"]
+    assert gate.check(Request.from_environ(environs[0]))
+    assert [gate.check(Request.from_environ(each), policy=plan).allowed for each in environs] == [True, True, False]

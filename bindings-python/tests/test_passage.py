@@ -64,3 +64,29 @@ def test_a_refusal_is_logged_only_while_debugging(caplog, monkeypatch):
     with caplog.at_level(logging.DEBUG, "ratewell"):
         gate.check(REQUEST)
     assert written == [logging.DEBUG]
+
+
+def test_admit_gives_a_holdup_unless_the_request_may_go_on_at_once(store):
+    gate, outcomes = Gate("2/hour", store=store), []
+    for passage in [Passage() for _ in range(3)]:
+        holdup = passage.admit(gate, REQUEST)
+        refusal = None if holdup is None else passage.wait_out(holdup)
+        outcomes.append((None if refusal is None else refusal.status_code, passage.decision.remaining))
+    assert outcomes == [(None, 1), (None, 0), (429, 0)]
+
+
+def test_a_delay_is_a_holdup(clock, monkeypatch):
+    gate, slept = Gate(Policy.leaky_bucket(2, 10).max_delay(10), store=MemoryStore(clock=clock)), []
+    monkeypatch.setattr("time.sleep", slept.append)
+    assert Passage().admit(gate, REQUEST) is None
+    passage = Passage()
+    assert (passage.wait_out(passage.admit(gate, REQUEST)), slept) == (None, [5])
+
+
+@pytest.mark.parametrize("form", [list, tuple, iter])
+def test_the_apps_raw_headers_are_kept_and_its_list_is_left_alone(form):
+    passage, own = Passage(), [[b"X-RateLimit-Limit", b"own"], (b"x-ratelimit-reset", b"own")]
+    passage.check(Gate("5/hour"), REQUEST)
+    given = form(own)
+    assert passage.raw_headers_after(given) == [*own, (b"x-ratelimit-remaining", b"4")]
+    assert list(given) in (own, [])

@@ -66,12 +66,6 @@ class Gate(_native.Gate):
         """A gate with this one's store and settings, whose unnamed policies count for `endpoint` alone."""
         return super().__new__(type(self), GateSource.endpoint(self, endpoint, limit), None, name=name, methods=methods)
 
-    def check(
-        self, request: Request, *, key: Keys | None = None, policy: Limit | None = None, cost: Cost | None = None
-    ) -> Verdict:
-        """Decides on `request`, and charges it. `key` stands in for its own, and `policy` for the global rule."""
-        return block(self._begin_check(request, key, policy, cost))
-
     async def check_async(
         self, request: Request, *, key: Keys | None = None, policy: Limit | None = None, cost: Cost | None = None
     ) -> Verdict:

@@ -35,11 +35,7 @@ class Passage(_native.Passage):
         A refusal gives back what earlier gates charged. `key` stands in for the request's own, and
         `policy` for the gate's global rule.
         """
-        call = self._begin_check(gate, request, key, policy, cost, global_rule)
-        verdict = block(call)
-        if verdict.delay:
-            time.sleep(verdict.delay)
-        return verdict
+        return _waited_out(self._begin_check(gate, request, key, policy, cost, global_rule))
 
     async def check_async(
         self,
@@ -51,12 +47,36 @@ class Passage(_native.Passage):
         global_rule: GlobalRule | None = None,
     ) -> Verdict:
         """As `check`, without blocking."""
-        call = self._begin_check(gate, request, key, policy, cost, global_rule)
-        verdict: Verdict = await finish(call) if isinstance(call, Pending) else call
-        if verdict.delay:
-            await asyncio.sleep(verdict.delay)
-        return verdict
+        return await _waited_out_async(self._begin_check(gate, request, key, policy, cost, global_rule))
+
+    def wait_out(self, holdup: Verdict | Pending[Verdict]) -> Verdict | None:
+        """Ends a check that `admit` began, and gives the request's refusal if it is refused."""
+        verdict = _waited_out(holdup)
+        return None if verdict else verdict
+
+    async def wait_out_async(self, holdup: Verdict | Pending[Verdict]) -> Verdict | None:
+        """As `wait_out`, without blocking."""
+        verdict = await _waited_out_async(holdup)
+        return None if verdict else verdict
 
     def waive(self, gate: Gate) -> None:
         """Gives back what `gate` charged for the time being, as the request turns out not to need it."""
         block(self._begin_waive(gate))
+
+    async def waive_async(self, gate: Gate) -> None:
+        """As `waive`, without blocking."""
+        await finish(self._begin_waive(gate))
+
+
+def _waited_out(call: Verdict | Pending[Verdict]) -> Verdict:
+    verdict = block(call)
+    if verdict.delay:
+        time.sleep(verdict.delay)
+    return verdict
+
+
+async def _waited_out_async(call: Verdict | Pending[Verdict]) -> Verdict:
+    verdict = await finish(call)
+    if verdict.delay:
+        await asyncio.sleep(verdict.delay)
+    return verdict

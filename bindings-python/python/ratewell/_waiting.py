@@ -21,8 +21,6 @@ T = TypeVar("T")
 _GREEN_LOOK_INTERVAL = 0.02
 """A hub cannot be woken by `Context.cancel`, so a greenlet under a context looks this often."""
 
-_numbers = itertools.count()
-
 
 class _Mailbox:
     """One loop's calls in flight, each with the future that waits for it."""
@@ -32,6 +30,7 @@ class _Mailbox:
         self.descriptor = self.inbox.fileno()
         os.set_blocking(self.descriptor, False)
         self.waiting: dict[int, Any] = {}
+        self.numbers = itertools.count()
         self.watcher: Any = None
 
     def deliver(self) -> None:
@@ -60,7 +59,7 @@ async def finish(call: T | Pending[T]) -> T:
         except NotImplementedError:
             return await loop.run_in_executor(None, call.wait)
         _mailboxes[id(loop)] = mailbox
-    number = next(_numbers)
+    number = next(mailbox.numbers)
     future = mailbox.waiting[number] = loop.create_future()
     call.submit(mailbox.inbox, number)
     try:
@@ -105,7 +104,7 @@ def _block_greenlet(call: Pending[T], context: Context | None) -> T:
         mailbox = _mailboxes[id(hub)] = _Mailbox()
         mailbox.watcher = hub.loop.io(mailbox.descriptor, 1)
         mailbox.watcher.start(mailbox.deliver)
-    number = next(_numbers)
+    number = next(mailbox.numbers)
     answered: gevent.event.AsyncResult[None] = gevent.event.AsyncResult()
     mailbox.waiting[number] = answered
     try:

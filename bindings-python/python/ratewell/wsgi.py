@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from ratewell import ConfigError, Gate, Passage, Request, Verdict
 from ratewell.adapter import STATE_KEY, Admin, FinishingIterable, Guard, Options, Rules, as_body, refusal_status
-from ratewell.adapter.guard import call_plainly
+from ratewell.adapter.guard import call_and_block
 
 if TYPE_CHECKING:
     from _typeshed.wsgi import StartResponse, WSGIApplication, WSGIEnvironment
@@ -56,7 +56,7 @@ class RateLimitMiddleware(Admin):
             return start(status if code == int(status[:3]) else f"{code} {HTTPStatus(code).phrase}", *rest)
 
         try:
-            answer = self._guard.on_refusal and call_plainly(self._guard.on_refusal, environ, verdict)
+            answer = self._guard.on_refusal and call_and_block(self._guard.on_refusal, environ, verdict)
         except Exception as error:
             # The HTTP exceptions of Werkzeug and WebOb are WSGI apps.
             if not callable(error):

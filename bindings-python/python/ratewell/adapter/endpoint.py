@@ -52,8 +52,8 @@ def _first_answer(first: Callback[Any] | None, second: Callback[Any], subject: o
     def or_second(answer: object) -> object:
         return second(subject) if answer is None else answer
 
-    async def awaited(answer: Awaitable[object]) -> object:
+    async def later(answer: Awaitable[object]) -> object:
         return or_second(await answer)
 
     answer = None if first is None else first(subject)
-    return awaited(answer) if inspect.isawaitable(answer) else or_second(answer)
+    return later(answer) if inspect.isawaitable(answer) else or_second(answer)

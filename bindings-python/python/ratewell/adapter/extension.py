@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 App = TypeVar("App")
 
+NO_APP = "an endpoint has a limit, but its RateLimit was not given this app; call init_app(app)"
+
 _gates_by_app: WeakKeyDictionary[object, list[Gate]] = WeakKeyDictionary()
 
 
@@ -53,7 +55,7 @@ class Extension(Admin, Generic[App]):
 
     def _guard_of(self, app: App) -> Guard:
         if app not in self._guards:
-            raise ConfigError("an endpoint has a limit, but its RateLimit was not given this app; call init_app(app)")
+            raise ConfigError(NO_APP)
         return self._guards[app]
 
     def _apps(self) -> list[App]:

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 import inspect
 import typing
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Annotated, Any, TypeAlias, TypedDict, TypeVar, cast
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn, TypeAlias, TypedDict, TypeVar, cast
 
 from ratewell import (
     ConfigError,
@@ -18,6 +17,7 @@ from ratewell import (
     Limit,
     Passage,
     Place,
+    Policy,
     Request,
     Verdict,
 )
@@ -31,8 +31,13 @@ STATE_KEY = "ratewell.rate_limit"
 T = TypeVar("T")
 Callback: TypeAlias = Callable[[Any], T | Awaitable[T]]
 Rules: TypeAlias = Gate | Mapping[str, Any] | Limit
-Caller: TypeAlias = Callable[..., Any]
-"""Calls a callback with its arguments, in the framework's way."""
+Awaiter: TypeAlias = Callable[[Awaitable[Any]], Any]
+"""Blocks on what an async callback gave, in the framework's way."""
+
+_QUESTIONS = ("skip", "key", "policy", "cost")
+_JSON_BUT_NO_KEY = (list, dict, float, bool, type(None))
+_USUAL_ANSWERS = frozenset({str, int, bool, list, tuple, dict, Policy, type(None)})
+"""Types that cannot be awaited. `inspect` takes longer to say so than the check takes."""
 
 
 class Callbacks(TypedDict, total=False):
@@ -62,12 +67,19 @@ class EndpointOptions(Callbacks, total=False):
     """The HTTP methods that it applies to."""
 
 
-def call_plainly(callback: Callable[..., Any], *arguments: Any) -> Any:
-    answer = callback(*arguments)
+def _refuse_to_await(answer: Awaitable[Any]) -> NoReturn:
     # A coroutine is truthy, and would skip every request.
-    if inspect.isawaitable(answer):
-        raise ConfigError("a callback cannot be async here")
-    return answer
+    raise ConfigError("a callback cannot be async here")
+
+
+def call_and_block(callback: Callable[..., Any], *arguments: Any, awaiter: Awaiter = _refuse_to_await) -> Any:
+    answer = callback(*arguments)
+    return awaiter(answer) if inspect.isawaitable(answer) else answer
+
+
+async def awaited(answer: Awaitable[T]) -> T:
+    """For an `Awaiter` whose framework runs only coroutine functions."""
+    return await answer
 
 
 async def call_and_await(callback: Callable[..., Any], *arguments: Any) -> Any:
@@ -85,7 +97,7 @@ class Guard:
         self.on_refusal = self.callbacks.get("on_refusal")
         self._questions = [(name, self.callbacks[name]) for name in _QUESTIONS if callable(self.callbacks.get(name))]
         cost = self.callbacks.get("cost")
-        self._constants = {"cost": None if callable(cost) else cost}
+        self._answers_unasked = {"key": None, "policy": None, "cost": None if callable(cost) else cost}
         if "policy" in self.callbacks:
             gate.expect_plans()
         self.has_questions = bool(self._questions)
@@ -116,99 +128,87 @@ class Guard:
         passage: Passage,
         request: Request,
         subject: object,
-        call: Caller = call_plainly,
+        awaiter: Awaiter = _refuse_to_await,
         global_rule: GlobalRule | None = None,
         is_backed: bool = False,
+        key: Any = None,
     ) -> Verdict | None:
         """The request's refusal, if it is refused. The callbacks are given `subject`.
 
         If one of them fails, the request is counted without its answer, and the error is raised unless it is
-        refused. `is_backed` says that another limit counts it then, so that this one need not.
+        refused. `is_backed` says that another limit counts it then, so that this one need not. `key` is what
+        the `key` callback gave, if it has been asked already.
         """
         if self.is_plain:
-            verdict = passage.check(self.gate, request, None, None, None, global_rule)
-            return None if verdict else verdict
-        if passage.has_passed(self.gate):
-            return None
-        if global_rule == "until_rechecked":
-            return self._check_by_address(passage, request, subject, call)
-        answers, failure = dict(self._constants), None
-        for name, callback in self._questions:
-            try:
-                answers[name] = call(callback, subject)
-            except Exception as error:
-                failure = failure or error
-            if answers.pop("skip", False):
-                passage.waive(self.gate)
-                return None
-        while True:
-            if failure and is_backed and request.announced_method is None:
-                raise failure
-            try:
-                verdict = passage.check(self.gate, request, global_rule=global_rule, **_usable(answers))
-            except ConfigError as error:
-                if not answers:
-                    raise
-                answers, failure = {}, failure or error
-            else:
-                return _conclude(verdict, failure, request)
-
-    def _check_by_address(self, passage: Passage, request: Request, subject: object, call: Caller) -> Verdict | None:
-        # The callback is asked again later, and whatever it raises then is raised.
-        with contextlib.suppress(Exception):
-            if "skip" in self.callbacks and call(self.callbacks["skip"], subject):
-                return None
-        verdict = passage.check(self.gate, request, global_rule="until_rechecked")
-        return None if verdict else verdict
+            holdup = passage.admit(self.gate, request, None, None, None, global_rule)
+            return None if holdup is None else passage.wait_out(holdup)
+        try:
+            self.check_async(passage, request, subject, awaiter, global_rule, is_backed, key).send(None)
+        except StopIteration as end:
+            refusal: Verdict | None = end.value
+            return refusal
+        raise AssertionError("a check that has an awaiter never suspends")
 
     async def check_async(
-        self, passage: Passage, request: Request, subject: object, is_backed: bool = False
+        self,
+        passage: Passage,
+        request: Request,
+        subject: object,
+        awaiter: Awaiter | None = None,
+        global_rule: GlobalRule | None = None,
+        is_backed: bool = False,
+        key: Any = None,
     ) -> Verdict | None:
-        """As `check`, without blocking."""
+        """As `check`, without blocking. With an `awaiter` it does block, which is how `check` runs it."""
         if passage.has_passed(self.gate):
             return None
-        answers, failure = dict(self._constants), None
-        for name, callback in self._questions:
+        answers, questions, failure = self._answers_unasked.copy(), self._questions, None
+        is_by_address = global_rule == "until_rechecked"
+        if is_by_address:
+            answers["cost"], questions = None, [each for each in questions if each[0] == "skip"]
+        for name, callback in questions:
             try:
-                answers[name] = await call_and_await(callback, subject)
+                answer = callback(subject) if key is None or name != "key" else key
+                if type(answer) not in _USUAL_ANSWERS and inspect.isawaitable(answer):
+                    answer = await answer if awaiter is None else awaiter(answer)
             except Exception as error:
-                failure = failure or error
-            if answers.pop("skip", False):
+                # Before a recheck, the callback is asked again later, and whatever it raises then is raised.
+                failure = None if is_by_address else failure or error
+                continue
+            if name != "skip":
+                answers[name] = answer
+            elif answer:
+                if not is_by_address:
+                    await passage.waive_async(self.gate) if awaiter is None else passage.waive(self.gate)
                 return None
+        key, policy, cost = answers.values()
+        if type(key) is not str:
+            key = _usable(key)
         while True:
             if failure and is_backed and request.announced_method is None:
                 raise failure
             try:
-                verdict = await passage.check_async(self.gate, request, **_usable(answers))
+                holdup = passage.admit(self.gate, request, key, policy, cost, global_rule)
+                break
             except ConfigError as error:
-                if not answers:
+                if key is None and policy is None and cost is None:
                     raise
-                answers, failure = {}, failure or error
-            else:
-                return _conclude(verdict, failure, request)
+                key, policy, cost, failure = None, None, None, failure or error
+        if holdup is not None:
+            refusal = await passage.wait_out_async(holdup) if awaiter is None else passage.wait_out(holdup)
+            if refusal is not None:
+                return refusal
+        # A preflight has neither the body nor the credentials that callbacks expect.
+        if failure and request.announced_method is None:
+            raise failure
+        return None
 
 
-_QUESTIONS = ("skip", "key", "policy", "cost")
-_JSON_BUT_NO_KEY = (list, dict, float, bool, type(None))
-
-
-def _usable(answers: dict[str, Any]) -> dict[str, Any]:
+def _usable(key: Any) -> Any:
     """A key is often a field of the client's JSON. One of the wrong type is no key, so the address is counted."""
-    key = answers.get("key")
-    if isinstance(key, Mapping):
-        answers["key"] = {name: each for name, each in key.items() if not isinstance(each, _JSON_BUT_NO_KEY)}
-    elif isinstance(key, _JSON_BUT_NO_KEY):
-        answers.pop("key", None)
-    return answers
-
-
-def _conclude(verdict: Verdict, failure: Exception | None, request: Request) -> Verdict | None:
-    if not verdict:
-        return verdict
-    # A preflight has neither the body nor the credentials that callbacks expect.
-    if failure and request.announced_method is None:
-        raise failure
-    return None
+    if key is not None and isinstance(key, Mapping):
+        return {name: each for name, each in key.items() if not isinstance(each, _JSON_BUT_NO_KEY)}
+    return None if isinstance(key, _JSON_BUT_NO_KEY) else key
 
 
 def _check_callbacks(callbacks: Mapping[str, Any]) -> None:

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from enum import Enum, auto
+from enum import IntEnum, auto
 from typing import NamedTuple, TypeAlias
+from weakref import WeakKeyDictionary
 
-from ratewell import GlobalRule, Passage, Verdict
+from ratewell import GlobalRule, Passage, Request, Verdict
 
 from .endpoint import EndpointLimit
-from .guard import Guard
+from .guard import Awaiter, Guard
 
 _MARKS = "_ratewell"
 
@@ -22,6 +23,24 @@ class Use(NamedTuple):
     function: str
     depth: int
     """1 for the function's innermost limit."""
+
+
+class Uses:
+    """The functions that each living limit decorates. Some are decorated during a request, so on any thread."""
+
+    def __init__(self) -> None:
+        self._by_limit: WeakKeyDictionary[EndpointLimit, set[tuple[str, int]]] = WeakKeyDictionary()
+
+    def __bool__(self) -> bool:
+        return bool(self._by_limit)
+
+    def add(self, use: Use) -> None:
+        self._by_limit.setdefault(use.limit, set()).add((use.function, use.depth))
+
+    def all(self) -> set[Use]:
+        # `keyrefs` and `copy` each take their snapshot in one step.
+        limits = filter(None, (reference() for reference in self._by_limit.keyrefs()))
+        return {Use(limit, *use) for limit in limits for use in self._by_limit[limit].copy()}
 
 
 @dataclass(frozen=True)
@@ -90,7 +109,7 @@ class HelperCalls:
         return self.latest
 
 
-class Stage(Enum):
+class Stage(IntEnum):
     """When a limit is checked."""
 
     ON_ARRIVAL = auto()
@@ -105,8 +124,6 @@ class Step(NamedTuple):
 
 
 Refusal: TypeAlias = tuple[Guard, Verdict]
-Check: TypeAlias = Callable[[Guard, GlobalRule, bool], Verdict | None]
-"""Takes the request through a guard, under a rule. The flag is `Guard.check`'s `is_backed`."""
 
 
 class Plan:
@@ -115,37 +132,44 @@ class Plan:
     def __init__(
         self, method: str, levels: Iterable[list[Step]], app: Step | None, guards: dict[Use, Guard | None]
     ) -> None:
-        self._levels = [[(step, step.guard.gate.enforces(method)) for step in level] for level in levels if level]
-        self.is_plain = app is not None and app.stage is Stage.ON_ARRIVAL and not self._levels
+        own = [level for level in levels if level]
+        self.is_plain = app is not None and app.stage is Stage.ON_ARRIVAL and not own
         """Whether there is only the app's limit."""
-        if app is not None:
-            self._levels.append([(app, app.guard.gate.enforces(method))])
+        self._levels: list[tuple[list[tuple[Guard, Stage, bool]], bool]] = []
+        """Each level's steps, with whether they can refuse, and whether any further out can."""
+        is_backed = False
+        for level in reversed(own if app is None else [*own, [app]]):
+            steps = [(guard, stage, guard.gate.enforces(method)) for guard, stage in level]
+            self._levels.insert(0, (steps, is_backed))
+            is_backed = is_backed or any(enforces for _, _, enforces in steps)
+        self.awaits_authentication = any(
+            stage is Stage.AFTER_AUTHENTICATION for steps, _ in self._levels for _, stage, _ in steps
+        )
         self._app = app and app.guard
         self.guards = guards
         """The guard for each wrapper, or None where the view is exempt from it."""
 
-    def has(self, stage: Stage) -> bool:
-        return any(step.stage is stage for level in self._levels for step, _ in level)
-
-    def admit(self, passage: Passage, stage: Stage | None, check: Check) -> Refusal | None:
+    def admit(
+        self, passage: Passage, stage: Stage | None, request: Request, subject: object, awaiter: Awaiter
+    ) -> Refusal | None:
         """Checks the limits of `stage`, or of all stages, and gives the first refusal."""
         rule: GlobalRule = "applies"
         failure = None
-        for depth, level in enumerate(self._levels):
+        for steps, is_backed in self._levels:
             level_rule = rule
-            is_backed = any(enforces for outer in self._levels[depth + 1 :] for _, enforces in outer)
-            for (guard, own_stage), enforces in level:
-                if stage is not None and own_stage.value > stage.value:
+            for guard, own_stage, enforces in steps:
+                if stage is not None and own_stage > stage:
                     rule = "until_replaced" if enforces and rule == "applies" else rule
                     if own_stage is Stage.AFTER_AUTHENTICATION:
-                        verdict = check(guard, "until_rechecked", False)
+                        verdict = guard.check(passage, request, subject, awaiter, "until_rechecked")
                         if verdict is not None:
                             return guard, verdict
                     continue
                 # A config's routes apply whatever the view's own limits.
                 if stage in (None, own_stage) and (level_rule != "lifted" or guard is self._app):
                     try:
-                        if (verdict := check(guard, level_rule, is_backed)) is not None:
+                        verdict = guard.check(passage, request, subject, awaiter, level_rule, is_backed)
+                        if verdict is not None:
                             return guard, verdict
                     except Exception as error:
                         # The limits further out must still count the request.

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Awaitable, Sequence
 from typing import TYPE_CHECKING
 
-from ratewell import Gate, MemoryStore, Passage, Place, Request
+from ratewell import Gate, MemoryStore, Passage, Place, Request, Verdict
 from ratewell.adapter import STATE_KEY, Admin, Guard, Options, Rules
 
 from ._apps import App, Message, Receive, Scope, Send, chain, mount_path
@@ -38,7 +39,7 @@ class RateLimitMiddleware(Admin):
         # Starlette makes every app's middleware on one line of its own, so there the mount stands for the place.
         is_made_by_starlette = place != Place.of_caller("starlette", "fastapi")
         if is_made_by_starlette and not isinstance(limit, Gate) and options.get("store") is None:
-            self._unplaced = (limit, options, place)
+            self._unplaced, self._placing = (limit, options, place), threading.Lock()
             # Until the first request shows the mount, this guard serves only to find mistakes.
             options = {**options, "store": MemoryStore(max_keys=1)}
         self._wrap(app, Guard.for_middleware(limit, options, place))
@@ -52,9 +53,13 @@ class RateLimitMiddleware(Admin):
             if isinstance(each, RateLimitMiddleware):
                 guard.gate.check_apart_from(each._guard.gate)
 
-    def _take_place(self, scope: Scope, limit: Rules | None, options: Options, place: Place) -> None:
-        self._guard = Guard.of(limit, options, place._replace(file=f"{place.file} at {mount_path(scope) or '/'}"))
-        self._unplaced = None
+    def _take_place(self, scope: Scope) -> None:
+        # Loops on several threads may serve one app, and all must count with one guard.
+        with self._placing:
+            if self._unplaced:
+                limit, options, place = self._unplaced
+                mounted = place._replace(file=f"{place.file} at {mount_path(scope) or '/'}")
+                self._guard, self._unplaced = Guard.of(limit, options, mounted), None
 
     def _gates(self) -> Sequence[Gate]:
         return [self._guard.gate]
@@ -71,46 +76,47 @@ class RateLimitMiddleware(Admin):
         if scope["type"] not in ("http", "websocket"):
             return await self.app(scope, receive, send)
         if self._unplaced:
-            self._take_place(scope, *self._unplaced)
+            self._take_place(scope)
         if self._root_path:
             scope["root_path"] = self._root_path
         passage: Passage = scope.get(STATE_KEY) or scope.setdefault(STATE_KEY, Passage())
         scope.setdefault("state", {})["rate_limit"] = passage
         guard = self._guard
+        may_need_response = True
 
         def send_with_headers(message: Message) -> Awaitable[None]:
-            if message["type"] not in _STATUS_OF_START:
-                is_last = passage.holds_slots and message["type"] == "http.response.body"
-                is_last = is_last and not message.get("more_body")
-                return _finish_and_send(passage, send, message) if is_last else send(message)
-            message = {**message, "headers": passage.raw_headers_after(message.get("headers") or ())}
-            return _respond_and_send(passage, send, message) if passage.needs_status else send(message)
+            nonlocal may_need_response
+            if message["type"] in _STATUS_OF_START:
+                message = {**message, "headers": passage.raw_headers_after(message.get("headers") or ())}
+                may_need_response = passage.needs_response
+            return _tell_and_send(passage, send, message) if may_need_response else send(message)
 
         try:
             if self._exemptions and self._is_exempt(scope):
                 refusal = None
             elif guard.is_plain:
-                verdict = await passage.check_async(guard.gate, Request.from_scope(scope))
-                refusal = None if verdict else verdict
+                holdup = passage.admit(guard.gate, Request.from_scope(scope))
+                refusal = None if holdup is None else await passage.wait_out_async(holdup)
             else:
                 refusal = await guard.check_async(passage, Request.from_scope(scope), self._subject(scope))
             if refusal is None:
                 await self.app(scope, receive, send_with_headers)
             else:
-                apps = [*chain(self.app), scope.get("app")]
-                response = await refusal_app(scope, self._subject(scope), guard, refusal, apps)
-                await send_refusal(with_cors(response, scope, self.app), refusal, scope, receive, send_with_headers)
+                await self._refuse(refusal, scope, receive, send_with_headers)
         finally:
             if passage.holds_slots:
                 await passage.finish_async()
 
+    async def _refuse(self, verdict: Verdict, scope: Scope, receive: Receive, send: Send) -> None:
+        apps = [*chain(self.app), scope.get("app")]
+        response = await refusal_app(scope, self._subject(scope), self._guard, verdict, apps)
+        await send_refusal(with_cors(response, scope, self.app), verdict, scope, receive, send)
 
-async def _respond_and_send(passage: Passage, send: Send, start: Message) -> None:
-    await passage.respond_async(_STATUS_OF_START[start["type"]] or start["status"])
-    await send(start)
 
-
-async def _finish_and_send(passage: Passage, send: Send, end: Message) -> None:
-    """The slots are free before the client can ask again, and while the app runs its background tasks."""
-    await passage.finish_async()
-    await send(end)
+async def _tell_and_send(passage: Passage, send: Send, message: Message) -> None:
+    if message["type"] in _STATUS_OF_START and passage.needs_status:
+        await passage.respond_async(_STATUS_OF_START[message["type"]] or message["status"])
+    # The slots are free before the client can ask again, and while the app runs its background tasks.
+    elif message["type"] == "http.response.body" and not message.get("more_body") and passage.holds_slots:
+        await passage.finish_async()
+    await send(message)

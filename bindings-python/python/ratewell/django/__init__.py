@@ -109,7 +109,7 @@ def exempt(target: Target) -> Target:
 
 def _wrap(view: Callable[..., Any], limit: EndpointLimit, is_async: bool) -> Callable[..., Any]:
     use = use_of(limit, view, OWNER)
-    Decorated.uses.setdefault(limit, set()).add(use[1:])
+    Decorated.uses.add(use)
 
     @functools.wraps(view)
     def limited(*args: Any, **kwargs: Any) -> Any:

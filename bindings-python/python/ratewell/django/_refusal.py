@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from typing import Any, cast
 
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
@@ -11,6 +11,7 @@ from django.urls import get_callable, get_resolver
 
 from ratewell import ConfigError, Passage, RatewellError, Verdict
 from ratewell.adapter import FinishingIterable, Guard, as_body, refusal_status
+from ratewell.adapter.guard import Awaiter, call_and_block
 
 from ._views import Handler
 
@@ -28,14 +29,14 @@ def usual_response(verdict: Verdict) -> HttpResponse:
 
 
 def own_response(
-    request: HttpRequest, subject: object, guard: Guard, verdict: Verdict, call: Callable[..., Any]
+    request: HttpRequest, subject: object, guard: Guard, verdict: Verdict, awaiter: Awaiter
 ) -> HttpResponseBase | None:
     """What `on_refusal` makes of a refusal, or else the URLconf's `handler429`."""
     handler = getattr(get_resolver(getattr(request, "urlconf", None)).urlconf_module, "handler429", None)
     if guard.on_refusal is not None:
-        answer = call(guard.on_refusal, subject, verdict)
+        answer = call_and_block(guard.on_refusal, subject, verdict, awaiter=awaiter)
     elif handler is not None and verdict.status_code == 429:
-        answer = call(get_callable(handler), request, TooManyRequests(verdict))
+        answer = call_and_block(get_callable(handler), request, TooManyRequests(verdict), awaiter=awaiter)
     else:
         return None
     if answer is None:

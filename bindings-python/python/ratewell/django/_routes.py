@@ -9,7 +9,6 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple
 from urllib.parse import unquote
-from weakref import WeakKeyDictionary
 
 from django.conf import settings
 from django.urls import (
@@ -24,17 +23,19 @@ from django.urls import (
 from django.utils import translation
 
 from ratewell.adapter import EndpointLimit, Guard
-from ratewell.adapter.views import Plan, Stage, Step, Use, mark_of
+from ratewell.adapter.views import Plan, Stage, Step, Use, Uses, mark_of
 
 from ._views import METHODS, Handler
 
 OWNER = "django"
 
+_AS_IT_IS = contextlib.nullcontext()
+
 
 class Decorated:
     """What the decorators have been put on in this process."""
 
-    uses: ClassVar = WeakKeyDictionary[EndpointLimit, set[tuple[str, int]]]()
+    uses: ClassVar = Uses()
     has_exemptions = False
 
 
@@ -76,7 +77,7 @@ class Routes:
     def make_all(self) -> None:
         """Makes every guard that a request could meet. Any view may call a function that is no view."""
         # `method_decorator` tries each decorator out on a function that it calls "dummy".
-        helpers = {Use(limit, *use) for limit, uses in Decorated.uses.items() for use in uses if use[0] != "dummy"}
+        helpers = {use for use in Decorated.uses.all() if use.function != "dummy"}
         for endpoint, method in itertools.product(self._endpoints.values(), METHODS):
             route = self._make(endpoint, method, True)
             helpers -= route.plan.guards.keys()
@@ -105,9 +106,8 @@ class Routes:
         """The request's route, and the other spellings of its path."""
         language = translation.get_language_from_path(path) if self._has_languages else None
         # The language that is active may be the last request's, if LocaleMiddleware has yet to run.
-        in_language = translation.override(language or settings.LANGUAGE_CODE)
         try:
-            with in_language if self._has_languages else contextlib.nullcontext():
+            with translation.override(language or settings.LANGUAGE_CODE) if self._has_languages else _AS_IT_IS:
                 match = self._resolver.resolve(path)
         except Resolver404:
             return self._plain, ()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import threading
 from typing import Any, ClassVar
 from weakref import WeakValueDictionary
 
@@ -25,6 +26,7 @@ class Site:
     _current: ClassVar[Site | None] = None
     _all: ClassVar[WeakValueDictionary[int, Site]] = WeakValueDictionary()
     _numbers: ClassVar = itertools.count()
+    _making: ClassVar = threading.RLock()
 
     def __init__(self, setting: Any) -> None:
         options: Any = {**setting} if isinstance(setting, dict) else {"limit": setting}
@@ -42,9 +44,14 @@ class Site:
     @classmethod
     def current(cls) -> Site:
         setting = getattr(settings, "RATEWELL", None)
-        if cls._current is None or cls._current._setting is not setting:
-            cls._current = cls(setting)
-        return cls._current
+        site = cls._current
+        if site is not None and site._setting is setting:
+            return site
+        # With no middleware, the first requests make it, and two sites would count apart.
+        with cls._making:
+            if cls._current is None or cls._current._setting is not setting:
+                cls._current = cls(setting)
+            return cls._current
 
     @classmethod
     def all_in_force(cls) -> list[Site]:
@@ -56,13 +63,15 @@ class Site:
     @classmethod
     def for_middleware(cls, middleware: type) -> Site:
         """Each handler has a site of its own, so that each new test client starts with empty counters."""
-        if cls.current()._has_middleware:
-            cls._current = None
-        site = cls.current()
+        with cls._making:
+            if cls.current()._has_middleware:
+                cls._current = None
+            site = cls.current()
+            site._has_middleware = True
         listed = [import_string(path) for path in settings.MIDDLEWARE]
         inner = listed[listed.index(middleware) + 1 :] if middleware in listed else [None]
         is_cors = (each for each in inner if any(base.__module__ == _CORS for base in getattr(each, "__mro__", ())))
-        site.inner_cors, site.is_last, site._has_middleware = next(is_cors, None), not inner, True
+        site.inner_cors, site.is_last = next(is_cors, None), not inner
         return site
 
     def routes_for(self, urlconf: Any) -> Routes:

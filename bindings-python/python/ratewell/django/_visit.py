@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import inspect
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Iterator, Sequence
 from typing import Any, NoReturn
 
 from asgiref.sync import async_to_sync, iscoroutinefunction, sync_to_async
@@ -12,8 +11,9 @@ from django.core.exceptions import PermissionDenied
 from django.core.handlers.exception import response_for_exception
 from django.http import HttpRequest, HttpResponseBase, StreamingHttpResponse
 
-from ratewell import ConfigError, GlobalRule, Passage, Request, Verdict
+from ratewell import ConfigError, Passage, Request
 from ratewell.adapter import STATE_KEY, Guard
+from ratewell.adapter.guard import awaited
 from ratewell.adapter.views import HelperCalls, Plan, Refusal, Stage, Use
 
 from ._refusal import api_error, finish_after_stream, own_response, usual_response
@@ -70,7 +70,7 @@ class Visit:
         """Checks the limits that need not wait, and gives the response if one refuses."""
         request, guard, described = self._request, self._site.guard, self._described()
         if self._site.is_sure_without_resolving(request):
-            verdict = guard.check(self.passage, described, request, _call)
+            verdict = guard.check(self.passage, described, request, _await)
             return None if verdict is None else self._turn_away((guard, verdict))
         announced = described.announced_method
         route, self._aliases = self._routes().resolve(request.path_info, announced or request.method or "")
@@ -83,25 +83,22 @@ class Visit:
         # Callbacks and URL converters may use the ORM, as `request.user` does, and so must not run on the loop.
         if not (guard.is_plain and self._site.is_sure_without_resolving(request)):
             return await sync_to_async(self.arrive)()
-        verdict = await self.passage.check_async(guard.gate, self._described())
-        return None if verdict else await sync_to_async(self._turn_away)((guard, verdict))
+        holdup = self.passage.admit(guard.gate, self._described())
+        verdict = None if holdup is None else await self.passage.wait_out_async(holdup)
+        return None if verdict is None else await sync_to_async(self._turn_away)((guard, verdict))
 
     def _begin(self, route: Route, subject: object) -> Refusal | None:
-        if route.handler is not None and route.plan.has(Stage.AFTER_AUTHENTICATION):
+        if route.handler is not None and route.plan.awaits_authentication:
             route.handler.call_after_authentication(_after_authentication)
             self._waiting = route.plan
         return self._admit(route.plan, Stage.ON_ARRIVAL, subject)
 
     def _admit(self, plan: Plan, stage: Stage | None, subject: object) -> Refusal | None:
-        def check(guard: Guard, rule: GlobalRule, is_backed: bool) -> Verdict | None:
-            return guard.check(self.passage, described, subject, _call, rule, is_backed)
-
-        described = self._described()
-        return plan.admit(self.passage, stage, check)
+        return plan.admit(self.passage, stage, self._described(), subject, _await)
 
     def _turn_away(self, refusal: Refusal) -> HttpResponseBase:
         try:
-            response = own_response(self._request, self._request, *refusal, _call) or usual_response(refusal[1])
+            response = own_response(self._request, self._request, *refusal, _await) or usual_response(refusal[1])
         except Exception as error:
             response = response_for_exception(self._request, error)
         return self._with_cors(response)
@@ -151,12 +148,12 @@ class Visit:
 
     def _check(self, guard: Guard, subject: object, passage: Passage) -> Refusal | None:
         is_backed = self.passage.decision is not None
-        verdict = guard.check(passage, self._described(), subject, _call, is_backed=is_backed)
+        verdict = guard.check(passage, self._described(), subject, _await, is_backed=is_backed)
         return None if verdict is None else (guard, verdict)
 
     def _answer(self, refusal: Refusal, subject: Any) -> HttpResponseBase:
         """The response to a request that has got as far as its view."""
-        response = own_response(self._request, subject, *refusal, _call)
+        response = own_response(self._request, subject, *refusal, _await)
         if response is None and refusal[0].on_refusal is None:
             response = api_error(subject, self._route().handler, refusal[1])
         return response or usual_response(refusal[1])
@@ -199,10 +196,11 @@ class Visit:
             for passage in passages[::-1] if self._refusal is not None else passages:
                 for name, value in passage.headers_missing_from(response.items()):
                     response[name] = value
-        if self.passage.holds_slots and isinstance(response, StreamingHttpResponse):
+        holds_slots = self.passage.holds_slots
+        if holds_slots and isinstance(response, StreamingHttpResponse):
             finish_after_stream(response, self.passage)
             return False
-        return self.passage.holds_slots
+        return holds_slots
 
 
 def _after_authentication(subject: Any) -> None:
@@ -213,10 +211,5 @@ def _after_authentication(subject: Any) -> None:
             visit._stop(refusal, subject)
 
 
-def _call(callback: Callable[..., Any], *arguments: Any) -> Any:
-    answer = callback(*arguments)
-    return async_to_sync(_awaited)(answer) if inspect.isawaitable(answer) else answer
-
-
-async def _awaited(answer: Awaitable[Any]) -> Any:
-    return await answer
+def _await(answer: Awaitable[Any]) -> Any:
+    return async_to_sync(awaited)(answer)

@@ -3,28 +3,44 @@
 import functools
 import inspect
 import typing
-from collections.abc import Callable
-from typing import Annotated, Any, TypeVar
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Annotated, Any, TypedDict, TypeVar
 
-from fastapi import APIRouter, Depends, FastAPI, Request, WebSocket, params
+from fastapi import APIRouter, FastAPI, Request, WebSocket, params
 from fastapi.requests import HTTPConnection
 
 import ratewell
-from ratewell import ConfigError, Limit, Passage, Verdict
+from ratewell import ConfigError, Cost, Keys, Limit, Passage, Verdict
 from ratewell.adapter import STATE_KEY, EndpointLimit, Extension, Guard
+from ratewell.adapter.guard import Callback
 from ratewell.adapter.views import layers
 from ratewell.asgi import RateLimitMiddleware
 from ratewell.asgi._apps import App, Leaf, Receive, Scope, Send, chain, leaves
 from ratewell.asgi._refusal import as_http, refusal_app, send_refusal
 
-from ._endpoints import Endpoints
-from ._openapi import MARKER, document_refusals
+from ._endpoints import Endpoint, Endpoints
+from ._openapi import Marker, document_refusals
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 __all__ = ["RateLimit"]
 
 Target = TypeVar("Target", bound=Callable[..., Any])
 
 _VALUES_KEY = "ratewell.dependencies"
+
+
+class DependencyOptions(TypedDict, total=False):
+    """As `EndpointOptions`, where a dependency may stand for a callback. Only `Any` covers an `Annotated` type."""
+
+    skip: Callback[bool] | Any
+    key: Callback[Keys | None] | Any
+    policy: Callback[Limit | None] | Any
+    cost: Callback[Cost | None] | Cost | Any
+    on_refusal: Callable[[Any, Verdict], Any] | None
+    name: str | None
+    methods: str | Iterable[str] | None
 
 
 class RateLimit(Extension[FastAPI]):
@@ -34,7 +50,7 @@ class RateLimit(Extension[FastAPI]):
     `Passage` at `request.state.rate_limit`.
     """
 
-    def limit(self, limit: Limit | None = None, **options: Any) -> "LimitDependency":
+    def limit(self, limit: Limit | None = None, **options: "Unpack[DependencyOptions]") -> "LimitDependency":
         """A dependency that holds each endpoint it is on to its own limit, besides the app's.
 
         `key`, `policy`, `cost` and `skip` may each be a dependency, such as the app's own authentication,
@@ -96,30 +112,41 @@ class _Middleware(RateLimitMiddleware):
         return endpoints.leads_to(scope, self._exempt[1])
 
 
-class LimitDependency(params.Depends):
+class LimitDependency(params.Depends, Marker):
     """An endpoint's limit. It goes in `Depends(...)`, and is a `Depends` itself, so that it also works without."""
 
     __hash__ = object.__hash__
     __eq__ = object.__eq__
 
-    def __init__(self, extension: RateLimit, limit: Limit | None, options: dict[str, Any]) -> None:
+    def __init__(self, extension: RateLimit, limit: Limit | None, options: Mapping[str, Any]) -> None:
         super().__init__(self)
         parameters = [_parameter(name, value) for name, value in options.items() if _is_dependency(value)]
         readers = {each.name: functools.partial(_read_dependency, each.name) for each in parameters}
         request = inspect.Parameter("request", inspect.Parameter.KEYWORD_ONLY, annotation=HTTPConnection)
         self.extension, self.limit = extension, EndpointLimit(limit, {**options, **readers})
-        self.__signature__ = inspect.Signature([request, _parameter("_", Depends(MARKER)), *parameters])
+        self.__signature__ = inspect.Signature([request, *parameters])
 
     def __repr__(self) -> str:
         return "LimitDependency()"
 
+    def _apps_around(self, endpoint: Endpoint, scope: Scope) -> list[Any]:
+        """The nearest first."""
+        outermost = [app for app in self.extension._apps() if app.router is scope["router"]]
+        return [scope["app"], *reversed(endpoint.leaf.apps), *outermost]
+
+    def _guard_on(self, endpoint: Endpoint, scope: Scope) -> Guard:
+        app, router, guard = endpoint.last_guards.get(self, (None, None, None))
+        if guard is None or app is not scope["app"] or router is not scope["router"]:
+            ours = (app for app in self._apps_around(endpoint, scope) if app in self.extension._guards)
+            parent = self.extension._guard_of(next(ours, scope["app"]))
+            guard = self.limit.guard_for(parent, endpoint.name, endpoint.number_of(self))
+            endpoint.last_guards[self] = (scope["app"], scope["router"], guard)
+        return guard
+
     async def use_with_depends(self, *, request: HTTPConnection, **values: Any) -> Passage:
         scope = request.scope
         endpoint = Endpoints.reached_by(scope)
-        ours = self.extension._guards
-        apps = [request.app, *reversed(endpoint.leaf.apps), *(app for app in ours if app.router is scope["router"])]
-        parent = self.extension._guard_of(next((app for app in apps if app in ours), request.app))
-        guard = self.limit.guard_for(parent, endpoint.name, endpoint.number_of(self))
+        guard = self._guard_on(endpoint, scope)
         passage: Passage = scope[STATE_KEY]
         scope[_VALUES_KEY] = values
         subject = request if isinstance(request, Request) else Request(as_http(scope))
@@ -129,7 +156,7 @@ class LimitDependency(params.Depends):
             return passage
         # These are the handlers of the innermost app, which may be a mounted one that was never given to us.
         scope["starlette.exception_handlers"][0][_Refused] = _answer_refusal
-        raise _Refused(await refusal_app(scope, subject, guard, verdict, apps), verdict)
+        raise _Refused(await refusal_app(scope, subject, guard, verdict, self._apps_around(endpoint, scope)), verdict)
 
     # FastAPI needs a coroutine function, so only Python's own TypeError can stop its use as a decorator.
     use_with_depends.__qualname__ = "a limit is no decorator: write dependencies=[Depends(limiter.limit(...))]. limit"

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ratewell import Request
-from ratewell.adapter import EndpointLimit
+from ratewell.adapter import EndpointLimit, Guard
 from ratewell.asgi._apps import Leaf, Scope, leaves, original, path_under
 
 _TABLE = "_ratewell_endpoints"
@@ -23,6 +23,8 @@ class Endpoint:
     name: str
     limits: list[Any]
     """Its limits' dependencies, in the order that FastAPI runs them."""
+    last_guards: dict[object, tuple[object, object, Guard]] = field(default_factory=dict)
+    """Each dependency's guard, after the app and the outermost router that it was found for."""
 
     def number_of(self, dependency: object) -> int:
         # One that is not listed came by `dependency_overrides`.
@@ -92,12 +94,14 @@ class Endpoints:
         return found
 
     def _find(self, scope: Scope) -> Endpoint | None:
-        candidates = self._by_handler.get(id(scope.get("endpoint")), [])
-        candidates = [each for each in candidates if each.leaf.apps[-1:] in ((), (scope["app"],))]
-        if scope["type"] == "http":
-            candidates = [each for each in candidates if original(each.leaf.route) is scope.get("route")]
+        app, route, is_http = scope["app"], scope.get("route"), scope["type"] == "http"
+        candidates = [
+            each
+            for each in self._by_handler.get(id(scope.get("endpoint")), ())
+            if (not each.leaf.apps or each.leaf.apps[-1] is app) and (not is_http or original(each.leaf.route) is route)
+        ]
         if len(candidates) <= 1:
-            return next(iter(candidates), None)
+            return candidates[0] if candidates else None
         method = scope.get("method", "GET")
         for root_path in (scope.get("app_root_path", ""), scope.get("root_path", "")):
             for endpoint in candidates:

@@ -12,17 +12,11 @@ _TOO_MANY_REQUESTS = {
 }
 
 
-class _Marker(SecurityBase):
-    """A dependency cannot declare a response, but a security scheme leaves its name on each operation."""
+class Marker(SecurityBase):
+    """A dependency cannot declare a response, but one that is a security scheme leaves its name on each operation."""
 
     model = HTTPBase(scheme="ratewell")
     scheme_name = "ratewell.limited"
-
-    async def __call__(self) -> None:
-        return None
-
-
-MARKER = _Marker()
 
 
 def document_refusals(app: FastAPI) -> None:
@@ -32,13 +26,13 @@ def document_refusals(app: FastAPI) -> None:
     def openapi() -> dict[str, Any]:
         schema = generate()
         schemes = schema.get("components", {}).get("securitySchemes", {})
-        if schemes.pop(MARKER.scheme_name, None) is None:
+        if schemes.pop(Marker.scheme_name, None) is None:
             return schema
         if not schemes:
             del schema["components"]["securitySchemes"]
         for operation in (operation for path in schema["paths"].values() for operation in path.values()):
             security = operation.get("security", []) if isinstance(operation, dict) else []
-            others = [requirement for requirement in security if MARKER.scheme_name not in requirement]
+            others = [requirement for requirement in security if Marker.scheme_name not in requirement]
             if others != security:
                 operation["responses"].setdefault("429", _TOO_MANY_REQUESTS)
                 del operation["security"]

@@ -8,13 +8,13 @@ import inspect
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar, cast
-from weakref import WeakKeyDictionary
 
 import flask
 
 from ratewell import ConfigError, Limit
 from ratewell.adapter import EndpointLimit, EndpointOptions, Extension, Guard
-from ratewell.adapter.views import Use, layers, mark_of, mark_wrapper, set_mark, use_of
+from ratewell.adapter.extension import NO_APP
+from ratewell.adapter.views import Uses, layers, mark_of, mark_wrapper, set_mark, use_of
 
 from ._hooks import Hooks
 
@@ -77,7 +77,7 @@ class RateLimit(Extension[flask.Flask]):
 
     def _wrap(self, view: Callable[..., Any], limit: EndpointLimit) -> Callable[..., Any]:
         use = use_of(limit, view, self)
-        self._uses.setdefault(limit, set()).add(use[1:])
+        self._uses.add(use)
 
         @functools.wraps(view)
         def limited(*args: Any, **kwargs: Any) -> Any:
@@ -99,13 +99,13 @@ class RateLimit(Extension[flask.Flask]):
         return wrapper
 
     @functools.cached_property
-    def _uses(self) -> WeakKeyDictionary[EndpointLimit, set[tuple[str, int]]]:
-        """The functions that each limit decorates."""
-        return WeakKeyDictionary()
+    def _uses(self) -> Uses:
+        return Uses()
 
     def _hooks_of(self, app: flask.Flask) -> Hooks:
-        self._guard_of(app)
-        hooks: Hooks = app.extensions["ratewell.hooks"][self]
+        hooks: Hooks | None = app.extensions.get("ratewell.hooks", {}).get(self)
+        if hooks is None:
+            raise ConfigError(NO_APP)
         return hooks
 
     def _install(self, app: flask.Flask, guard: Guard) -> None:
@@ -113,7 +113,7 @@ class RateLimit(Extension[flask.Flask]):
         app.extensions["ratewell"] = self
 
     def _list_endpoints(self, app: flask.Flask, guard: Guard) -> None:
-        self._hooks_of(app).plans.make_all({Use(limit, *use) for limit, uses in self._uses.items() for use in uses})
+        self._hooks_of(app).plans.make_all(self._uses.all())
 
     def _apps(self) -> list[flask.Flask]:
         apps = super()._apps()

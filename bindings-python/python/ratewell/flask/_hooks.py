@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any, NoReturn
 
 import flask
 from werkzeug.exceptions import HTTPException
 
-from ratewell import GlobalRule, Passage, Request, Verdict
+from ratewell import Passage, Request
 from ratewell.adapter import STATE_KEY, FinishingIterable, Guard
+from ratewell.adapter.guard import awaited, call_and_block
 from ratewell.adapter.views import HelperCalls, Plan, Stage, Use
 
 from ._plans import Plans
@@ -36,39 +37,35 @@ class Hooks:
         app.after_request(_after_request)
         app.teardown_request(_teardown_request)
 
-    def _call(self, callback: Callable[..., Any], *arguments: Any) -> Any:
-        return self._app.ensure_sync(callback)(*arguments)
+    def _await(self, answer: Awaitable[Any]) -> Any:
+        return self._app.ensure_sync(awaited)(answer)
 
     def _before_request(self) -> flask.Response | None:
         request = _request()
-        passage = _g().rate_limit = _passage_of(request)
-        described = Request.from_environ(request.environ)
-        if request.method == "OPTIONS" and (announced := described.announced_method):
+        environ, endpoint, method = request.environ, request.endpoint, request.method
+        passage = _g().rate_limit = environ.get(STATE_KEY) or environ.setdefault(STATE_KEY, Passage())
+        described = Request.from_environ(environ)
+        if method == "OPTIONS" and (announced := described.announced_method):
             # No view will run, so all its limits are checked now.
             return self._admit(request, self.plans.of(self._endpoint_for(request, announced), announced), None)
-        endpoint, call = request.endpoint, self._call
-        plan = self.plans.of(endpoint, request.method)
+        plan, key = self.plans.of(endpoint, method), None
         if self._key is not None and endpoint is not None and self.plans.has_later_hooks(endpoint):
-            if (key := self._key_so_far(request)) is None:
-                plan = self.plans.of(endpoint, request.method, Stage.AFTER_AUTHENTICATION)
-            else:
-                call = functools.partial(self._call_knowing, key)
+            key = self._key_so_far(request)
+            plan = self.plans.of(endpoint, method, Stage.AFTER_AUTHENTICATION) if key is None else plan
         if plan.is_plain:
-            verdict = self._guard.check(passage, described, request, call)
+            verdict = self._guard.check(passage, described, request, self._await, None, False, key)
             return None if verdict is None else refusal_response(self._app, request, self._guard, verdict)
-        if endpoint is not None and plan.has(Stage.AFTER_AUTHENTICATION):
+        if endpoint is not None and plan.awaits_authentication:
             self._guard_view(endpoint)
-            request.environ.setdefault(_WAITING_KEY, {})[self] = plan
-        return self._admit(request, plan, Stage.ON_ARRIVAL)
+            environ.setdefault(_WAITING_KEY, {})[self] = plan
+        refusal = plan.admit(passage, Stage.ON_ARRIVAL, described, request, self._await)
+        return refusal and refusal_response(self._app, request, *refusal)
 
     def _key_so_far(self, request: flask.Request) -> object:
         # Where there is none, it is asked again after the other hooks, and whatever it raises then is raised.
         with contextlib.suppress(Exception):
-            return self._call(self._key, request)
+            return call_and_block(self._key, request, awaiter=self._await)
         return None
-
-    def _call_knowing(self, key: object, callback: Callable[..., Any], *arguments: Any) -> Any:
-        return key if callback is self._key else self._call(callback, *arguments)
 
     def _endpoint_for(self, request: flask.Request, method: str) -> str | None:
         router = self._app.create_url_adapter(request)
@@ -78,12 +75,7 @@ class Hooks:
             return None
 
     def _admit(self, request: flask.Request, plan: Plan, stage: Stage | None) -> flask.Response | None:
-        passage, described = _passage_of(request), Request.from_environ(request.environ)
-
-        def check(guard: Guard, rule: GlobalRule, is_backed: bool) -> Verdict | None:
-            return guard.check(passage, described, request, self._call, rule, is_backed)
-
-        refusal = plan.admit(passage, stage, check)
+        refusal = plan.admit(_passage_of(request), stage, Request.from_environ(request.environ), request, self._await)
         return refusal and refusal_response(self._app, request, *refusal)
 
     def _guard_view(self, endpoint: str) -> None:
@@ -116,7 +108,7 @@ class Hooks:
         """Checks a decorator's limit where it stands, and ends the request there if it is refused."""
         request = _request()
         described, is_backed = Request.from_environ(request.environ), _passage_of(request).decision is not None
-        verdict = guard.check(passage, described, request, self._call, is_backed=is_backed)
+        verdict = guard.check(passage, described, request, self._await, is_backed=is_backed)
         if verdict is not None:
             response = refusal_response(self._app, request, guard, verdict)
             response.headers.extend(passage.headers_missing_from(response.headers))
@@ -147,15 +139,17 @@ def _after_request(response: flask.Response) -> flask.Response:
     passage: Passage | None = environ.get(STATE_KEY)
     if passage is None:
         return response
-    if passage.needs_status:
+    needs_response = passage.needs_response
+    if needs_response:
         passage.respond(response.status_code)
-    for name, value in passage.headers_missing_from(response.headers):
-        response.headers.add(name, value)
+    # `Headers.add` would search each value for line breaks, which ours cannot have. That takes longer than the check.
+    headers = response.headers._list
+    headers += passage.headers_missing_from(headers)
     if _CALLS_KEY in environ:
-        response.headers.extend(environ[_CALLS_KEY].latest.headers_missing_from(response.headers))
-    if passage.holds_slots and _is_stream(response):
+        headers += environ[_CALLS_KEY].latest.headers_missing_from(headers)
+    if needs_response and passage.holds_slots and _is_stream(response):
         response.response = FinishingIterable(response.response, passage)  # type: ignore[assignment]
-    elif passage.holds_slots:
+    elif needs_response:
         passage.finish()
     return response
 
