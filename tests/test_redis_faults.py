@@ -44,17 +44,6 @@ def test_a_request_whose_reply_was_lost_is_not_sent_again(take, start_redis, sta
     assert limiter.peek("key").remaining == 999
 
 
-def test_nothing_is_replayed_after_an_outage(take, start_redis):
-    redis = start_redis()
-    limiter = Limiter("1000/hour", RedisStore(redis.url))
-    warm(limiter, take)
-    redis.process.freeze()
-    assert all(take(limiter, "key").degraded for _ in range(300))
-    redis.process.thaw()
-    eventually(lambda: not limiter.peek("key").degraded, "recovery")
-    assert limiter.peek("key").remaining >= 999
-
-
 def test_a_redis_that_stays_too_slow_is_one_outage(start_redis, start_proxy, caplog):
     redis = start_redis()
     proxy = start_proxy(redis)

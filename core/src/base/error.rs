@@ -28,11 +28,12 @@ pub enum ErrorKind {
 pub struct Error(Arc<Details>);
 
 /// Behind one pointer, so that a `Result` costs the hot path nothing.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Details {
     kind: ErrorKind,
     message: String,
     source: Option<Arc<dyn std::error::Error + Send + Sync>>,
+    is_in_doubt: bool,
 }
 
 impl fmt::Display for Error {
@@ -50,7 +51,7 @@ impl std::error::Error for Error {
 impl Error {
     /// An error of the given kind.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self(Arc::new(Details { kind, message: message.into(), source: None }))
+        Self(Arc::new(Details { kind, message: message.into(), source: None, is_in_doubt: kind != ErrorKind::Store }))
     }
 
     /// An error of kind [`ErrorKind::Config`].
@@ -71,17 +72,28 @@ impl Error {
         matches!(self.kind(), ErrorKind::Store | ErrorKind::UnknownCode)
     }
 
+    /// Whether the store may have applied the call that this ended, or may yet.
+    pub(crate) fn is_in_doubt(&self) -> bool {
+        self.0.is_in_doubt
+    }
+
+    #[cfg(feature = "redis")]
+    pub(crate) fn in_doubt(self, is_in_doubt: bool) -> Self {
+        self.changed(|details| details.is_in_doubt = is_in_doubt)
+    }
+
+    fn changed(mut self, change: impl FnOnce(&mut Details)) -> Self {
+        change(Arc::make_mut(&mut self.0));
+        self
+    }
+
     /// The same error, with the place where it arose put first.
     pub(crate) fn at(self, place: impl fmt::Display) -> Self {
-        Self(Arc::new(Details {
-            kind: self.kind(),
-            message: format!("{place}: {self}"),
-            source: self.0.source.clone(),
-        }))
+        self.changed(|details| details.message = format!("{place}: {}", details.message))
     }
 
     /// The same error, with its source. The source is shown to users, so it must hold no secret either.
     pub(crate) fn caused_by(self, source: impl std::error::Error + Send + Sync + 'static) -> Self {
-        Self(Arc::new(Details { kind: self.kind(), message: self.to_string(), source: Some(Arc::new(source)) }))
+        self.changed(|details| details.source = Some(Arc::new(source)))
     }
 }

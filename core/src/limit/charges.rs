@@ -1,7 +1,7 @@
 //! What an answer charged, kept so that it can be corrected or given back, once.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU8, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use smallvec::SmallVec;
 
@@ -9,14 +9,10 @@ use super::answer::{Answer, Source};
 use super::engine::Engine;
 use super::outage::OnStoreError;
 use crate::algorithm::{Action, Charge};
+use crate::base::error::Result;
 use crate::store::call::Call;
+use crate::store::handle::Store;
 use crate::store::operation::{Operation, Operations};
-
-/// How far a take's correction has got.
-const OPEN: u8 = 0;
-/// The store was failing, so only this host has it, and it may be tried again.
-const ON_FALLBACK: u8 = 1;
-const CLOSED: u8 = 2;
 
 pub(crate) struct Charges {
     pub engine: Engine,
@@ -28,7 +24,7 @@ struct Taken {
     operation: Operation<'static>,
     /// `None` if it was not charged.
     charge: Option<Charge>,
-    stage: AtomicU8,
+    is_corrected: AtomicBool,
 }
 
 impl Charges {
@@ -42,7 +38,7 @@ impl Charges {
                 }
                 _ => None,
             },
-            stage: AtomicU8::new(OPEN),
+            is_corrected: AtomicBool::new(false),
         });
         Arc::new(Self { engine: engine.clone(), source: answer.source, takes: takes.collect() })
     }
@@ -54,18 +50,18 @@ impl Charges {
 
     /// The takes that were charged, and that stand as they were.
     pub(crate) fn standing(&self) -> impl Iterator<Item = &Operation<'static>> {
-        let stands = |taken: &&Taken| taken.charge.is_some() && taken.stage.load(SeqCst) == OPEN;
+        let stands = |taken: &&Taken| taken.charge.is_some() && !taken.is_corrected.load(SeqCst);
         self.takes.iter().filter(stands).map(|taken| &taken.operation)
     }
 
-    /// Corrects each take for which `actual` gives a cost. If the store fails, they stay open to another try.
+    /// Corrects each take for which `actual` gives a cost. They stay open to another try only if this one
+    /// is sure to have had no effect.
     pub(crate) fn correct(self: &Arc<Self>, actual: impl Fn(&Operation<'_>) -> Option<u64>) -> Call<()> {
         let (mut claimed, mut corrections) = (SmallVec::<[_; 4]>::new(), Operations::new());
         for (index, taken) in self.takes.iter().enumerate() {
             let Some((charge, actual)) = taken.charge.zip(actual(&taken.operation)) else { continue };
-            let stage = taken.stage.swap(CLOSED, SeqCst);
-            if stage != CLOSED {
-                claimed.push((index, stage));
+            if !taken.is_corrected.swap(true, SeqCst) {
+                claimed.push(index);
                 let Operation { counter, key, .. } = &taken.operation;
                 corrections.extend(charge.correct_to(actual).map(|action| Operation::new(counter, &**key, action)));
             }
@@ -73,21 +69,40 @@ impl Charges {
         if corrections.is_empty() {
             return Call::DONE;
         }
-        let mut engine = if self.source == Source::Fallback { self.engine.on_fallback() } else { self.engine.clone() };
-        if claimed.iter().any(|&(_, stage)| stage == ON_FALLBACK) && engine.on_store_error == OnStoreError::Local {
-            engine.on_store_error = OnStoreError::Allow;
-        }
-        let charges = self.clone();
-        engine.run(corrections, |_, answer| answer.source).then(move |source| {
-            for (index, before) in claimed {
-                let stage = match source {
-                    Ok(Source::Store | Source::SwitchedOff) => CLOSED,
-                    Ok(Source::Fallback) => ON_FALLBACK,
-                    _ => before,
-                };
-                charges.takes[index].stage.store(stage, SeqCst);
+        let (charges, mode) = (self.clone(), self.engine.on_store_error);
+        self.send(corrections).then(move |result: Result<()>| {
+            let Err(error) = result else { return Ok(()) };
+            if !error.is_in_doubt() {
+                claimed.into_iter().for_each(|index: usize| charges.takes[index].is_corrected.store(false, SeqCst));
             }
-            source.map(drop)
+            if error.is_store_failure() && mode != OnStoreError::Raise { Ok(()) } else { Err(error) }
         })
+    }
+
+    /// Fails unless the store has them, or the fallback does and the store will.
+    fn send(&self, corrections: Operations<'_>) -> Call<()> {
+        if self.source == Source::Fallback {
+            let store = self.engine.store.clone();
+            return self.engine.on_fallback().strict().run(corrections, move |_, answer| pass_on(&store, answer));
+        }
+        match self.engine.on_store_error {
+            OnStoreError::Local => self.engine.run(corrections, |_, _| ()),
+            _ => self.engine.strict().run(corrections, |_, _| ()),
+        }
+    }
+}
+
+/// Tells `store` of corrections to what its fallback charged. The fallback's windows mean nothing to it.
+fn pass_on(store: &Store, answer: &Answer<'_>) {
+    let translated = answer.pairs().map(|(operation, outcome)| {
+        let action = match operation.action {
+            Action::Undo(undo) if outcome.now < undo.charged_until => Action::Refund(undo.units),
+            Action::Undo(_) => Action::Peek,
+            action => action,
+        };
+        Operation { action, ..operation.clone() }
+    });
+    if answer.source.has_counted() {
+        store.backend().note_fallback(&translated.collect::<Operations<'_>>(), answer.outcomes, false);
     }
 }

@@ -86,9 +86,6 @@ impl Engine {
         };
         let answer = Answer { operations, outcomes: &outcomes, source };
         let admitted = answer.is_admitted();
-        if admitted && source == Source::Fallback {
-            self.store.backend().note_admitted(operations, &outcomes);
-        }
         answer
             .pairs()
             .for_each(|(operation, outcome)| count(&operation.counter, &operation.action, outcome, admitted, source));
@@ -106,7 +103,10 @@ impl Engine {
             OnStoreError::Deny => Ok((self.blank(operations), Source::DenyAll)),
             OnStoreError::Allow => Ok((self.blank(operations), Source::AllowAll)),
             OnStoreError::Local => Ok(match self.store.fallback().apply_all(&self.for_fallback(operations)) {
-                Ok(outcomes) => (outcomes, Source::Fallback),
+                Ok(outcomes) => {
+                    self.store.backend().note_fallback(operations, &outcomes, error.is_in_doubt());
+                    (outcomes, Source::Fallback)
+                }
                 Err(_) => (self.blank(operations), Source::AllowAll),
             }),
         }

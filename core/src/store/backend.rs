@@ -22,8 +22,9 @@ pub(crate) trait Backend: Any + Debug + Send + Sync {
     /// Hears what its own round trip came to, on the caller's thread, so that an outage can start from there.
     fn note_answer(&self, _operations: &[Operation<'_>], _outcomes: &[Outcome]) {}
 
-    /// Hears of takes that it failed to apply and that its fallback admitted, in case it can still count some of them.
-    fn note_admitted(&self, _operations: &[Operation<'_>], _outcomes: &[Outcome]) {}
+    /// Hears what its fallback made of operations that it failed to apply, so that it can count them later. If they
+    /// are in doubt, it may have applied them after all.
+    fn note_fallback(&self, _operations: &[Operation<'_>], _outcomes: &[Outcome], _is_in_doubt: bool) {}
 }
 
 pub(crate) enum Applied {

@@ -49,10 +49,22 @@ impl Fault {
 
     /// The error that says `context` and then this.
     pub(super) fn to_error(&self, context: fmt::Arguments<'_>) -> Error {
-        let error = Error::store(format!("{context}: {self}"));
+        let error = Error::store(format!("{context}: {self}")).in_doubt(self.leaves_doubt());
         match self {
             Self::Down(cause) => error.caused_by(io::Error::new(cause.kind(), cause.clone())),
             _ => error,
+        }
+    }
+
+    /// Whether a call that met it may have run: Redis's own answer never came.
+    fn leaves_doubt(&self) -> bool {
+        use io::ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, TimedOut, UnexpectedEof};
+        match self {
+            Self::Down(cause) => {
+                matches!(cause.kind(), BrokenPipe | ConnectionAborted | ConnectionReset | TimedOut | UnexpectedEof)
+            }
+            Self::Declined(_) => true,
+            _ => false,
         }
     }
 

@@ -13,9 +13,11 @@
 //! | Server | `server` | That queue, or a socket for a blocking caller alone |
 //! | Cache | `refusals` | Refusals that need not be asked for again |
 //! | Routing | `split`, `router`, `keyspace` | Taking a transaction, or a scan, to the servers that have its keys |
+//! | Arrears | `arrears` | What was counted in an outage, until Redis has it |
 //! | Prefetching | `prefetch` | A `Backend` round another, which serves busy keys from batches |
 //! | Store | `round_trip`, `store` | The plain `Backend`, and the public type |
 
+mod arrears;
 mod batching;
 mod breaker;
 mod connection;

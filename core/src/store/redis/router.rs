@@ -19,7 +19,6 @@ use super::split;
 use super::topology::directory::{Directory, Location};
 use super::topology::grouping::Grouping;
 use super::transaction::Transaction;
-use crate::algorithm::action::Action;
 use crate::base::context::Context;
 use crate::base::error::{Error, Result};
 use crate::store::backend::Deliver;
@@ -61,7 +60,8 @@ impl Router {
     /// it needs is down. One that is up may still refuse it.
     pub(super) fn foresee(&self, transaction: &Transaction) -> Option<Result<Outcomes>> {
         let outage = |_, key| self.with_server_for(key, |server| server.target.breaker.outage()).map(Some);
-        self.refusals.recall(transaction).map(Ok).or_else(|| transaction.keys().try_fold(None, outage)?.map(Err))
+        let unsent = |outage: Error| Err(outage.in_doubt(false));
+        self.refusals.recall(transaction).map(Ok).or_else(|| transaction.keys().try_fold(None, outage)?.map(unsent))
     }
 
     /// Makes the call on this thread, if it can be. `None` if nothing ran.
@@ -89,24 +89,9 @@ impl Router {
         self.route(transaction, journey);
     }
 
-    /// Charges the servers that are up for a transaction that was admitted without them, because it also needed one
-    /// that is down. Else a tenant would pay nothing for those of its users whose shard has failed.
-    pub(super) fn charge_servers_that_are_up(self: &Arc<Self>, mut admitted: Transaction) {
-        let is_up = |key: &str| self.with_server_for(key, |server| server.target.breaker.outage().is_none());
-        // With all of them up, it failed in some other way, and may have been charged.
-        if admitted.keys().all(is_up) {
-            return;
-        }
-        admitted.operations.retain_mut(|operation| match operation.action {
-            Action::Take(take) if take.cost > 0 && !operation.counter.quota().holds_slots() => {
-                operation.action = Action::Debit(take.cost);
-                is_up(&operation.key)
-            }
-            _ => false,
-        });
-        if !admitted.operations.is_empty() {
-            self.clone().submit(admitted, None, Box::new(drop));
-        }
+    /// Whether the server that has `key` is thought to be counting.
+    pub(super) fn is_up(&self, key: &str) -> bool {
+        self.with_server_for(key, |server| server.target.breaker.outage().is_none())
     }
 
     /// Probes every master.

@@ -10,7 +10,7 @@ use super::topology::grouping::Grouping;
 use super::transaction::Transaction;
 use crate::algorithm::action::Action;
 use crate::algorithm::outcome::Outcome;
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::store::operation::{Operation, Outcomes};
 
 /// Sends a part on its way at once, and gives its answer later.
@@ -43,15 +43,17 @@ pub(super) fn in_parts(
 
     async move {
         let mut outcomes: Outcomes = smallvec::smallvec![Outcome::fresh(0); whole.operations.len()];
-        let (mut undoings, mut failure, mut is_vetoed) = (Vec::new(), None, false);
+        let (mut undoings, mut failure, mut is_vetoed) = (Vec::new(), None::<Error>, false);
+        let mut has_lasting_effect = false;
         for (group, answer) in groups.iter().zip(answers.await) {
             match answer {
                 Ok(answer) => group.iter().zip(answer).for_each(|(&index, outcome)| outcomes[index] = outcome),
                 Err(error) => {
-                    failure = Some(error);
+                    failure = failure.filter(Error::is_in_doubt).or(Some(error));
                     continue;
                 }
             }
+            has_lasting_effect |= !whole.ends_with_caller();
             if group.iter().any(|&index| outcomes[index].vetoes(&whole.operations[index].action)) {
                 is_vetoed = true;
             } else if !is_hopeless {
@@ -66,6 +68,7 @@ pub(super) fn in_parts(
                 }
             }
         }
+        let failure = failure.map(|error| if has_lasting_effect { error.in_doubt(true) } else { error });
         // A refusal by a part that answered stands, whatever became of the others.
         failure.filter(|_| !is_vetoed).map_or(Ok(outcomes), Err)
     }

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use once_cell::race::OnceBox;
 
+use super::arrears::book::Arrears;
 use super::connection::connector::{Access, Connector};
 use super::connection::credentials::CredentialsProvider;
 use super::connection::io_thread::{self, Mailbox};
@@ -19,7 +20,6 @@ use super::script;
 use super::topology::directory::Directory;
 use super::transaction::Transaction;
 use crate::algorithm::outcome::Outcome;
-use crate::algorithm::registry::Algorithm;
 use crate::base::clock::ManualClock;
 use crate::base::context::Context;
 use crate::base::error::Result;
@@ -28,7 +28,7 @@ use crate::base::range;
 use crate::store::backend::{Applied, Backend};
 use crate::store::handle::Store;
 use crate::store::local::store::LocalStore;
-use crate::store::operation::{Operation, Operations};
+use crate::store::operation::Operation;
 
 /// The settings of a [`RedisStore`].
 ///
@@ -75,6 +75,7 @@ struct Redis {
 
 struct Connections {
     router: Arc<Router>,
+    arrears: Arc<Arrears>,
     keyspace: Arc<tokio::sync::Mutex<Keyspace>>,
 }
 
@@ -185,31 +186,29 @@ impl Redis {
             let directory = Directory::new(Connector::new(self.access.clone()), self.stem.clone());
             let router = Router::start(directory, self.timeout)?;
             let keyspace = Arc::new(Keyspace::new(router.directory.clone(), self.timeout).into());
-            Ok(Box::new(Connections { router, keyspace }))
+            let arrears = Arrears::new(router.clone(), self.fallback.clock().cloned());
+            Ok(Box::new(Connections { router, arrears, keyspace }))
         })
     }
 
     fn transaction(&self, operations: &[Operation<'_>]) -> Transaction {
-        let is_period = operations.iter().any(|operation| operation.counter.quota().algorithm == Algorithm::Period);
         let named = |operation: &Operation<'_>| {
             Operation::new(&operation.counter, script::key_name(&self.stem, operation), operation.action).into_owned()
         };
-        Transaction {
-            operations: operations.iter().map(named).collect(),
-            manual_now: self.fallback.clock().filter(|_| !is_period).map(ManualClock::micros),
-        }
+        Transaction::new(operations.iter().map(named).collect(), self.fallback.clock())
     }
 }
 
 impl Backend for Redis {
     fn apply(&self, operations: &[Operation<'_>]) -> Applied {
-        let router = match self.connections() {
+        let Connections { router, arrears, .. } = match self.connections() {
             // A proxy would not know where to send a script that has no keys.
             Ok(_) if operations.is_empty() => return Applied::Done(Ok(Default::default())),
-            Ok(connections) => &connections.router,
+            Ok(connections) => connections,
             Err(error) => return Applied::Done(Err(error)),
         };
         let transaction = self.transaction(operations);
+        arrears.carry_before(&transaction);
         match router.foresee(&transaction) {
             Some(outcomes) => Applied::Done(outcomes),
             None => Applied::InFlight(RoundTrip::new(router, Purpose::Apply(transaction))),
@@ -220,13 +219,9 @@ impl Backend for Redis {
         self.fallback.remember(operations, outcomes);
     }
 
-    fn note_admitted(&self, operations: &[Operation<'_>], outcomes: &[Outcome]) {
-        if operations.len() > 1
-            && let Ok(Connections { router, .. }) = self.connections()
-        {
-            let charged = operations.iter().zip(outcomes).filter(|(_, outcome)| outcome.fits);
-            let charged: Operations<'_> = charged.map(|(operation, _)| operation.clone()).collect();
-            router.charge_servers_that_are_up(self.transaction(&charged));
+    fn note_fallback(&self, operations: &[Operation<'_>], outcomes: &[Outcome], is_in_doubt: bool) {
+        if let Ok(Connections { arrears, .. }) = self.connections() {
+            arrears.note(&self.transaction(operations), outcomes, is_in_doubt);
         }
     }
 

@@ -7,7 +7,8 @@ use redis::{Cmd, Value};
 
 use super::script::{self, Reply, Time};
 use crate::algorithm::action::Action;
-use crate::base::clock::Micros;
+use crate::algorithm::registry::Algorithm;
+use crate::base::clock::{ManualClock, Micros};
 use crate::base::error::Result;
 use crate::metrics;
 use crate::store::operation::{Operations, Outcomes};
@@ -21,6 +22,11 @@ pub(super) struct Transaction {
 }
 
 impl Transaction {
+    pub(super) fn new(operations: Operations<'static>, clock: Option<&ManualClock>) -> Self {
+        let is_period = || operations.iter().any(|operation| operation.counter.quota().algorithm == Algorithm::Period);
+        Self { manual_now: clock.filter(|_| !is_period()).map(ManualClock::micros), operations }
+    }
+
     pub(super) fn keys(&self) -> impl Iterator<Item = &str> {
         self.operations.iter().map(|operation| &*operation.key)
     }
@@ -31,9 +37,7 @@ impl Transaction {
 
     /// Whether it is of no use once its caller has gone. A refund, a debit or a release is owed all the same.
     pub(super) fn ends_with_caller(&self) -> bool {
-        let mut actions = self.operations.iter().map(|operation| &operation.action);
-        actions.clone().any(|action| matches!(action, Action::Take(_)))
-            || actions.all(|action| matches!(action, Action::Peek))
+        self.operations.iter().all(|operation| matches!(operation.action, Action::Take(_) | Action::Peek))
     }
 }
 

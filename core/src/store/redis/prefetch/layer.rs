@@ -76,8 +76,8 @@ impl<B: Backend> Backend for Prefetching<B> {
         }
     }
 
-    fn note_admitted(&self, operations: &[Operation<'_>], outcomes: &[Outcome]) {
-        self.plain.note_admitted(operations, outcomes);
+    fn note_fallback(&self, operations: &[Operation<'_>], outcomes: &[Outcome], is_in_doubt: bool) {
+        self.plain.note_fallback(operations, outcomes, is_in_doubt);
     }
 }
 
