@@ -1,15 +1,16 @@
 import { fileURLToPath } from 'node:url'
 import { addon, type Begun, type Handle, type NativeLimit, own } from './addon'
+import { ABSENT, quick } from './arguments'
 import { configNode, isMapping } from './config'
 import * as convert from './convert'
 import { type Cost, type Keys, number, optional, text } from './convert'
 import { type Decision, readDecisions } from './decision'
 import { ConfigError } from './errors'
-import { type Given, GlobalRule, type Naming, PathCase, type Selection, type Settings, type Standing } from './native'
+import { Field, GlobalRule, type Naming, type Selection, type Settings, type Standing } from './native'
 import { type Place, placeOfCall } from './place'
 import { type KeyType, type Limit, nativeLimit } from './policy'
-import { described, flatHeaders, type Message, pathOf, type Request } from './request'
-import { native, perform, pooled } from './results'
+import { described, type Message, type Request, writeRequest } from './request'
+import { native, numbers, perform, pooled } from './results'
 import { refuseToBlock, Store, storeHandle } from './store'
 import { readVerdict, type Verdict } from './verdict'
 
@@ -61,13 +62,15 @@ export interface ControlOptions {
   policy?: Limit
 }
 
+/** The names of the headers to give a check. They are enough in this generation of the rules or, if `ABSENT`, in any case. */
+interface Needs {
+  generation: number
+  names: string[]
+}
+
+const NOTHING: Overrides & { globalRule?: GlobalRuleUse } = {}
 const OVERRIDES = ['key', 'policy', 'cost', 'peer', 'pathCase']
 const PASSAGE_OVERRIDES = [...OVERRIDES, 'globalRule']
-const pathCaseOf = convert.choice('pathCase', {
-  sensitive: PathCase.Sensitive,
-  insensitive: PathCase.Insensitive,
-  either: PathCase.Either,
-})
 const globalRuleOf = convert.choice('globalRule', {
   applies: GlobalRule.Applies,
   lifted: GlobalRule.Lifted,
@@ -77,10 +80,7 @@ const globalRuleOf = convert.choice('globalRule', {
 
 /** Stands in for a config, for a gate that is made in another way. */
 class Made {
-  constructor(
-    readonly make: () => Handle,
-    readonly canReload = false,
-  ) {}
+  constructor(readonly make: () => Handle) {}
 }
 
 function naming({ name, methods }: GateOptions): Naming {
@@ -113,16 +113,13 @@ export class Gate {
   readonly handle: Handle
   /** @internal Whether an adapter has a `policy` callback for it, whose plans this process may not have served. */
   hasPlans = false
-  /** Only a gate from a file, or an endpoint's under it, can come to need other headers. */
-  readonly #canReload: boolean
-  /** The headers that most requests need. */
-  #usual: { generation: number; names: string[] } | undefined
+  /** The headers that most requests need, as of the last reload that a check has met. */
+  #usual: Needs | undefined
 
   constructor(config: Limit | object, options?: GateOptions) {
     const made =
       config instanceof Made ? config : new Made(() => open(config, settings(options, placeOfCall(new.target))))
     this.handle = own(this, native(made.make))
-    this.#canReload = made.canReload
   }
 
   /** A gate from a YAML file. With `watch`, it reloads when the file changes. */
@@ -130,7 +127,7 @@ export class Gate {
     const { watch, ...options } = convert.options(given, [...GATE_OPTIONS, 'watch'])
     const file = path instanceof URL ? fileURLToPath(path) : text('path', path)
     const all = settings(options, placeOfCall(Gate.fromFile), { watch: Boolean(watch) })
-    return new Gate(new Made(() => addon.gateOfFile(file, all), true))
+    return new Gate(new Made(() => addon.gateOfFile(file, all)))
   }
 
   /** A gate from YAML text. */
@@ -166,13 +163,13 @@ export class Gate {
 
   /** Decides on `request`, and charges it. A `Passage` does this for several gates, and holds slots. */
   async check(request: Request | Message, overrides?: Overrides): Promise<Verdict> {
-    return perform(() => this.begin(undefined, request, overrides), readVerdict)
+    return perform(() => this.begin(ABSENT, request, overrides), readVerdict)
   }
 
   /** As `check`, for a store on this host. */
   checkSync(request: Request | Message, overrides?: Overrides): Verdict {
     refuseToBlock(addon.gateIsRemote(this.handle), 'check')
-    return perform(() => this.begin(undefined, request, overrides), readVerdict) as Verdict
+    return perform(() => this.begin(ABSENT, request, overrides), readVerdict) as Verdict
   }
 
   /**
@@ -210,7 +207,7 @@ export class Gate {
       typeof endpoint === 'string'
         ? addon.gateForEndpoint(this.handle, endpoint, ...given)
         : addon.gateForPlace(this.handle, endpoint, ...given)
-    return new Gate(new Made(make, this.#canReload))
+    return new Gate(new Made(make))
   }
 
   /** For adapters: whether the global rule can refuse a request of this method, and so may replace another. */
@@ -232,24 +229,22 @@ export class Gate {
   }
 
   /** @internal Begins a check, alone or as a step of a passage. */
-  begin(passage: Handle | undefined, request: Request | Message, overrides?: Overrides): Begun {
+  begin(passage: Handle, request: Request | Message, overrides?: Overrides & { globalRule?: GlobalRuleUse }): Begun {
     const view = described(request)
-    const { method = 'GET' } = view
-    const given =
-      overrides || view.methodAlias || view.peerIsResolved
-        ? nativeGiven(view, convert.options(overrides, passage === undefined ? OVERRIDES : PASSAGE_OVERRIDES))
-        : undefined
-    return addon.check(
-      passage,
-      this.handle,
-      text('method', method),
-      pathOf(view),
-      optional(text, 'query', view.query),
-      optional(text, 'peer', overrides?.peer ?? view.peer),
-      flatHeaders(view.headers, () => this.#headerNames(method === 'OPTIONS', given?.plan)),
-      pathCaseOf(overrides?.pathCase ?? view.pathCase ?? 'sensitive'),
-      given,
-    )
+    const given = overrides ? convert.options(overrides, passage === ABSENT ? OVERRIDES : PASSAGE_OVERRIDES) : NOTHING
+    const { key, policy, globalRule } = given
+    const keys = key === undefined || key === null ? undefined : convert.keys(key)
+    const plan = optional(nativeLimit, 'policy', policy)
+    const cost = convert.cost('cost', given.cost)
+    const rule = globalRule ? globalRuleOf(globalRule) : GlobalRule.Applies
+    const isOptions = view.method === 'OPTIONS'
+    for (let needs = isOptions ? undefined : this.#usual; ; needs = undefined) {
+      needs ??= this.#needs(isOptions, plan)
+      const writer = writeRequest(view, needs.names, given).word(this.handle).word(passage).word(needs.generation)
+      writer.limit(plan).flag(policy !== undefined).keys(keys).cost(cost).word(rule).finish()
+      const begun = quick.check()
+      if (numbers[Field.LacksHeaders] === 0) return begun
+    }
   }
 
   async #control(key: Keys, options: ControlOptions | undefined, begin: (key: string, selection: Selection) => Begun) {
@@ -266,27 +261,11 @@ export class Gate {
     return decisions
   }
 
-  #headerNames(isOptions: boolean, plan?: NativeLimit): string[] {
-    if (isOptions || plan) return addon.headerNames(this.handle, isOptions, plan)
-    const generation = this.#canReload ? addon.generation(this.handle) : 0
-    if (this.#usual?.generation !== generation)
-      this.#usual = { generation, names: addon.headerNames(this.handle, false) }
-    return this.#usual.names
-  }
-}
-
-function nativeGiven(
-  view: Request,
-  { key, policy, cost, globalRule }: Overrides & { globalRule?: GlobalRuleUse },
-): Given {
-  return {
-    key: key === undefined || key === null ? undefined : convert.keys(key),
-    plan: optional(nativeLimit, 'policy', policy),
-    hasPlans: policy !== undefined,
-    cost: convert.cost('cost', cost),
-    globalRule: globalRuleOf(globalRule ?? 'applies'),
-    methodAlias: optional(text, 'methodAlias', view.methodAlias),
-    peerIsResolved: Boolean(view.peerIsResolved),
+  /** All the headers that this check may read. */
+  #needs(isOptions: boolean, plan?: NativeLimit): Needs {
+    const generation = addon.generation(this.handle)
+    if (this.#usual?.generation !== generation) this.#usual = { generation, names: addon.headerNames(this.handle, false) }
+    return { generation: ABSENT, names: addon.headerNames(this.handle, isOptions, plan) }
   }
 }
 
@@ -299,14 +278,12 @@ export function extractKey(
   const { query, headers, peer } = described(request)
   const { keyHeader, trustedProxies } = convert.options(options, ['keyHeader', 'trustedProxies'])
   const all = 'url' in request ? request.headers : headers
-  return native(() =>
-    addon.extractKey(
-      optional(text, 'query', query),
-      optional(text, 'peer', peer),
-      flatHeaders(headers, () => convert.pairs('headers', all).map(([name]) => name)),
-      text('keyType', keyType),
-      optional(text, 'keyHeader', keyHeader),
-      convert.trustedProxies(trustedProxies),
-    ),
-  )
+  const names = typeof headers === 'function' ? convert.pairs('headers', all).map(([name]) => name) : []
+  const given = [
+    text('keyType', keyType),
+    optional(text, 'keyHeader', keyHeader),
+    convert.trustedProxies(trustedProxies),
+  ] as const
+  writeRequest({ query, headers, peer }, names).finish()
+  return native(() => addon.extractKey(...given))
 }

@@ -1,4 +1,5 @@
 import { addon, type Begun, type Handle, type NativeCost, own } from './addon'
+import { quick, writer } from './arguments'
 import * as convert from './convert'
 import { type Cost, type Keys, number, optional, signalOf, text } from './convert'
 import {
@@ -9,12 +10,11 @@ import {
   readOptionalDecision,
   readReservation,
 } from './decision'
-import { typed } from './errors'
 import { type Hold, readOptionalHold } from './hold'
 import type { Keys as NativeKeys, Standing } from './native'
 import { placeOfCall } from './place'
 import { type Limit, nativeLimit } from './policy'
-import { conclude, native, perform, pooled, type Reader } from './results'
+import { conclude, failure, native, perform, pooled, type Reader } from './results'
 import { refuseToBlock, Store, storeHandle } from './store'
 import { takeTurns } from './waiting'
 
@@ -35,11 +35,15 @@ export interface WaitOptions extends TakeOptions {
   signal?: AbortSignal
 }
 
-const { takeDefault } = addon
 const COST = ['cost']
 
 function costOf(options?: TakeOptions | number): NativeCost | undefined {
   return typeof options === 'number' ? options : convert.cost('cost', convert.options(options, COST).cost)
+}
+
+function beginTake(limiter: Handle, key: NativeKeys, cost: NativeCost | undefined): Begun {
+  writer.start().word(limiter).keys(key).cost(cost).finish()
+  return quick.take()
 }
 
 function waitOptions(options?: WaitOptions | number) {
@@ -92,7 +96,7 @@ export class Limiter {
 
   /** As `take`, but rejects with `DeadlineExceeded` or `Cancelled` when `signal` aborts. */
   async takeCtx(signal: AbortSignal, key: Keys, options?: TakeOptions | number): Promise<Decision> {
-    return this.#run(addon.take, key, costOf(options), readDecision, signalOf(signal))
+    return this.#run(beginTake, key, costOf(options), readDecision, signalOf(signal))
   }
 
   /** How `key` stands now, and whether a take would fit. Charges nothing. */
@@ -152,12 +156,10 @@ export class Limiter {
   }
 
   #take(key: Keys, options?: TakeOptions | number): Decision | Promise<Decision> {
-    if (options !== undefined || typeof key === 'object')
-      return this.#run(addon.take, key, costOf(options), readDecision)
     try {
-      takeDefault(this.#handle, convert.key(key))
+      beginTake(this.#handle, convert.keys(key), options === undefined ? undefined : costOf(options))
     } catch (error) {
-      throw typed(error)
+      throw failure(error)
     }
     return conclude(undefined, readDecision)
   }

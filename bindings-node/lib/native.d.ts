@@ -1,9 +1,15 @@
 // Generated from src/ by scripts/types.mjs.
 
+/** Stands for a number, a text or a list that is not there. */
+export declare const ABSENT: number
+
 /** Moves the clock, and gives its new time. */
 export declare function advanceClock(clock: Handle, seconds: number): number
 
 export declare function areEqual(policy: Handle, other: Handle): boolean
+
+/** The thread's array, which is `candidate` unless an earlier copy of the package brought one. */
+export declare function argumentArray(candidate: Uint8Array): Uint8Array
 
 export declare function attempt(pacer: Handle): string | null
 
@@ -12,8 +18,6 @@ export declare function attemptHold(waiter: Handle): string | null
 export declare function block(limiter: Handle, key: Keys, span: number): string | null
 
 export declare function calendar(limit: number, unit: string, timezone?: string | undefined | null): Handle
-
-export declare function check(passage: Handle | undefined | null, gate: Handle, method: string, path: string, query: string | undefined | null, peer: string | undefined | null, headers: Array<string> | undefined | null, pathCase: PathCase, given?: Given | undefined | null): string | null
 
 export declare function checkApart(gate: Handle, other: Handle): void
 
@@ -48,7 +52,8 @@ export declare function describeStore(store: Handle): string
 
 export declare function enforces(gate: Handle, method: string): boolean
 
-export declare function extractKey(query: string | undefined | null, peer: string | undefined | null, headers: Array<string> | undefined | null, keyType: string, keyHeader?: string | undefined | null, trustedProxies?: number | Array<string> | undefined | null): string
+/** The request is in the arguments' array. */
+export declare function extractKey(keyType: string, keyHeader?: string | undefined | null, trustedProxies?: number | Array<string> | undefined | null): string
 
 export declare function failCredentials(reply: Handle, reason: string): void
 
@@ -75,8 +80,16 @@ export declare const enum Field {
   StatusCode = 13,
   /** Whether a passage must hear how its response ends. */
   HasEnd = 14,
+  /** Of the passage that a check has opened. */
+  Passage = 15,
+  /** Whether a check has done nothing, because it needs more headers than it was given. */
+  LacksHeaders = 16,
+  /** Changes when a verdict's form is another than the last one's. */
+  FormSerial = 17,
+  /** The first of the numbers that fill in the form. */
+  HeaderNumbers = 18,
   /** The array's length. */
-  Count = 15,
+  Count = 32,
 }
 
 export declare function finish(passage: Handle): string | null
@@ -111,17 +124,6 @@ export declare function generation(gate: Handle): number
 
 export declare function giveCredentials(reply: Handle, username: string | undefined | null, password: string): void
 
-/** What most requests lack. */
-export interface Given {
-  key?: Keys
-  plan?: Limit
-  hasPlans: boolean
-  cost?: Cost
-  globalRule: GlobalRule
-  methodAlias?: string
-  peerIsResolved: boolean
-}
-
 export declare const enum GlobalRule {
   Applies = 0,
   Lifted = 1,
@@ -141,6 +143,8 @@ export declare function isRemote(store: Handle): boolean
 
 /** One key, or each policy's name and key. */
 export type Keys = string | Array<[string, string]>
+
+export declare function lastForm(): string
 
 export declare function lastPolicy(): string
 
@@ -173,6 +177,9 @@ export interface Naming {
   methods?: Array<string>
 }
 
+/** In place of a passage's handle, has the check open one. */
+export declare const NEW_PASSAGE: number
+
 /** `deliver` runs when there are answers to [`receive`]. It does not keep the process alive. */
 export declare function openInbox(deliver: () => void): Handle
 
@@ -184,7 +191,9 @@ export declare function parseRates(text: string): Array<Handle>
 
 export declare function passageDecision(passage: Handle): string | null
 
-export declare function passageHeaders(passage: Handle): string
+export declare function passageHeaders(passage: Handle): void
+
+export declare function passOversized(bytes: Uint8Array): void
 
 export declare const enum PathCase {
   Sensitive = 0,
@@ -242,8 +251,13 @@ export interface PolicySettings {
   prefetch: boolean
 }
 
-/** Writes the next answer with its call's number. That of a withdrawn call is dropped. */
-export declare function receive(inbox: Handle): string | null
+export declare function quickFunctions(): QuickFunctions
+
+export interface QuickFunctions {
+  take: () => string | undefined
+  check: () => string | undefined
+  receive: () => string | undefined
+}
 
 export declare function redisStore(url: string, prefix?: string | undefined | null, timeout?: number | undefined | null, clock?: Handle | undefined | null, credentials?: Handle | undefined | null): Handle
 
@@ -319,6 +333,9 @@ export declare function settleVerdict(verdict: Handle, status: number, succeeded
 
 export declare function sharedStore(name: string, clock?: Handle | undefined | null, maxKeys?: number | undefined | null): Handle
 
+/** Stands before a value for all policies, where a mapping has its length. */
+export declare const SINGLE: number
+
 export declare function slidingLog(limit: number, window: number): Handle
 
 export declare function slidingWindow(limit: number, window: number): Handle
@@ -341,11 +358,6 @@ export interface Standing {
 
 /** Runs once in each thread that loads the addon. */
 export declare function start(role?: Role | undefined | null): void
-
-export declare function take(limiter: Handle, key: Keys, cost?: Cost | undefined | null): string | null
-
-/** The commonest call, with as little to convert as can be. */
-export declare function takeDefault(limiter: Handle, key: string): void
 
 export declare function takeLogLines(): string | null
 

@@ -7,8 +7,10 @@ import { logError } from './log'
 import { Field } from './native'
 import type { Message, Request } from './request'
 import { follow } from './response'
-import { nothing, numbers, perform } from './results'
-import { type Header, parseHeaders, readVerdict, type Verdict } from './verdict'
+import { conclude, failure, nothing, numbers, perform } from './results'
+import { type Header, readHeaders, readVerdict, type Verdict } from './verdict'
+
+const { NEW_PASSAGE } = addon
 
 export interface PassageOverrides extends Overrides {
   globalRule?: GlobalRuleUse
@@ -19,9 +21,8 @@ export interface PassageOverrides extends Overrides {
  * and settles and releases at the end. Handlers are given theirs, and adapters are made over it.
  */
 export class Passage {
-  /** Owns the handle in the passage's place. An owner outlives young collections, and the response should not. */
-  readonly #owner = {}
-  readonly #handle: Handle = own(this.#owner, addon.openPassage())
+  /** Stands in for the passage, since an owner outlives young collections and the response should not. */
+  #owner: { handle: Handle } | undefined
   readonly #response: ServerResponse | undefined
   #isFollowing = false
   #shown: Header[] | undefined
@@ -41,35 +42,48 @@ export class Passage {
     return passage
   }
 
+  /** Its first check opens the core's passage in the same call. Anything else that comes first does so here. */
+  #opened(): Handle {
+    return this.#owner?.handle ?? this.#adopt(addon.openPassage())
+  }
+
+  #adopt(handle: Handle): Handle {
+    this.#owner = { handle }
+    return own(this.#owner, handle)
+  }
+
   /** The tightest decision on the request, or `null` if no policy applied. */
   get decision(): Decision | null {
-    return perform(() => addon.passageDecision(this.#handle), readOptionalDecision) as Decision | null
+    return perform(() => addon.passageDecision(this.#opened()), readOptionalDecision) as Decision | null
   }
 
   /** The headers for the response, which describe the tightest limit. */
   get headers(): Header[] {
-    const headers: Header[] = []
-    parseHeaders(addon.passageHeaders(this.#handle), headers)
-    return headers
+    addon.passageHeaders(this.#opened())
+    return readHeaders()
   }
 
   /** Whether slots are held, which `finish` releases. */
   get holdsSlots(): boolean {
-    return addon.holdsSlots(this.#handle)
+    return addon.holdsSlots(this.#opened())
   }
 
   /** Decides on `request` under one more gate. The result is a promise only if the store is Redis. */
   check(gate: Gate, request: Request | Message, overrides?: PassageOverrides): Verdict | Promise<Verdict> {
     if (!(gate instanceof Gate)) convert.wrongType('gate', 'a Gate', gate)
-    return perform(
-      () => gate.begin(this.#handle, request, overrides),
-      (text) => this.#read(text),
-    )
+    const handle = this.#owner?.handle
+    try {
+      gate.begin(handle ?? NEW_PASSAGE, request, overrides)
+    } catch (error) {
+      throw failure(error)
+    }
+    if (handle === undefined) this.#adopt(numbers[Field.Passage])
+    return conclude(undefined, () => this.#read())
   }
 
-  #read(text: Begun): Verdict {
+  #read(): Verdict {
     const hasEnd = numbers[Field.HasEnd] === 1
-    const verdict = readVerdict(text)
+    const verdict = readVerdict()
     const response = this.#response
     if (!response) return verdict
     // A response that has ended will not say so again for a later gate.
@@ -92,39 +106,39 @@ export class Passage {
 
   /** Whether `gate` has charged the request. */
   hasPassed(gate: Gate): boolean {
-    return addon.hasPassed(this.#handle, gate.handle)
+    return this.#owner !== undefined && addon.hasPassed(this.#owner.handle, gate.handle)
   }
 
   /** Gives back what `gate` charged until a later check, for a request that turns out to be exempt. */
   async waive(gate: Gate): Promise<undefined> {
-    await perform(() => addon.waive(this.#handle, gate.handle), nothing)
+    await perform(() => addon.waive(this.#opened(), gate.handle), nothing)
     if (this.#response) this.#show(this.#response, this.headers)
   }
 
   /** Tells the policies that count only failures how the request went, whatever its status. */
   report(success: boolean): void {
-    addon.report(this.#handle, Boolean(success))
+    addon.report(this.#opened(), Boolean(success))
   }
 
   /** Corrects the request's charge to `actual`, also after its response has ended. Less is refunded, and more is debt. */
   async settle(actual: convert.Cost): Promise<void> {
-    return perform(() => addon.settlePassage(this.#handle, convert.actualCost(actual)), nothing)
+    return perform(() => addon.settlePassage(this.#opened(), convert.actualCost(actual)), nothing)
   }
 
   /** Lets the client start afresh, as after a good login: under the endpoint's limits or, if it has none, the app's. */
   async reset(): Promise<void> {
-    return perform(() => addon.resetPassage(this.#handle), nothing)
+    return perform(() => addon.resetPassage(this.#opened()), nothing)
   }
 
   /** For adapters: the response's status is known. A store's failure is logged, since the response goes out anyway. */
   async respond(status: number): Promise<void> {
     const code = convert.number('status', status)
-    await this.#conclude(() => addon.respond(this.#handle, code))
+    await this.#conclude(() => addon.respond(this.#opened(), code))
   }
 
   /** For adapters: the response has ended, so its slots are free. Only the first call acts. */
   async finish(): Promise<void> {
-    await this.#conclude(() => addon.finish(this.#handle))
+    await this.#conclude(() => addon.finish(this.#opened()))
   }
 
   async #conclude(begin: () => Begun): Promise<void> {

@@ -2,7 +2,10 @@
 
 import type { IncomingMessage } from 'node:http'
 import type { Server, Socket } from 'node:net'
+import { writer } from './arguments'
 import * as convert from './convert'
+import { optional, text } from './convert'
+import { PathCase } from './native'
 
 type HeaderValue = string | Uint8Array | readonly string[] | undefined
 
@@ -62,25 +65,47 @@ export function described(request: Request | Message): Request {
   return 'url' in request && !Object.hasOwn(request, 'path') ? requestOf(request) : (request as Request)
 }
 
-/** @internal An object of another shape is refused: read as `/`, it would miss its rule. */
-export function pathOf(request: Request): string {
+/** An object of another shape is refused: read as `/`, it would miss its rule. */
+function pathOf(request: Request): string {
   return convert.text('path', request.path ?? convert.options(request, FIELDS, 'request field').path ?? '/')
 }
 
-/** @internal Each name, then its value, with a byte in each character. Of a reader, only `names` are asked. */
-export function flatHeaders(headers: Request['headers'], names: () => string[]): string[] | undefined {
-  if (typeof headers !== 'function') {
-    const bytes = (value: unknown) => Buffer.from(value instanceof Uint8Array ? value : convert.text('a header', value))
-    return convert
-      .pairs('headers', headers ?? [])
-      .flatMap(([name, lines]) => convert.list(lines ?? []).flatMap((line) => [name, bytes(line).toString('latin1')]))
-  }
-  let flat: string[] | undefined
-  for (const name of names()) {
-    const value = headers(name)
-    if (value === undefined || value === null) continue
-    flat ??= []
-    flat.push(name, String(value))
+const pathCaseOf = convert.choice('pathCase', {
+  sensitive: PathCase.Sensitive,
+  insensitive: PathCase.Insensitive,
+  either: PathCase.Either,
+})
+
+/** @internal Starts a call's arguments with `view`. Of a reader of headers, only `names` are asked. */
+export function writeRequest(view: Request, names: string[], given?: Pick<Request, 'peer' | 'pathCase'>) {
+  const { method = 'GET', peerIsResolved } = view
+  const path = pathOf(view)
+  const pathCase = pathCaseOf(given?.pathCase ?? view.pathCase ?? 'sensitive')
+  const query = optional(text, 'query', view.query)
+  const peer = optional(text, 'peer', given?.peer ?? view.peer)
+  const alias = optional(text, 'methodAlias', view.methodAlias)
+  const headers = flatHeaders(view.headers, names)
+  writer.start().text(text('method', method)).text(path).word(pathCase).text(query)
+  writer.text(peer).flag(peerIsResolved).text(alias).word(headers.length / 2)
+  for (let index = 0; index < headers.length; index++) writer.header(headers[index])
+  return writer
+}
+
+/** Each name, then its value, with a byte in each character. */
+function flatHeaders(headers: Request['headers'], names: string[]): string[] {
+  if (headers === undefined || headers === null) return []
+  if (typeof headers !== 'function') return allHeaders(headers)
+  const flat: string[] = []
+  for (let index = 0; index < names.length; index++) {
+    const value = headers(names[index])
+    if (value !== undefined && value !== null) flat.push(names[index], String(value))
   }
   return flat
+}
+
+function allHeaders(headers: object): string[] {
+  const bytes = (value: unknown) => Buffer.from(value instanceof Uint8Array ? value : text('a header', value))
+  return convert
+    .pairs('headers', headers)
+    .flatMap(([name, lines]) => convert.list(lines ?? []).flatMap((line) => [name, bytes(line).toString('latin1')]))
 }

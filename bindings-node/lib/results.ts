@@ -2,6 +2,7 @@
 
 import { MessageChannel, type MessagePort } from 'node:worker_threads'
 import { addon, type Begun, type Handle } from './addon'
+import { quick, writer } from './arguments'
 import { aborted, typed } from './errors'
 import { flushLog } from './log'
 import { Field } from './native'
@@ -42,10 +43,15 @@ export function perform<T>(begin: () => Begun, read: Reader<T>, signal?: AbortSi
   try {
     text = begin()
   } catch (error) {
-    flushLog()
-    throw typed(error)
+    throw failure(error)
   }
   return conclude(text, read, signal)
+}
+
+/** What to throw for an error of the addon's. */
+export function failure(error: unknown): unknown {
+  flushLog()
+  return typed(error)
 }
 
 /** The second half of `perform`, for callers that cannot spare a closure. */
@@ -91,7 +97,8 @@ function forget(call: number): Waiter | undefined {
 function deliver(): void {
   for (let left = addon.collect(inbox); left > 0; left--) {
     try {
-      const text = addon.receive(inbox)
+      writer.start().word(inbox)
+      const text = quick.receive()
       const waiter = forget(numbers[Field.Call])
       waiter?.resolve(waiter.read(text) as never)
     } catch (error) {

@@ -1,15 +1,23 @@
 //! A request on its way through a gate.
 
+use std::borrow::Cow;
+use std::rc::Rc;
+
 use napi::Either;
 use napi_derive::napi;
-use ratewell::bridge::{GateCalls, PassageCalls, VerdictCalls};
-use ratewell::{Gate, KeyBy, Overrides, Passage, PeerSource, Request, Verdict};
+use ratewell::bridge::{Call, GateCalls, PassageCalls, PlanCalls, Term, VerdictCalls};
+use ratewell::{Gate, KeyBy, Overrides, Passage, PeerSource, Plan, Policy, Request, Verdict};
+use smallvec::SmallVec;
 
-use crate::convert::{self, Cost, Keys, OrThrow, Result};
-use crate::gate::plan;
+use crate::arguments::{self, Arguments};
+use crate::convert::{self, OrThrow, Result};
 use crate::handles::{self, Handle};
-use crate::policy::Limit;
-use crate::results::{Checked, begin};
+use crate::results::{self, Field, begin};
+use crate::verdict::Checked;
+
+/// In place of a passage's handle, has the check open one.
+#[napi]
+pub const NEW_PASSAGE: u32 = 4_294_967_294;
 
 #[napi]
 pub enum PathCase {
@@ -19,86 +27,86 @@ pub enum PathCase {
 }
 
 #[napi]
-#[derive(Default)]
 pub enum GlobalRule {
-    #[default]
     Applies,
     Lifted,
     UntilReplaced,
     UntilRechecked,
 }
 
-/// What most requests lack.
-#[napi(object, object_to_js = false)]
-#[derive(Default)]
-pub struct Given {
-    pub key: Option<Keys>,
-    pub plan: Option<Limit>,
-    pub has_plans: bool,
-    pub cost: Option<Cost>,
-    pub global_rule: GlobalRule,
-    pub method_alias: Option<String>,
-    pub peer_is_resolved: bool,
-}
+/// In the order of [`PathCase`].
+const PATH_CASES: [ratewell::PathCase; 3] =
+    [ratewell::PathCase::Sensitive, ratewell::PathCase::Insensitive, ratewell::PathCase::Either];
 
-/// Each name, then its value. Node keeps each byte of a header in a character of its own.
-fn header_bytes(flat: Option<Vec<String>>) -> Vec<Vec<u8>> {
-    let bytes = |text: String| match text.is_ascii() {
-        true => text.into_bytes(),
-        false => {
-            text.chars().map(u8::try_from).collect::<std::result::Result<_, _>>().unwrap_or_else(|_| text.into_bytes())
-        }
-    };
-    flat.into_iter().flatten().map(bytes).collect()
-}
+/// In the order of [`GlobalRule`].
+const GLOBAL_RULES: [ratewell::GlobalRule; 4] = [
+    ratewell::GlobalRule::Applies,
+    ratewell::GlobalRule::Lifted,
+    ratewell::GlobalRule::UntilReplaced,
+    ratewell::GlobalRule::UntilRechecked,
+];
 
-fn with_headers<'a>(request: Request<'a>, flat: &'a [Vec<u8>]) -> Request<'a> {
-    flat.as_chunks().0.iter().fold(request, |request, [name, value]| request.header(name, value))
-}
-
-#[napi(catch_unwind)]
-#[allow(clippy::too_many_arguments, reason = "an object costs far more to read")]
-pub fn check(
-    passage: Option<Handle>,
-    gate: Handle,
-    method: String,
-    path: String,
-    query: Option<String>,
-    peer: Option<String>,
-    headers: Option<Vec<String>>,
-    path_case: PathCase,
-    given: Option<Given>,
-) -> Result<Option<String>> {
-    let (gate, given, headers) = (handles::get::<Gate>(gate)?, given.unwrap_or_default(), header_bytes(headers));
-    let plan = plan(&gate, given.plan)?;
-    let overrides = Overrides {
-        key: given.key.map(convert::key),
-        plan: plan.as_ref(),
-        has_plans: given.has_plans,
-        cost: convert::cost("cost", given.cost)?,
-        global_rule: match given.global_rule {
-            GlobalRule::Applies => ratewell::GlobalRule::Applies,
-            GlobalRule::Lifted => ratewell::GlobalRule::Lifted,
-            GlobalRule::UntilReplaced => ratewell::GlobalRule::UntilReplaced,
-            GlobalRule::UntilRechecked => ratewell::GlobalRule::UntilRechecked,
-        },
-    };
-    let mut request = with_headers(Request::new(&method, &path), &headers)
+#[inline(always)]
+fn read_request<'a>(arguments: &mut Arguments<'a>) -> Request<'a> {
+    let mut request = Request::new(arguments.text(), arguments.text())
         .encoded_path()
-        .query(query.as_deref().unwrap_or_default())
-        .peer(peer.as_deref())
-        .peer_source(if given.peer_is_resolved { PeerSource::Resolved } else { PeerSource::Socket })
-        .path_case(match path_case {
-            PathCase::Sensitive => ratewell::PathCase::Sensitive,
-            PathCase::Insensitive => ratewell::PathCase::Insensitive,
-            PathCase::Either => ratewell::PathCase::Either,
-        });
-    if let Some(alias) = &given.method_alias {
+        .path_case(PATH_CASES[arguments.word() as usize])
+        .query(arguments.bytes())
+        .peer(arguments.optional_text())
+        .peer_source(if arguments.flag() { PeerSource::Resolved } else { PeerSource::Socket });
+    if let Some(alias) = arguments.optional_text() {
         request = request.method_alias(alias);
     }
-    let Some(passage) = passage else { return begin(gate.begin_check(&request, &overrides)) };
-    let passage: Passage = handles::cloned(passage)?;
-    begin(passage.begin_check(&gate, &request, &overrides).map(|verdict| Checked { verdict, passage }))
+    for _ in 0..arguments.word() {
+        request = request.header(arguments.bytes(), arguments.bytes());
+    }
+    request
+}
+
+fn read_plan(arguments: &mut Arguments<'_>, count: u32, gate: &Gate) -> Result<Plan> {
+    let mut items = SmallVec::<[Either<Rc<Policy>, &str>; 4]>::new();
+    for _ in 0..count {
+        items.push(match arguments.optional_word() {
+            Some(policy) => Either::A(handles::get(policy)?),
+            None => Either::B(arguments.text()),
+        });
+    }
+    let terms = items.iter().map(|item| match item {
+        Either::A(policy) => Term::Policy(Cow::Borrowed(&**policy)),
+        Either::B(rate) => Term::Rate(Cow::Borrowed(*rate)),
+    });
+    let mut list = SmallVec::<[_; 4]>::new();
+    list.extend(terms);
+    gate.plan_of(&list).or_throw()
+}
+
+/// JavaScript gives the headers that the gate needed at some generation, or else all that this check may read.
+pub fn check(mut arguments: Arguments<'_>) -> Result<Option<String>> {
+    let request = read_request(&mut arguments);
+    let (gate, passage) = (handles::get::<Gate>(arguments.word())?, arguments.optional_word());
+    let generation = arguments.optional_word();
+    let plan = arguments.optional_word().map(|count| read_plan(&mut arguments, count, &gate)).transpose()?;
+    let overrides = Overrides {
+        plan: plan.as_ref(),
+        has_plans: arguments.flag(),
+        key: convert::read_key(&mut arguments),
+        cost: convert::read_cost(&mut arguments)?,
+        global_rule: GLOBAL_RULES[arguments.word() as usize],
+    };
+    let lacks_headers = generation.is_some_and(|generation| {
+        generation != gate.generation() || plan.as_ref().is_some_and(|plan| !plan.own_header_names().is_empty())
+    });
+    results::set(Field::LacksHeaders, lacks_headers);
+    if lacks_headers {
+        return Ok(None);
+    }
+    let Some(handle) = passage else { return begin(gate.begin_check(&request, &overrides)) };
+    let passage = if handle == NEW_PASSAGE { Passage::new() } else { handles::cloned(handle)? };
+    let call = passage.begin_check(&gate, &request, &overrides);
+    if handle == NEW_PASSAGE && !matches!(call, Call::Ready(Err(_))) {
+        results::set(Field::Passage, handles::hold(passage.clone()));
+    }
+    begin(call.map(|verdict| Checked { verdict, passage }))
 }
 
 #[napi(catch_unwind)]
@@ -106,17 +114,16 @@ pub fn settle_verdict(verdict: Handle, status: u16, succeeded: Option<bool>) -> 
     begin(handles::get::<Verdict>(verdict)?.begin_settle(status, succeeded))
 }
 
+/// The request is in the arguments' array.
 #[napi(catch_unwind)]
 pub fn extract_key(
-    query: Option<String>,
-    peer: Option<String>,
-    headers: Option<Vec<String>>,
     key_type: String,
     key_header: Option<String>,
     trusted_proxies: Option<Either<f64, Vec<String>>>,
 ) -> Result<String> {
-    let request = Request::new("GET", "/").query(query.as_deref().unwrap_or_default()).peer(peer.as_deref());
-    let key_by = KeyBy::parse(&key_type, key_header.as_deref()).or_throw()?;
-    let trusted = convert::trusted_proxies(trusted_proxies)?;
-    ratewell::extract_key(&with_headers(request, &header_bytes(headers)), &key_by, trusted).or_throw()
+    arguments::read(|mut arguments| {
+        let key_by = KeyBy::parse(&key_type, key_header.as_deref()).or_throw()?;
+        let trusted = convert::trusted_proxies(trusted_proxies)?;
+        ratewell::extract_key(&read_request(&mut arguments), &key_by, trusted).or_throw()
+    })
 }

@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
-use napi::{Either, JsString, JsValue};
+use napi::Either;
 use napi_derive::napi;
 use ratewell::{TrustedProxies, bridge};
+
+use crate::arguments::{ABSENT, Arguments, SINGLE};
 
 /// The error's `code` is its kind, by which JavaScript picks a class.
 pub type Result<T> = napi::Result<T, String>;
@@ -18,24 +20,6 @@ impl<T> OrThrow<T> for ratewell::Result<T> {
     fn or_throw(self) -> Result<T> {
         self.map_err(|error| napi::Error::new(format!("{:?}", error.kind()), error))
     }
-}
-
-/// Lends a string to `read`. napi's own conversion walks it twice and allocates, which is a tenth of a take.
-#[inline]
-#[allow(unsafe_code)]
-pub fn with_text<T>(text: JsString<'_>, read: impl FnOnce(&str) -> Result<T>) -> Result<T> {
-    let (mut buffer, mut len, raw) = ([0; 128], 0, text.value());
-    // SAFETY: the value is live during this call, and Node writes no more than the length that it is given.
-    let status = unsafe {
-        napi::sys::napi_get_value_string_utf8(raw.env, raw.value, buffer.as_mut_ptr().cast(), buffer.len(), &mut len)
-    };
-    // Node ends with a NUL and cuts between characters, so a string that was cut leaves under five bytes free.
-    if status == napi::sys::Status::napi_ok && len + 5 <= buffer.len() {
-        // SAFETY: Node writes UTF-8, with lone surrogates replaced.
-        return read(unsafe { str::from_utf8_unchecked(&buffer[..len]) });
-    }
-    let whole = text.into_utf8().and_then(|text| text.into_owned());
-    read(&whole.map_err(|error| napi::Error::new(String::new(), error))?)
 }
 
 pub fn whole(name: &str, least: u64, value: f64) -> Result<u64> {
@@ -67,6 +51,19 @@ pub fn cost(name: &str, value: Option<Cost>) -> Result<ratewell::Cost> {
     }
 }
 
+/// As [`cost`], from a quick call's arguments.
+#[inline(always)]
+pub fn read_cost(arguments: &mut Arguments<'_>) -> Result<ratewell::Cost> {
+    match arguments.word() {
+        ABSENT => Ok(ratewell::Cost::Default),
+        SINGLE => cost("cost", Some(Either::A(arguments.number()))),
+        count => {
+            let named = (0..count).map(|_| NamedCost { policy: arguments.text().to_owned(), units: arguments.number() });
+            cost("cost", Some(Either::B(named.collect())))
+        }
+    }
+}
+
 pub fn trusted_proxies(value: Option<Either<f64, Vec<String>>>) -> Result<Option<TrustedProxies>> {
     let read = |value: Either<f64, Vec<String>>| match value {
         Either::A(hops) => TrustedProxies::hops(whole("trusted_proxies", 0, hops)?).or_throw(),
@@ -85,6 +82,14 @@ pub fn key(keys: Keys) -> ratewell::Key<'static> {
         Either::A(key) => key.into(),
         Either::B(named) => ratewell::Key::ByPolicy(named),
     }
+}
+
+#[inline(always)]
+pub fn read_key<'a>(arguments: &mut Arguments<'a>) -> Option<ratewell::Key<'a>> {
+    Some(match arguments.optional_word()? {
+        SINGLE => arguments.text().into(),
+        count => ratewell::Key::ByPolicy((0..count).map(|_| (arguments.text().into(), arguments.text().into())).collect()),
+    })
 }
 
 #[napi(object, object_to_js = false)]

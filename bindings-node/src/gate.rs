@@ -157,7 +157,7 @@ pub fn enforces(gate: Handle, method: String) -> Result<bool> {
     Ok(handles::get::<Gate>(gate)?.enforces(&method))
 }
 
-pub fn plan(gate: &Gate, limit: Option<Limit>) -> Result<Option<Plan>> {
+fn plan(gate: &Gate, limit: Option<Limit>) -> Result<Option<Plan>> {
     limit.map(|limit| gate.plan(policies(limit)?).or_throw()).transpose()
 }
 

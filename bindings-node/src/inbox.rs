@@ -10,6 +10,7 @@ use napi::threadsafe_function::ThreadsafeFunctionCallMode;
 use napi_derive::napi;
 use ratewell::bridge;
 
+use crate::arguments::Arguments;
 use crate::convert::{OrThrow, Result};
 use crate::handles::{self, Handle};
 use crate::results::{self, AnyOutcome};
@@ -73,9 +74,8 @@ pub fn collect(inbox: Handle) -> Result<u32> {
 }
 
 /// Writes the next answer with its call's number. That of a withdrawn call is dropped.
-#[napi(catch_unwind)]
-pub fn receive(inbox: Handle) -> Result<Option<String>> {
-    let inbox = handles::get::<Inbox>(inbox)?;
+pub fn receive(mut arguments: Arguments<'_>) -> Result<Option<String>> {
+    let inbox = handles::get::<Inbox>(arguments.word())?;
     let answer = inbox.unread.borrow_mut().next();
     match answer.filter(|(number, _)| inbox.tickets.borrow_mut().remove(number).is_some()) {
         Some((number, reply)) => {

@@ -4,6 +4,7 @@ use napi_derive::napi;
 use ratewell::bridge::{LimiterCalls, ReservationCalls};
 use ratewell::{Limiter, LimiterOptions, Reservation, bridge};
 
+use crate::arguments::Arguments;
 use crate::convert::{self, Cost, Keys, OrThrow, Place, Result, seconds};
 use crate::handles::{self, Handle};
 use crate::policy::{Limit, policies};
@@ -31,17 +32,11 @@ pub fn limiter_store(limiter: Handle) -> Result<Handle> {
     Ok(handles::hold(handles::get::<Limiter>(limiter)?.store().clone()))
 }
 
-/// The commonest call, with as little to convert as can be.
-#[napi(catch_unwind)]
-pub fn take_default(limiter: Handle, key: napi::JsString<'_>) -> Result<()> {
-    convert::with_text(key, |key| {
-        begin(handles::get::<Limiter>(limiter)?.begin_take(key, &ratewell::Cost::Default)).map(drop)
-    })
-}
-
-#[napi(catch_unwind)]
-pub fn take(limiter: Handle, key: Keys, cost: Option<Cost>) -> Result<Option<String>> {
-    begin(handles::get::<Limiter>(limiter)?.begin_take(convert::key(key), &convert::cost("cost", cost)?))
+#[inline(always)]
+pub fn take(mut arguments: Arguments<'_>) -> Result<Option<String>> {
+    let limiter = handles::get::<Limiter>(arguments.word())?;
+    let key = convert::read_key(&mut arguments).expect("a take has a key");
+    begin(limiter.begin_take(key, &convert::read_cost(&mut arguments)?))
 }
 
 #[napi(catch_unwind)]

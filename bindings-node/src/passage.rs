@@ -6,7 +6,8 @@ use ratewell::{Gate, Passage};
 
 use crate::convert::{self, Cost, Result};
 use crate::handles::{self, Handle};
-use crate::results::{begin, header_lines, ready};
+use crate::results::{self, begin, ready};
+use crate::verdict::write_form;
 
 #[napi(catch_unwind)]
 pub fn open_passage() -> Handle {
@@ -19,8 +20,10 @@ pub fn passage_decision(passage: Handle) -> Result<Option<String>> {
 }
 
 #[napi(catch_unwind)]
-pub fn passage_headers(passage: Handle) -> Result<String> {
-    Ok(header_lines(handles::get::<Passage>(passage)?.headers().iter().map(|(name, value)| (&**name, &**value))))
+pub fn passage_headers(passage: Handle) -> Result<()> {
+    let headers = handles::get::<Passage>(passage)?.headers();
+    results::write(0.0, |results| write_form(results, headers.iter().map(|(name, value)| (&**name, &**value)), ""));
+    Ok(())
 }
 
 #[napi(catch_unwind)]

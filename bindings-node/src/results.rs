@@ -7,10 +7,11 @@ use napi::bindgen_prelude::{Float64Array, ToNapiValue, Unknown};
 use napi::{Env, Status as NapiStatus};
 use napi_derive::napi;
 use ratewell::bridge::Call;
-use ratewell::{Decision, Passage, Reservation, Status, Verdict, bridge};
+use ratewell::{Decision, Reservation, Status, bridge};
 
 use crate::convert::{OrThrow, Result};
 use crate::handles;
+use crate::verdict::Form;
 
 /// Places in the array.
 #[napi]
@@ -37,8 +38,16 @@ pub enum Field {
     StatusCode,
     /// Whether a passage must hear how its response ends.
     HasEnd,
+    /// Of the passage that a check has opened.
+    Passage,
+    /// Whether a check has done nothing, because it needs more headers than it was given.
+    LacksHeaders,
+    /// Changes when a verdict's form is another than the last one's.
+    FormSerial,
+    /// The first of the numbers that fill in the form.
+    HeaderNumbers,
     /// The array's length.
-    Count,
+    Count = 32,
 }
 
 const FIELDS: usize = Field::Count as usize;
@@ -49,6 +58,7 @@ pub struct Results {
     numbers: Option<ManuallyDrop<Float64Array>>,
     policy: String,
     policy_serial: f64,
+    pub form: Form,
 }
 
 thread_local!(static RESULTS: RefCell<Results> = RefCell::default());
@@ -63,8 +73,13 @@ impl Results {
 
     #[inline(always)]
     pub fn set(&mut self, field: Field, value: impl Into<f64>) {
+        self.set_at(field as usize, value.into());
+    }
+
+    #[inline(always)]
+    pub fn set_at(&mut self, index: usize, value: f64) {
         if let Some(numbers) = self.numbers() {
-            numbers[field as usize] = value.into();
+            numbers[index] = value;
         }
     }
 
@@ -75,16 +90,17 @@ impl Results {
             decision.policy().clone_into(&mut self.policy);
             self.policy_serial += 1.0;
         }
-        self.set(Field::Status, decision.status() as u8);
-        self.set(Field::Limit, decision.limit() as f64);
-        self.set(Field::Remaining, decision.remaining() as f64);
-        let [retry_after, reset_after, delay] = bridge::times(decision);
-        self.set(Field::RetryAfter, retry_after);
-        self.set(Field::ResetAfter, reset_after);
-        self.set(Field::Delay, delay);
-        self.set(Field::Degraded, decision.degraded());
-        self.set(Field::Shadowed, decision.shadowed());
-        self.set(Field::PolicySerial, self.policy_serial);
+        let (policy_serial, [retry_after, reset_after, delay]) = (self.policy_serial, bridge::times(decision));
+        let Some(numbers) = self.numbers() else { return };
+        numbers[Field::Status as usize] = (decision.status() as u8).into();
+        numbers[Field::Limit as usize] = decision.limit() as f64;
+        numbers[Field::Remaining as usize] = decision.remaining() as f64;
+        numbers[Field::RetryAfter as usize] = retry_after;
+        numbers[Field::ResetAfter as usize] = reset_after;
+        numbers[Field::Delay as usize] = delay;
+        numbers[Field::Degraded as usize] = decision.degraded().into();
+        numbers[Field::Shadowed as usize] = decision.shadowed().into();
+        numbers[Field::PolicySerial as usize] = policy_serial;
     }
 }
 
@@ -125,6 +141,11 @@ pub fn write<T>(call: f64, fill: impl FnOnce(&mut Results) -> T) -> T {
     })
 }
 
+#[inline(always)]
+pub fn set(field: Field, value: impl Into<f64>) {
+    RESULTS.with_borrow_mut(|results| results.set(field, value));
+}
+
 /// The thread's array, which is `candidate` unless an earlier copy of the package brought one.
 #[napi(catch_unwind, ts_return_type = "Float64Array")]
 pub fn result_array(env: &Env, candidate: Float64Array) -> napi::Result<Unknown<'_>> {
@@ -142,6 +163,11 @@ pub fn result_array(env: &Env, candidate: Float64Array) -> napi::Result<Unknown<
 #[napi(catch_unwind)]
 pub fn last_policy() -> String {
     RESULTS.with_borrow(|results| results.policy.clone())
+}
+
+#[napi(catch_unwind)]
+pub fn last_form() -> String {
+    RESULTS.with_borrow(|results| results.form.text())
 }
 
 impl Outcome for () {
@@ -200,34 +226,3 @@ impl Outcome for Vec<Decision> {
     }
 }
 
-/// Each header's name and value on a line of its own, and an empty line.
-pub fn header_lines<'a>(headers: impl Iterator<Item = (&'a str, &'a str)>) -> String {
-    let mut text = String::with_capacity(128);
-    text.extend(headers.flat_map(|(name, value)| [name, "\n", value, "\n"]));
-    text + "\n"
-}
-
-/// The text is the headers' lines, and then the body.
-impl Outcome for Verdict {
-    fn write(self, results: &mut Results) -> Result<Option<String>> {
-        results.set_decision(self.decision());
-        results.set(Field::Pause, self.delay().as_secs_f64());
-        results.set(Field::StatusCode, self.status_code());
-        let text = header_lines(self.headers()) + self.body();
-        results.set(Field::Handle, if self.needs_settling() { handles::hold(self).into() } else { -1.0 });
-        Ok(Some(text))
-    }
-}
-
-/// One step of a passage.
-pub struct Checked {
-    pub verdict: Verdict,
-    pub passage: Passage,
-}
-
-impl Outcome for Checked {
-    fn write(self, results: &mut Results) -> Result<Option<String>> {
-        results.set(Field::HasEnd, self.passage.needs_status() || self.passage.holds_slots());
-        self.verdict.write(results)
-    }
-}

@@ -4,6 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import type { Passage, PassageOverrides } from '../passage'
 import type { Request } from '../request'
 import type { Verdict } from '../verdict'
+import { after, type Eventual } from './eventual'
 import type { Guard } from './guard'
 
 /** A refusal, with the `onRefusal` of the guard that gave it. */
@@ -14,6 +15,9 @@ export interface Refused<Refuse> {
 
 /** Nothing if the request may go on. It is a promise only if there is something to wait for. */
 export type Admission<Refuse> = Refused<Refuse> | undefined | Promise<Refused<Refuse> | undefined>
+
+/** What a guard's callbacks say of a request. `null` skips it. */
+type Answer = PassageOverrides | null | undefined
 
 /** For frameworks with a `next` callback. It is called at once if nothing had to be waited for. */
 export function obey<Refuse>(
@@ -44,13 +48,13 @@ export class Endpoint<Req, Refuse> {
 
   /** Charges the request, and holds it for its delay. `request` is for the callbacks, and `view` for the gates. */
   admit(passage: Passage, request: Req, view: Request): Admission<Refuse> {
-    if (this.hasCallbacks || this.#guards.length !== 1) {
-      const guards = this.#guards.filter(({ gate }) => !passage.hasPassed(gate))
-      if (guards.length === 0 && this.#guards.length === 1) return this.#guards[0].askAgain(request)
-      return this.#admit(passage, guards, view, (guard) => guard.ask(request))
+    if (!this.hasCallbacks && this.#guards.length === 1) {
+      const guard = this.#guards[0]
+      return pass(passage, guard, view, guard.ask(request) as PassageOverrides)
     }
-    const [guard] = this.#guards
-    return pass(passage, guard, view, guard.ask(request) as PassageOverrides)
+    const guards = this.#guards.filter(({ gate }) => !passage.hasPassed(gate))
+    if (guards.length === 0 && this.#guards.length === 1) return this.#guards[0].askAgain(request)
+    return this.#admit(passage, guards, view, (guard) => guard.ask(request))
   }
 
   /**
@@ -78,38 +82,52 @@ export class Endpoint<Req, Refuse> {
     return this.#admit(passage, this.#guards, view, () => undefined, method)
   }
 
-  async #admit(
+  #admit(
     passage: Passage,
     guards: Guard<Req, Refuse>[],
     view: Request,
-    ask: (guard: Guard<Req, Refuse>) => ReturnType<Guard<Req, Refuse>['ask']>,
+    ask: (guard: Guard<Req, Refuse>) => Eventual<Answer>,
     method = view.method ?? 'GET',
-  ): Promise<Refused<Refuse> | undefined> {
-    const lastLevel = this.#levels.findLastIndex((level) => level.some(({ gate }) => gate.enforces(method)))
-    const replaced = this.#levels.slice(0, Math.max(lastLevel, 0)).flat()
-    try {
-      const answers: (PassageOverrides | null | undefined)[] = []
-      for (const guard of guards) answers.push(await ask(guard))
-      // From the handler's own outwards, so that the app's limit is not yet lifted if a key proves wrong.
-      for (const [index, guard] of [...guards.entries()].reverse()) {
-        const globalRule = replaced.includes(guard) ? 'lifted' : 'applies'
-        const refused =
-          answers[index] !== null
-            ? await pass(passage, guard, view, { ...answers[index], globalRule })
-            : await passage.waive(guard.gate)
-        if (refused) return refused
-      }
-    } catch (error) {
-      // A client can make a callback fail, so the request must meet a limit: the app's, if there is one.
-      const hasMetOne = this.#levels.length === 1 && passage.decision !== null
-      for (const guard of hasMetOne ? [] : guards) {
-        const refused = await pass(passage, guard, view)
-        if (refused) return refused
-        if (guard.gate.enforces(method)) break
-      }
-      // To a framework's `next`, a falsy error means "go on", and so may a word.
-      throw error instanceof Object ? error : new Error(`a rate limit callback failed: ${error}`)
+  ): Admission<Refuse> {
+    const replaced = this.#replaced(method)
+    // All are asked before any is charged. Then it goes from the handler's own outwards, so that the app's limit is
+    // not yet lifted if a key proves wrong.
+    const visit = (index: number): Admission<Refuse> => {
+      const guard = guards[index]
+      const charge = (answer: Answer) =>
+        answer === null
+          ? passage.waive(guard.gate)
+          : pass(passage, guard, view, replaced.includes(guard) ? { ...answer, globalRule: 'lifted' } : answer)
+      return after(ask(guard), (answer) =>
+        index + 1 === guards.length ? charge(answer) : after(visit(index + 1), (refused) => refused ?? charge(answer)),
+      )
     }
+    const recover = (error: unknown) => this.#recover(passage, guards, view, method, error)
+    try {
+      const admission = guards.length > 0 ? visit(0) : undefined
+      return admission instanceof Promise ? admission.catch(recover) : admission
+    } catch (error) {
+      return recover(error)
+    }
+  }
+
+  /** The guards whose global rules give way to a later level. */
+  #replaced(method: string): Guard<Req, Refuse>[] {
+    if (this.#guards.length === this.#levels[0]?.length) return []
+    const lastLevel = this.#levels.findLastIndex((level) => level.some(({ gate }) => gate.enforces(method)))
+    return this.#levels.slice(0, Math.max(lastLevel, 0)).flat()
+  }
+
+  /** A client can make a callback fail, so the request must meet a limit: the app's, if there is one. */
+  async #recover(passage: Passage, guards: Guard<Req, Refuse>[], view: Request, method: string, error: unknown) {
+    const hasMetOne = this.#levels.length === 1 && passage.decision !== null
+    for (const guard of hasMetOne ? [] : guards) {
+      const refused = await pass(passage, guard, view)
+      if (refused) return refused
+      if (guard.gate.enforces(method)) break
+    }
+    // To a framework's `next`, a falsy error means "go on", and so may a word.
+    throw error instanceof Object ? error : new Error(`a rate limit callback failed: ${error}`)
   }
 }
 

@@ -6,6 +6,7 @@ import { GATE_OPTIONS, Gate, type GateOptions, type Overrides } from '../gate'
 import { logError } from '../log'
 import type { Place } from '../place'
 import { type Limit, Policy } from '../policy'
+import { after, type Eventual } from './eventual'
 import { type Config, refuseForeign } from './foreign'
 
 type Callback<Req, T> = (request: Req) => T | undefined | Promise<T | undefined>
@@ -126,23 +127,26 @@ export class Guard<Req, Refuse> {
     return new Guard<Req, Refuse>(gate, { key, skip, onRefusal: this.onRefusal, ...callbacks }, countsFailures)
   }
 
-  /** What the callbacks say of `request`, or `null` if it is to be skipped. It is a promise only if there are any. */
-  ask(request: Req): Overrides | undefined | Promise<Overrides | null> {
-    const { cost } = this.#callbacks
-    if (this.hasCallbacks) return this.#ask(request)
-    return cost === undefined ? undefined : { cost: cost as convert.Cost }
+  /** What the callbacks say of `request`, or `null` if it is to be skipped. It is a promise only if one gives one. */
+  ask(request: Req): Eventual<Overrides | null | undefined> {
+    const { skip, cost } = this.#callbacks
+    if (!this.hasCallbacks) return cost === undefined ? undefined : { cost: cost as convert.Cost }
+    return skip ? after(skip(request), (isSkipped) => (isSkipped ? null : this.#ask(request))) : this.#ask(request)
   }
 
-  async #ask(request: Req): Promise<Overrides | null> {
-    const { skip, key, policy, cost } = this.#callbacks
-    if (await skip?.(request)) return null
-    const client = this.#usable(await key?.(request))
-    if (key && !client) this.#keyless.add(request as object)
-    return {
-      key: client,
-      policy: policy && ((await policy(request)) ?? null),
-      cost: typeof cost === 'function' ? await cost(request) : cost,
-    }
+  #ask(request: Req): Eventual<Overrides> {
+    const { key, policy, cost } = this.#callbacks
+    return after(key?.(request), (given) => {
+      const client = this.#usable(given)
+      if (key && !client) this.#keyless.add(request as object)
+      return after(policy?.(request), (plan) =>
+        after(typeof cost === 'function' ? cost(request) : cost, (units) => ({
+          key: client,
+          policy: policy && (plan ?? null),
+          cost: units,
+        })),
+      )
+    })
   }
 
   /** For a request that has been counted here already. A key that appears only now was read too early. */

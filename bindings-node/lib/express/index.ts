@@ -35,8 +35,9 @@ export type RateLimitHandler = Middleware<RequestHandler, LimitOptions<Request, 
 export function rateLimit(rules: Rules, options?: Options): RateLimitHandler {
   return middleware(rules, options, placeOfCall(rateLimit), (endpoint): RequestHandler => {
     return function ratewell(req, res, next) {
-      const passage = Passage.of(req, res)
+      // In this order, since a new property makes V8 forget where the request's others are.
       const view = viewOf(req)
+      const passage = Passage.of(req, res)
       const go = (admission: Admission<OnRefusal>, next: NextFunction) =>
         obey(admission, next, ({ verdict, onRefusal }) => refuse(req, res, ratewell, verdict, onRefusal))
       if (view.method !== 'GET') {

@@ -1,0 +1,108 @@
+//! The arguments of a `quick` call, as bytes in an array. `arguments.ts` is the other end.
+//!
+//! The two ends are built together, so a mismatch is a panic.
+
+use std::cell::RefCell;
+use std::mem::ManuallyDrop;
+
+use napi::Env;
+use napi::bindgen_prelude::{ToNapiValue, Uint8Array, Unknown};
+use napi_derive::napi;
+
+/// Stands for a number, a text or a list that is not there.
+#[napi]
+pub const ABSENT: u32 = 4_294_967_295;
+
+/// Stands before a value for all policies, where a mapping has its length.
+#[napi]
+pub const SINGLE: u32 = 4_294_967_294;
+
+struct Source {
+    array: Option<Uint8Array>,
+    /// The next call's arguments, if they did not fit in the array.
+    oversized: Option<Vec<u8>>,
+}
+
+thread_local! {
+    /// Never dropped, since a worker's thread outlives its JavaScript.
+    static SOURCE: ManuallyDrop<RefCell<Source>> =
+        const { ManuallyDrop::new(RefCell::new(Source { array: None, oversized: None })) };
+}
+
+/// The thread's array, which is `candidate` unless an earlier copy of the package brought one.
+#[napi(catch_unwind, ts_return_type = "Uint8Array")]
+pub fn argument_array(env: &Env, candidate: Uint8Array) -> napi::Result<Unknown<'_>> {
+    SOURCE.with(|source| source.borrow_mut().array.get_or_insert(candidate).into_unknown(env))
+}
+
+#[napi(catch_unwind)]
+pub fn pass_oversized(bytes: &[u8]) {
+    SOURCE.with(|source| source.borrow_mut().oversized = Some(bytes.to_vec()));
+}
+
+/// What is yet to be read.
+pub struct Arguments<'a>(&'a [u8]);
+
+#[inline(always)]
+pub fn read<T>(call: impl FnOnce(Arguments<'_>) -> T) -> T {
+    SOURCE.with(|source| {
+        let mut source = source.borrow_mut();
+        let oversized = source.oversized.take();
+        call(Arguments(oversized.as_deref().or(source.array.as_deref()).unwrap_or_default()))
+    })
+}
+
+impl<'a> Arguments<'a> {
+    #[inline(always)]
+    fn chunk<const N: usize>(&mut self) -> [u8; N] {
+        let (chunk, rest) = self.0.split_first_chunk().expect("an argument is missing");
+        self.0 = rest;
+        *chunk
+    }
+
+    #[inline(always)]
+    pub fn word(&mut self) -> u32 {
+        u32::from_le_bytes(self.chunk())
+    }
+
+    #[inline(always)]
+    pub fn optional_word(&mut self) -> Option<u32> {
+        Some(self.word()).filter(|&word| word != ABSENT)
+    }
+
+    #[inline(always)]
+    pub fn flag(&mut self) -> bool {
+        self.word() != 0
+    }
+
+    pub fn number(&mut self) -> f64 {
+        f64::from_le_bytes(self.chunk())
+    }
+
+    #[inline(always)]
+    pub fn optional_bytes(&mut self) -> Option<&'a [u8]> {
+        let length = self.optional_word()? as usize;
+        self.0.split_off(..length)
+    }
+
+    #[inline(always)]
+    pub fn bytes(&mut self) -> &'a [u8] {
+        self.optional_bytes().unwrap_or_default()
+    }
+
+    #[inline(always)]
+    pub fn optional_text(&mut self) -> Option<&'a str> {
+        // Nearly all are short and ASCII, and the general check takes as long as the rest of their way here.
+        self.optional_bytes().map(|bytes| match bytes.is_ascii() {
+            #[allow(unsafe_code)]
+            // SAFETY: ASCII is UTF-8.
+            true => unsafe { str::from_utf8_unchecked(bytes) },
+            false => str::from_utf8(bytes).expect("JavaScript writes UTF-8"),
+        })
+    }
+
+    #[inline(always)]
+    pub fn text(&mut self) -> &'a str {
+        self.optional_text().unwrap_or_default()
+    }
+}
