@@ -18,24 +18,29 @@ export function stackOf(app: App): Layer[] {
   return (app._router ?? app.router).stack
 }
 
-/** In order, those after `current` whose path and method match, in the request's app and the apps around it. */
-export function handlersAhead(req: Request, current: unknown): Handler[] {
+type Test = (handler: Handler) => boolean
+
+/** In order, the wanted ones after `current` whose path and method match, in the request's app and the apps around it. */
+export function handlersAhead(req: Request, current: unknown, isWanted: Test): Handler[] {
   const handlers: Handler[] = []
+  const matters: Test = (handler) => handler === current || isWanted(handler)
   for (let app: App | undefined = req.app; app; app = app.parent) {
-    handlers.push(...matching(stackOf(app), pathWithin(app, req), req.method.toLowerCase()))
+    handlers.push(...matching(stackOf(app), pathWithin(app, req), req.method.toLowerCase(), matters))
   }
-  return handlers.slice(handlers.indexOf(current as Handler) + 1)
+  return handlers.slice(handlers.indexOf(current as Handler) + 1).filter(isWanted)
 }
 
-function* matching(stack: Layer[], path: string, method: string): Generator<Handler> {
+function* matching(stack: Layer[], path: string, method: string, isWanted: Test): Generator<Handler> {
   for (const layer of stack) {
+    // Refusals come in floods, and matching every route's path would be most of their cost.
+    if (layer.route && !layer.route.stack.some((step) => isWanted(step.handle))) continue
     const matched = matchedPart(layer, path)
     if (matched === undefined) continue
     const inner = layer.handle.stack ?? mountedStack(layer.handle)
     if (layer.route) {
       for (const step of layer.route.stack) if ((step.method ?? method) === method) yield step.handle
     } else if (inner) {
-      yield* matching(inner, path.slice(matched.replace(/\/$/, '').length) || '/', method)
+      yield* matching(inner, path.slice(matched.replace(/\/$/, '').length) || '/', method, isWanted)
     } else {
       yield layer.handle
     }

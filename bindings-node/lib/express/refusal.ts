@@ -12,14 +12,13 @@ import { type Handler, handlersAhead } from './layers'
 const SENDERS = ['end', 'write', 'render', 'sendFile']
 
 export async function refuse(req: Request, res: Response, from: unknown, verdict: Verdict, onRefusal?: OnRefusal) {
-  const ahead = handlersAhead(req, from)
-  const cors = req.headers.origin && ahead.find(isCorsMiddleware)
+  const cors = req.headers.origin && handlersAhead(req, from, isCorsMiddleware)[0]
   // As a GET, or it would answer a preflight itself.
   if (cors) await new Promise((done) => cors(Object.create(req, { method: { value: 'GET' } }), res, done))
   if (res.headersSent) return
   res.statusCode = verdict.statusCode
   if (onRefusal) return askApp(req, res, verdict, onRefusal)
-  const errorHandlers = ahead.filter((handler) => handler.length === 4)
+  const errorHandlers = handlersAhead(req, from, (handler) => handler.length === 4)
   if (errorHandlers.length > 0) await offer(req, res, verdict, errorHandlers)
   else sendUsual(res, verdict)
 }
