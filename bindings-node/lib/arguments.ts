@@ -1,6 +1,7 @@
 /** Writes the arguments of a quick call into an array. `arguments.rs` is the other end. */
 
 import { addon, type NativeCost, type NativeLimit } from './addon'
+import { argumentBytes } from './arrays'
 import type { Keys } from './native'
 
 export const quick = addon.quickFunctions()
@@ -8,8 +9,7 @@ export const { ABSENT, SINGLE } = addon
 
 /** Up to this length, copying a string by hand is faster than asking Node to. */
 const SHORT = 40
-const array = addon.argumentArray(new Uint8Array(8192))
-const usual = bufferOver(array.buffer)
+const usual = bufferOver(argumentBytes.buffer)
 
 function bufferOver(memory: ArrayBufferLike) {
   return { bytes: Buffer.from(memory), view: new DataView(memory) }
@@ -59,6 +59,13 @@ class Writer {
   #number(value: number): this {
     const start = this.#reserve(8)
     this.#buffer.view.setFloat64(start, value, true)
+    return this
+  }
+
+  bytes(value: Uint8Array | undefined): this {
+    if (value === undefined) return this.word(ABSENT)
+    const start = this.word(value.length).#reserve(value.length)
+    this.#buffer.bytes.set(value, start)
     return this
   }
 

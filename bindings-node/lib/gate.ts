@@ -241,7 +241,13 @@ export class Gate {
     for (let needs = isOptions ? undefined : this.#usual; ; needs = undefined) {
       needs ??= this.#needs(isOptions, plan)
       const writer = writeRequest(view, needs.names, given).word(this.handle).word(passage).word(needs.generation)
-      writer.limit(plan).flag(policy !== undefined).keys(keys).cost(cost).word(rule).finish()
+      writer
+        .limit(plan)
+        .flag(policy !== undefined)
+        .keys(keys)
+        .cost(cost)
+        .word(rule)
+        .finish()
       const begun = quick.check()
       if (numbers[Field.LacksHeaders] === 0) return begun
     }
@@ -264,7 +270,8 @@ export class Gate {
   /** All the headers that this check may read. */
   #needs(isOptions: boolean, plan?: NativeLimit): Needs {
     const generation = addon.generation(this.handle)
-    if (this.#usual?.generation !== generation) this.#usual = { generation, names: addon.headerNames(this.handle, false) }
+    if (this.#usual?.generation !== generation)
+      this.#usual = { generation, names: addon.headerNames(this.handle, false) }
     return { generation: ABSENT, names: addon.headerNames(this.handle, isOptions, plan) }
   }
 }

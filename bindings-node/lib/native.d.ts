@@ -27,9 +27,6 @@ export declare function checkLimit(limit: Limit, naming: Naming): void
 /** Fails if the gate has no such policy. The call is never sent, so no store can fail it. */
 export declare function checkPolicyName(gate: Handle, name: string): void
 
-/** Takes the answers that have arrived, and says how many there are to [`receive`]. */
-export declare function collect(inbox: Handle): number
-
 export declare function concurrent(limit: number, lease?: number | undefined | null): Handle
 
 /** A value in a config: one of the three, or null. */
@@ -84,10 +81,16 @@ export declare const enum Field {
   Passage = 15,
   /** Whether a check has done nothing, because it needs more headers than it was given. */
   LacksHeaders = 16,
+  /** How many answers have been collected. */
+  Answers = 17,
+  /** Whether calls to Redis are waiting for a flush. */
+  HasGathered = 18,
+  /** Whether the sockets to read have changed. */
+  HasOtherSockets = 19,
   /** Changes when a verdict's form is another than the last one's. */
-  FormSerial = 17,
+  FormSerial = 20,
   /** The first of the numbers that fill in the form. */
-  HeaderNumbers = 18,
+  HeaderNumbers = 21,
   /** The array's length. */
   Count = 32,
 }
@@ -95,6 +98,8 @@ export declare const enum Field {
 export declare function finish(passage: Handle): string | null
 
 export declare function fixedWindow(limit: number, window: number): Handle
+
+export declare function flush(inbox: Handle): void
 
 export declare function gateBlock(gate: Handle, key: string, span: number, selection: Selection): string | null
 
@@ -144,11 +149,19 @@ export declare function isRemote(store: Handle): boolean
 /** One key, or each policy's name and key. */
 export type Keys = string | Array<[string, string]>
 
+export declare const LAST_LOOK_MS: number
+
 export declare function lastForm(): string
 
 export declare function lastPolicy(): string
 
 export declare function leakyBucket(limit: number, window: number): Handle
+
+export interface LentSocket {
+  number: number
+  /** Given the first time that it is listed, for JavaScript to close. */
+  fd?: number
+}
 
 /** Policies and rate strings. */
 export type Limit = Array<Handle | string>
@@ -158,6 +171,10 @@ export declare function limiter(limit: Limit, store: Handle | undefined | null, 
 export declare function limiterStore(limiter: Handle): Handle
 
 export declare function limiterTop(limiter: Handle, count: number): Standing[] | Promise<Standing[]>
+
+export declare const LOOK_INTERVAL_MS: number
+
+export declare function lookAtTheTime(inbox: Handle): boolean
 
 export declare function manualClock(unixSeconds: number): Handle
 
@@ -180,8 +197,8 @@ export interface Naming {
 /** In place of a passage's handle, has the check open one. */
 export declare const NEW_PASSAGE: number
 
-/** `deliver` runs when there are answers to [`receive`]. It does not keep the process alive. */
-export declare function openInbox(deliver: () => void): Handle
+/** `deliver` runs when there are answers to [`collect`]. It does not keep the process alive. */
+export declare function openInbox(deliver: () => void, readsSockets: boolean): Handle
 
 export declare function openPassage(): Handle
 
@@ -256,6 +273,8 @@ export declare function quickFunctions(): QuickFunctions
 export interface QuickFunctions {
   take: () => string | undefined
   check: () => string | undefined
+  send: () => string | undefined
+  collect: () => string | undefined
   receive: () => string | undefined
 }
 
@@ -304,8 +323,6 @@ export interface Selection {
   hasPlans: boolean
 }
 
-export declare function send(inbox: Handle): void
-
 export declare function setEnabled(enabled: boolean): void
 
 export declare function setLogLevel(level: number): void
@@ -339,6 +356,9 @@ export declare const SINGLE: number
 export declare function slidingLog(limit: number, window: number): Handle
 
 export declare function slidingWindow(limit: number, window: number): Handle
+
+/** The sockets to read from now on. */
+export declare function sockets(inbox: Handle): Array<LentSocket>
 
 /** How one client stands under one policy. Times are seconds. */
 export interface Standing {

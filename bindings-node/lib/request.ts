@@ -86,7 +86,11 @@ export function writeRequest(view: Request, names: string[], given?: Pick<Reques
   const alias = optional(text, 'methodAlias', view.methodAlias)
   const headers = flatHeaders(view.headers, names)
   writer.start().text(text('method', method)).text(path).word(pathCase).text(query)
-  writer.text(peer).flag(peerIsResolved).text(alias).word(headers.length / 2)
+  writer
+    .text(peer)
+    .flag(peerIsResolved)
+    .text(alias)
+    .word(headers.length / 2)
   for (let index = 0; index < headers.length; index++) writer.header(headers[index])
   return writer
 }

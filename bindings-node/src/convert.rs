@@ -58,7 +58,8 @@ pub fn read_cost(arguments: &mut Arguments<'_>) -> Result<ratewell::Cost> {
         ABSENT => Ok(ratewell::Cost::Default),
         SINGLE => cost("cost", Some(Either::A(arguments.number()))),
         count => {
-            let named = (0..count).map(|_| NamedCost { policy: arguments.text().to_owned(), units: arguments.number() });
+            let named =
+                (0..count).map(|_| NamedCost { policy: arguments.text().to_owned(), units: arguments.number() });
             cost("cost", Some(Either::B(named.collect())))
         }
     }
@@ -88,7 +89,9 @@ pub fn key(keys: Keys) -> ratewell::Key<'static> {
 pub fn read_key<'a>(arguments: &mut Arguments<'a>) -> Option<ratewell::Key<'a>> {
     Some(match arguments.optional_word()? {
         SINGLE => arguments.text().into(),
-        count => ratewell::Key::ByPolicy((0..count).map(|_| (arguments.text().into(), arguments.text().into())).collect()),
+        count => {
+            ratewell::Key::ByPolicy((0..count).map(|_| (arguments.text().into(), arguments.text().into())).collect())
+        }
     })
 }
 

@@ -22,6 +22,10 @@ pub struct QuickFunctions<'env> {
     #[napi(ts_type = "() => string | undefined")]
     pub check: Quick<'env>,
     #[napi(ts_type = "() => string | undefined")]
+    pub send: Quick<'env>,
+    #[napi(ts_type = "() => string | undefined")]
+    pub collect: Quick<'env>,
+    #[napi(ts_type = "() => string | undefined")]
     pub receive: Quick<'env>,
 }
 
@@ -42,6 +46,8 @@ pub fn quick_functions(env: &Env) -> napi::Result<QuickFunctions<'_>> {
     Ok(QuickFunctions {
         take: quick!(env, limiter::take),
         check: quick!(env, check::check),
+        send: quick!(env, inbox::send),
+        collect: quick!(env, inbox::collect),
         receive: quick!(env, inbox::receive),
     })
 }

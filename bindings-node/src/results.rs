@@ -42,6 +42,12 @@ pub enum Field {
     Passage,
     /// Whether a check has done nothing, because it needs more headers than it was given.
     LacksHeaders,
+    /// How many answers have been collected.
+    Answers,
+    /// Whether calls to Redis are waiting for a flush.
+    HasGathered,
+    /// Whether the sockets to read have changed.
+    HasOtherSockets,
     /// Changes when a verdict's form is another than the last one's.
     FormSerial,
     /// The first of the numbers that fill in the form.
@@ -225,4 +231,3 @@ impl Outcome for Vec<Decision> {
         Ok(Some(self.iter().map(row).collect::<serde_json::Value>().to_string()))
     }
 }
-

@@ -28,7 +28,8 @@ impl Form {
     pub fn text(&self) -> String {
         let mut text = String::new();
         for (name, value) in &self.headers {
-            let _ = write!(text, "{name}\n{}{}\n", if value.is_some() { '=' } else { '#' }, value.as_deref().unwrap_or(""));
+            let _ =
+                write!(text, "{name}\n{}{}\n", if value.is_some() { '=' } else { '#' }, value.as_deref().unwrap_or(""));
         }
         text + "\n" + &self.body
     }

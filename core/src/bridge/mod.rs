@@ -24,3 +24,5 @@ pub use crate::policy::duration::parse_seconds;
 pub use crate::policy::settings::{policy_from_json, policy_to_json};
 pub use crate::store::backend::Ticket;
 pub use crate::store::call::{Answered, Call, Pending};
+#[cfg(feature = "redis")]
+pub use crate::store::redis::event_loop::lines::Lines;

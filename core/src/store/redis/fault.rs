@@ -57,7 +57,7 @@ impl Fault {
     }
 
     /// Whether a call that met it may have run: Redis's own answer never came.
-    fn leaves_doubt(&self) -> bool {
+    pub(super) fn leaves_doubt(&self) -> bool {
         use io::ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, TimedOut, UnexpectedEof};
         match self {
             Self::Down(cause) => {
@@ -66,6 +66,11 @@ impl Fault {
             Self::Declined(_) => true,
             _ => false,
         }
+    }
+
+    /// Whether the call that met it fails. Any other did not run, and the queue can send it again.
+    pub(super) fn ends_its_call(&self) -> bool {
+        matches!(self, Self::Down(_) | Self::Declined(_) | Self::Forbidden { before_running: false, .. })
     }
 
     /// What it means on a new connection. A full server says why it hangs up, but the reset often overtakes that.

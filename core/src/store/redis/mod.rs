@@ -11,6 +11,7 @@
 //! | Breaker | `breaker` | Whether a server is worth asking, and what is logged of that |
 //! | Batching | `batching` | One server's queue, which goes out as few script calls |
 //! | Server | `server` | That queue, or a socket for a blocking caller alone |
+//! | Event loop | `dispatch`, `event_loop` | Such a socket for all the calls of one event loop |
 //! | Cache | `refusals` | Refusals that need not be asked for again |
 //! | Routing | `split`, `router`, `keyspace` | Taking a transaction, or a scan, to the servers that have its keys |
 //! | Arrears | `arrears` | What was counted in an outage, until Redis has it |
@@ -21,7 +22,9 @@ mod arrears;
 mod batching;
 mod breaker;
 mod connection;
+mod dispatch;
 pub(crate) mod endpoint;
+pub(crate) mod event_loop;
 mod fault;
 pub(crate) mod keyspace;
 mod prefetch;

@@ -12,6 +12,7 @@ use tokio::sync::oneshot;
 use super::batching::queued::{Queued, Setback, dropped};
 use super::batching::target::Target;
 use super::connection::io_thread;
+use super::dispatch::dispatch;
 use super::endpoint::Address;
 use super::refusals::{Departure, Refusals};
 use super::server::Server;
@@ -134,11 +135,11 @@ impl Router {
         self.send_to(&server, false, transaction, journey);
     }
 
-    fn send_to(self: Arc<Self>, server: &Server, is_asking: bool, transaction: Transaction, journey: Journey) {
+    fn send_to(self: Arc<Self>, server: &Arc<Server>, is_asking: bool, transaction: Transaction, journey: Journey) {
         let withdrawn = journey.withdrawn.clone();
         let mut queued = Queued::new(transaction, move |transaction, result| self.follow(result, transaction, journey));
         (queued.withdrawn, queued.is_asking) = (withdrawn, is_asking);
-        server.enqueue(queued);
+        dispatch(server, queued);
     }
 
     /// Ends the journey, or takes its next step.

@@ -9,7 +9,7 @@ use crate::store::redis::topology::grouping::Grouping;
 const KEYS_PER_CALL: usize = 128;
 
 /// Groups that can each share a call. Transactions on one key keep their order.
-pub(super) fn cut(gathered: Vec<Queued>, grouping: Grouping) -> Vec<Vec<Queued>> {
+pub fn cut(gathered: Vec<Queued>, grouping: Grouping) -> Vec<Vec<Queued>> {
     if gathered.len() == 1 {
         return vec![gathered];
     }

@@ -3,7 +3,7 @@
 //!
 //! Time in the queue counts against nobody. A server is down when it owes a reply and gives none for `timeout`.
 
-mod batch;
+pub(super) mod batch;
 mod pipeline;
 pub(super) mod queued;
 pub(super) mod sender;

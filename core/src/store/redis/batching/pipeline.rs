@@ -49,7 +49,7 @@ pub(super) struct Pipeline {
 impl Pipeline {
     pub(super) async fn open(target: Arc<Target>, patience: Duration) -> Result<Self, Fault> {
         let (Connection { multiplexed, recipe }, master) = target.directory.connect(&target.location, patience).await?;
-        target.spares.follow(recipe.clone());
+        target.spares.follow(Some(recipe.clone()));
         let (channel, now) = (multiplexed.channel.clone(), Instant::now());
         let silence = Patience::new(target.timeout, now);
         let upkeep = async move {

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
+use smallvec::SmallVec;
+
 use super::target::Target;
 use crate::base::error::Error;
 use crate::base::range;
@@ -43,6 +45,8 @@ pub struct Queued {
     pub(super) brings_source: bool,
     /// It is back in the queue, having been turned away without running.
     pub(super) was_sent: bool,
+    /// The counts that it is in, until it ends.
+    counts: SmallVec<[Arc<()>; 2]>,
     then: Option<Then>,
 }
 
@@ -73,19 +77,29 @@ impl Queued {
         probe
     }
 
+    pub fn transaction(&self) -> &Transaction {
+        &self.transaction
+    }
+
+    /// Holds `count` until just before its caller hears of its end.
+    pub fn count_in(&mut self, count: &Arc<()>) {
+        self.counts.push(count.clone());
+    }
+
     pub(super) fn is_withdrawn(&self) -> bool {
         self.withdrawn.as_ref().is_some_and(|withdrawn| withdrawn.load(Relaxed))
     }
 
-    pub(super) fn finish(mut self, result: Result<Outcomes, Setback>) {
+    pub fn finish(mut self, result: Result<Outcomes, Setback>) {
         self.finish_once(|| result);
     }
 
-    pub(super) fn fail(self, error: &Error) {
+    pub fn fail(self, error: &Error) {
         self.finish(Err(Setback::Failed(error.clone())));
     }
 
     fn finish_once(&mut self, result: impl FnOnce() -> Result<Outcomes, Setback>) {
+        self.counts.clear();
         if let Some(then) = self.then.take() {
             // A callback that panics must not take the server's queue with it.
             let _ = catch_unwind(AssertUnwindSafe(|| then(std::mem::take(&mut self.transaction), result())));

@@ -16,7 +16,6 @@ use super::pipeline::{Call, Pipeline};
 use super::queued::{Queued, Setback};
 use super::target::Target;
 use crate::base::error::Error;
-use crate::store::redis::connection::spin::Spin;
 use crate::store::redis::fault::Fault;
 use crate::store::redis::topology::directory::Location;
 use crate::store::redis::topology::grouping::Grouping;
@@ -28,7 +27,7 @@ const PROBE_CONNECTION_PATIENCE: Duration = Duration::from_secs(1);
 /// A server that answers may have any number waiting. Under a long timeout, one that has been
 /// silent for a while may not, or they would fill the memory.
 const MOST_WAITING_IN_SILENCE: usize = 100_000;
-const LONG_SILENCE: Duration = Duration::from_secs(1);
+pub const LONG_SILENCE: Duration = Duration::from_secs(1);
 
 enum Event {
     Arrival(Option<Queued>),
@@ -56,7 +55,6 @@ pub async fn run(target: Arc<Target>, inbox: UnboundedReceiver<Queued>) {
     let (inbox, alarm) = (Some(inbox), Box::pin(tokio::time::sleep(Duration::ZERO)));
     let mut sender =
         Sender { target, inbox, backlog, connecting, pipeline, has_tried_to_connect, next_probe, alarm, alarm_is_set };
-    let spin = Spin::default();
     while sender.inbox.is_some() || !sender.is_idle() {
         let was_quiet = sender.in_flight() == 0;
         while let Some(queued) = sender.inbox.as_mut().and_then(|inbox| inbox.try_recv().ok()) {
@@ -70,13 +68,7 @@ pub async fn run(target: Arc<Target>, inbox: UnboundedReceiver<Queued>) {
         }
         sender.advance();
         sender.set_alarm();
-        let has_sent_one = was_quiet && sender.in_flight() == 1;
-        let next = poll_fn(|context| sender.poll_event(context));
-        let event = match has_sent_one {
-            true => spin.around(next, |event| matches!(event, Event::Reply(..))).await,
-            false => next.await,
-        };
-        match event {
+        match poll_fn(|context| sender.poll_event(context)).await {
             Event::Arrival(Some(queued)) => sender.admit(queued),
             Event::Arrival(None) => sender.inbox = None,
             Event::Connected(connected) => match *connected {
@@ -307,7 +299,7 @@ impl Sender {
 }
 
 /// `queued`, unless its caller has gone or it turns out to belong elsewhere.
-fn if_sendable(queued: Queued, grouping: Grouping, target: &Target) -> Option<Queued> {
+pub fn if_sendable(queued: Queued, grouping: Grouping, target: &Target) -> Option<Queued> {
     let transaction = &queued.transaction;
     let has_an_owner = || target.directory.with_owner_of(transaction.first_key(), |_| ()).is_some();
     if queued.is_withdrawn() {

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use redis::Cmd;
 
-use super::blocking::{Peer, Recipe};
 use super::credentials::{CredentialsProvider, LatestAnswer};
+use super::direct::{Peer, Recipe};
 use super::multiplexed::{Channel, Multiplexed};
 use super::patience::within;
 use super::spares::Spares;
@@ -57,8 +57,7 @@ impl Access {
 /// A connection to a server that holds counters.
 pub struct Connection {
     pub multiplexed: Multiplexed,
-    /// `None` under TLS, which blocking sockets do not speak.
-    pub recipe: Option<Recipe>,
+    pub recipe: Recipe,
 }
 
 pub struct Connector {
@@ -79,7 +78,7 @@ impl Connector {
         let (multiplexed, peer) = self.dial(address, patience).await?;
         let login = self.login(patience).await?;
         let greeting = greet(&multiplexed.channel, &login, self.endpoint().db, patience).await?;
-        Ok(Connection { multiplexed, recipe: peer.map(|peer| Recipe { peer, greeting }) })
+        Ok(Connection { multiplexed, recipe: Recipe { peer, greeting } })
     }
 
     #[cfg(unix)]
@@ -88,7 +87,7 @@ impl Connector {
         let multiplexed = Multiplexed::over(stream).await?;
         let login = self.login(patience).await?;
         let greeting = greet(&multiplexed.channel, &login, self.endpoint().db, patience).await?;
-        Ok(Connection { multiplexed, recipe: Some(Recipe { peer: Peer::Unix(path.to_owned()), greeting }) })
+        Ok(Connection { multiplexed, recipe: Recipe { peer: Peer::Unix(path.to_owned()), greeting } })
     }
 
     #[cfg(not(unix))]
@@ -104,14 +103,14 @@ impl Connector {
 
     /// Logs in again now and then, if credentials come from a callback: some hosts close a connection when
     /// its token expires. Until a new login works, the old one stays.
-    pub async fn keep_logged_in(&self, channel: Channel, recipe: Option<Recipe>, spares: &Spares) {
+    pub async fn keep_logged_in(&self, channel: Channel, recipe: Recipe, spares: &Spares) {
         let Some(provider) = &self.access.credentials else { return };
         loop {
             tokio::time::sleep(provider.interval).await;
             if let Ok(login) = self.login(provider.interval).await
                 && let Ok(greeting) = greet(&channel, &login, self.endpoint().db, provider.interval).await
             {
-                spares.follow(recipe.clone().map(|recipe| Recipe { greeting, ..recipe }));
+                spares.follow(Some(Recipe { greeting, ..recipe.clone() }));
             }
         }
     }
@@ -124,17 +123,18 @@ impl Connector {
         within(patience.max(CALLBACK_PATIENCE), answer).await.map_err(late)?
     }
 
-    async fn dial(&self, address: &Address, patience: Duration) -> Result<(Multiplexed, Option<Peer>), Fault> {
+    async fn dial(&self, address: &Address, patience: Duration) -> Result<(Multiplexed, Peer), Fault> {
         let addresses = within(patience, tcp::resolve(address, self.endpoint().family)).await?;
         let stream = within(patience, tcp::connect(addresses)).await?;
+        let reached = stream.peer_addr()?;
         #[cfg(feature = "tls")]
         if let Some(trust) = self.access.trust.clone() {
             let host = address.host.clone();
             let handshake = super::io_thread::aside(move || trust.handshake_with(&host)).await?;
-            return Ok((Multiplexed::over(within(patience, handshake.over(stream)).await?).await?, None));
+            let stream = within(patience, handshake.clone().over(stream)).await?;
+            return Ok((Multiplexed::over(stream).await?, Peer::Tls(reached, handshake)));
         }
-        let peer = Peer::Tcp(stream.peer_addr()?);
-        Ok((Multiplexed::over(stream).await?, Some(peer)))
+        Ok((Multiplexed::over(stream).await?, Peer::Tcp(reached)))
     }
 }
 

@@ -1,10 +1,10 @@
-//! One server's pool of blocking sockets. They only save time: without one, a caller uses the server's queue.
+//! One server's pool of direct sockets. They only save time: without one, a caller uses the server's queue.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::blocking::{Blocking, Recipe};
+use super::direct::{Direct, Recipe};
 
 /// More callers than this at once are better served by sharing calls in the queue.
 const MOST_SOCKETS: usize = 8;
@@ -27,7 +27,7 @@ struct Pool {
 }
 
 pub struct Spare {
-    pub socket: Blocking,
+    pub direct: Direct,
     recipe: Arc<Recipe>,
 }
 
@@ -55,7 +55,8 @@ impl Spares {
 
     /// A socket, if one is free. If none is, one more may be opened in the background.
     pub fn take(self: &Arc<Self>) -> Option<Spare> {
-        let found = std::iter::from_fn(|| self.pool().idle.pop()).find(|spare| spare.socket.is_open());
+        let found =
+            std::iter::from_fn(|| self.pool().idle.pop()).find_map(|mut spare| spare.direct.is_open().then_some(spare));
         if found.is_none() {
             self.open_another();
         }
@@ -64,9 +65,14 @@ impl Spares {
 
     pub fn put_back(&self, spare: Spare) {
         let mut pool = self.pool();
-        if pool.recipe.as_ref().is_some_and(|recipe| Arc::ptr_eq(recipe, &spare.recipe)) {
+        if pool.has_recipe_of(&spare) {
             pool.idle.push(spare);
         }
+    }
+
+    /// Whether `spare` has not been retired since it was taken.
+    pub fn is_current(&self, spare: &Spare) -> bool {
+        self.pool().has_recipe_of(spare)
     }
 
     fn open_another(self: &Arc<Self>) {
@@ -76,8 +82,8 @@ impl Spares {
         let Some(recipe) = pool.recipe.as_ref().filter(has_room).cloned() else { return };
         let spares = self.clone();
         let open = move || {
-            match Blocking::open(&recipe, &spares.test_key) {
-                Ok(socket) => spares.put_back(Spare { socket, recipe }),
+            match Direct::open(&recipe, &spares.test_key) {
+                Ok(direct) => spares.put_back(Spare { direct, recipe }),
                 Err(_) => spares.pool().rest(),
             }
             spares.pool().is_opening = false;
@@ -90,6 +96,10 @@ impl Spares {
 }
 
 impl Pool {
+    fn has_recipe_of(&self, spare: &Spare) -> bool {
+        self.recipe.as_ref().is_some_and(|recipe| Arc::ptr_eq(recipe, &spare.recipe))
+    }
+
     fn rest(&mut self) {
         let recent = self.rest.filter(|(since, length)| since.elapsed() < *length + LONGEST_REST);
         self.rest = Some((Instant::now(), recent.map_or(SHORTEST_REST, |(_, length)| LONGEST_REST.min(length * 2))));

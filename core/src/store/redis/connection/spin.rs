@@ -1,10 +1,8 @@
 //! A Redis on this host answers sooner than a thread can go to sleep and be woken. So a thread that
-//! waits for one reply first looks for it for a moment, unless that has lately been in vain.
+//! blocks on its reply first looks for it for a moment, unless that has lately been in vain.
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
-
-use futures_util::future::{Either, select};
 
 const LONGEST_SPIN: Duration = Duration::from_micros(80);
 /// A distant Redis, or one that needs this core, costs one spin in this many calls.
@@ -18,7 +16,6 @@ pub struct Spin {
 }
 
 impl Spin {
-    #[cfg(unix)]
     pub fn until_readable(&self, socket: &socket2::Socket) {
         let Some(end) = self.begin() else { return };
         let is_readable = || {
@@ -27,25 +24,6 @@ impl Spin {
             !peeked.is_err_and(|error| error.kind() == std::io::ErrorKind::WouldBlock)
         };
         self.conclude(std::iter::repeat_with(is_readable).take_while(|_| Instant::now() < end).any(|found| found));
-    }
-
-    /// Awaits `event`, and at first keeps the runtime from sleeping. Any event but the reply counts as a
-    /// miss: with other calls about, their callers and Redis need the cores.
-    pub async fn around<T>(&self, event: impl Future<Output = T>, is_reply: impl Fn(&T) -> bool) -> T {
-        let mut event = std::pin::pin!(event);
-        if let Some(end) = self.begin() {
-            let awake = std::pin::pin!(async {
-                while Instant::now() < end {
-                    tokio::task::yield_now().await;
-                }
-            });
-            let first = select(&mut event, awake).await;
-            self.conclude(matches!(&first, Either::Left((value, _)) if is_reply(value)) && Instant::now() < end);
-            if let Either::Left((value, _)) = first {
-                return value;
-            }
-        }
-        event.await
     }
 
     /// When to give up, if this call is to spin.

@@ -14,7 +14,7 @@ use rustls::crypto::{self, CryptoProvider, WebPkiSupportedAlgorithms};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
-use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use rustls::{ClientConfig, ClientConnection, DigitallySignedStruct, RootCertStore, SignatureScheme};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
@@ -63,18 +63,24 @@ impl Trust {
         let mut files = Files::read(&self.options).unwrap_or_else(|_| self.first_files.clone());
         let roots = (!self.options.is_unverified).then(|| files.roots.take().unwrap_or_else(usual_roots));
         let config = config(files, roots, names).map_err(|error| Fault::Misconfigured(error.to_string()))?;
-        Ok(Handshake { connector: Arc::new(config).into(), sni })
+        Ok(Handshake { config: Arc::new(config), sni })
     }
 }
 
-pub(super) struct Handshake {
-    connector: TlsConnector,
+#[derive(Clone)]
+pub struct Handshake {
+    config: Arc<ClientConfig>,
     sni: ServerName<'static>,
 }
 
 impl Handshake {
+    /// A session that has yet to say anything.
+    pub(super) fn begin(&self) -> Result<ClientConnection, Fault> {
+        ClientConnection::new(self.config.clone(), self.sni.clone()).map_err(|error| Fault::down(error.to_string()))
+    }
+
     pub(super) async fn over(self, stream: TcpStream) -> Result<TlsStream<TcpStream>, Fault> {
-        self.connector.connect(self.sni, stream).await.map_err(|error| {
+        TlsConnector::from(self.config).connect(self.sni, stream).await.map_err(|error| {
             let is_rejection = error.get_ref().is_some_and(|cause| cause.is::<rustls::Error>());
             if is_rejection { Fault::Misconfigured(format!("TLS failed: {error}")) } else { error.into() }
         })
