@@ -11,6 +11,12 @@ setLogger({})
 const loginRule = (more) =>
   new Gate({ routes: [{ path: '/login', rate_limit: { enable: true, limit: 2, window: '1h', ...more } }] })
 
+test('the usual refusal says how long it is', async (t) => {
+  const get = await serve(t, require('express')().use(rateLimit(Policy.fixedWindow(0, 60).message('그만'))))
+  const refusal = await get()
+  assert.deepEqual([refusal.headers.get('content-length'), await refusal.text()], ['6', '그만'])
+})
+
 test("express-rate-limit's options are refused, with their equivalent", () => {
   const theirs = { windowMs: 15 * 60 * 1000, limit: 100, keyGenerator: user }
   assert.throws(() => rateLimit(theirs), { name: 'ConfigError', message: /'100\/900s', with the option key for keyG/ })

@@ -26,8 +26,9 @@ Object.setPrototypeOf(Refusal.prototype, Error.prototype)
 /** Sends the policy's own refusal, in place of whatever has been prepared. */
 export function sendUsual(response: ServerResponse, { statusCode, headers, body }: Verdict): void {
   if (response.headersSent) return
-  for (const name of ['Content-Encoding', 'Content-Length', 'ETag', 'Location']) response.removeHeader(name)
+  for (const name of ['Content-Encoding', 'ETag', 'Location']) response.removeHeader(name)
   for (const [name, value] of headers) response.setHeader(name, value)
+  response.setHeader('Content-Length', Buffer.byteLength(body))
   Object.assign(response, { statusCode, statusMessage: '' }).end(body)
 }
 
