@@ -5,50 +5,49 @@ import { argumentBytes } from './arrays'
 import type { Keys } from './native'
 
 export const quick = addon.quickFunctions()
-export const { ABSENT, SINGLE } = addon
+export const ABSENT = addon.ABSENT
+const { SINGLE } = addon
 
 /** Up to this length, copying a string by hand is faster than asking Node to. */
 const SHORT = 40
-const usual = bufferOver(argumentBytes.buffer)
+const array = argumentBytes
+const view = new DataView(array.buffer)
+const buffer = Buffer.from(array.buffer)
+const ROOM = array.length
 
-function bufferOver(memory: ArrayBufferLike) {
-  return { bytes: Buffer.from(memory), view: new DataView(memory) }
-}
-
-/** None of the app's code may run from `start` until the call, as it could make a call of its own. */
+/** From `start` until the call nothing may throw, and none of the app's code may run, as it could make a call. */
 class Writer {
-  #buffer = usual
   #end = 0
+  #hasSpilled = false
 
   start(): this {
-    this.#buffer = usual
     this.#end = 0
     return this
   }
 
   finish(): void {
-    if (this.#buffer === usual) return
-    addon.passOversized(this.#buffer.bytes.subarray(0, this.#end))
-    this.#buffer = usual
+    if (!this.#hasSpilled) return
+    this.#spill()
+    this.#hasSpilled = false
+  }
+
+  /** Empties the array into the addon, for a call that does not fit in it. */
+  #spill(): void {
+    addon.spill(array.subarray(0, this.#end))
+    this.#end = 0
+    this.#hasSpilled = true
   }
 
   /** Makes room, and says where it starts. */
   #reserve(length: number): number {
+    if (this.#end + length > ROOM) this.#spill()
     const start = this.#end
     this.#end = start + length
-    if (this.#end > this.#buffer.bytes.length) this.#grow()
     return start
   }
 
-  #grow(): void {
-    const larger = bufferOver(new ArrayBuffer(this.#end * 2))
-    larger.bytes.set(this.#buffer.bytes)
-    this.#buffer = larger
-  }
-
   word(value: number): this {
-    const start = this.#reserve(4)
-    this.#buffer.view.setUint32(start, value, true)
+    view.setInt32(this.#reserve(4), value, true)
     return this
   }
 
@@ -57,15 +56,19 @@ class Writer {
   }
 
   #number(value: number): this {
-    const start = this.#reserve(8)
-    this.#buffer.view.setFloat64(start, value, true)
+    view.setFloat64(this.#reserve(8), value, true)
     return this
   }
 
   bytes(value: Uint8Array | undefined): this {
     if (value === undefined) return this.word(ABSENT)
-    const start = this.word(value.length).#reserve(value.length)
-    this.#buffer.bytes.set(value, start)
+    this.word(value.length)
+    if (value.length <= ROOM) {
+      array.set(value, this.#reserve(value.length))
+    } else {
+      this.#spill()
+      addon.spill(value)
+    }
     return this
   }
 
@@ -84,22 +87,21 @@ class Writer {
     const { length } = value
     if (length > SHORT) return false
     const start = this.#reserve(4 + length)
-    const { bytes, view } = this.#buffer
     let bits = 0
     for (let index = 0; index < length; index++) {
       const code = value.charCodeAt(index)
-      bytes[start + 4 + index] = code
+      array[start + 4 + index] = code
       bits |= code
     }
-    view.setUint32(start, length, true)
+    view.setInt32(start, length, true)
     if (bits > 127) this.#end = start
     return bits <= 127
   }
 
   #encode(value: string, encoding: 'utf8' | 'latin1'): this {
     const length = Buffer.byteLength(value, encoding)
-    const start = this.word(length).#reserve(length)
-    this.#buffer.bytes.write(value, start, length, encoding)
+    if (length > ROOM) return this.bytes(Buffer.from(value, encoding))
+    buffer.write(value, this.word(length).#reserve(length), length, encoding)
     return this
   }
 

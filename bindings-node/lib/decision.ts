@@ -1,7 +1,8 @@
 import { addon, type Begun, own } from './addon'
+import { numbers } from './arrays'
 import * as convert from './convert'
 import { Field } from './native'
-import { nothing, numbers, perform } from './results'
+import { nothing, perform } from './results'
 
 /** How a take ended, with go-zero's numbers. */
 export const Status = Object.freeze({

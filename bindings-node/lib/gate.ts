@@ -1,6 +1,7 @@
 import { fileURLToPath } from 'node:url'
 import { addon, type Begun, type Handle, type NativeLimit, own } from './addon'
 import { ABSENT, quick } from './arguments'
+import { numbers } from './arrays'
 import { configNode, isMapping } from './config'
 import * as convert from './convert'
 import { type Cost, type Keys, number, optional, text } from './convert'
@@ -10,7 +11,7 @@ import { Field, GlobalRule, type Naming, type Selection, type Settings, type Sta
 import { type Place, placeOfCall } from './place'
 import { type KeyType, type Limit, nativeLimit } from './policy'
 import { described, type Message, type Request, writeRequest } from './request'
-import { native, numbers, perform, pooled } from './results'
+import { native, perform, pooled } from './results'
 import { refuseToBlock, Store, storeHandle } from './store'
 import { readVerdict, type Verdict } from './verdict'
 

@@ -1,10 +1,11 @@
 /// <reference lib="esnext.disposable" preserve="true" />
 
 import { addon, own } from './addon'
+import { numbers } from './arrays'
 import { actualCost, type Cost } from './convert'
 import { type Reservation, readDecision } from './decision'
 import { Field } from './native'
-import { nothing, numbers, perform } from './results'
+import { nothing, perform } from './results'
 
 /** A reservation that has its slots, if it is `allowed`, until it is released or garbage-collected. */
 export interface Hold extends Reservation, AsyncDisposable {

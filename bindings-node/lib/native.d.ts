@@ -210,8 +210,6 @@ export declare function passageDecision(passage: Handle): string | null
 
 export declare function passageHeaders(passage: Handle): void
 
-export declare function passOversized(bytes: Uint8Array): void
-
 export declare const enum PathCase {
   Sensitive = 0,
   Insensitive = 1,
@@ -359,6 +357,9 @@ export declare function slidingWindow(limit: number, window: number): Handle
 
 /** The sockets to read from now on. */
 export declare function sockets(inbox: Handle): Array<LentSocket>
+
+/** Takes the next part of arguments that do not fit in the array. */
+export declare function spill(bytes: Uint8Array): void
 
 /** How one client stands under one policy. Times are seconds. */
 export interface Standing {

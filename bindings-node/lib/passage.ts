@@ -1,5 +1,6 @@
 import type { ServerResponse } from 'node:http'
 import { addon, type Begun, type Handle, own } from './addon'
+import { numbers } from './arrays'
 import * as convert from './convert'
 import { type Decision, readOptionalDecision } from './decision'
 import { Gate, type GlobalRuleUse, type Overrides } from './gate'
@@ -7,7 +8,7 @@ import { logError } from './log'
 import { Field } from './native'
 import type { Message, Request } from './request'
 import { follow } from './response'
-import { conclude, failure, nothing, numbers, perform } from './results'
+import { conclude, failure, nothing, perform } from './results'
 import { type Header, readHeaders, readVerdict, type Verdict } from './verdict'
 
 const { NEW_PASSAGE } = addon
@@ -35,7 +36,7 @@ export class Passage {
   /** The passage at `request.rateLimit`, which is made if there is none. */
   static of(request: object, response?: ServerResponse): Passage {
     const holder: { rateLimit?: unknown } = request
-    const known = holder.rateLimit
+    const known = Reflect.get(holder, 'rateLimit')
     if (known instanceof Passage) return known
     const passage = new Passage(response)
     holder.rateLimit = passage
@@ -96,7 +97,7 @@ export class Passage {
   }
 
   #show(response: ServerResponse, headers: Header[]): void {
-    if (response.headersSent) return
+    if (Reflect.get(response, 'headersSent')) return
     if (this.#shown) for (const [name] of this.#shown) response.removeHeader(name)
     this.#shown = headers
     // Express gives each response a shape of its own, so every lookup on it is slow.

@@ -79,13 +79,14 @@ const pathCaseOf = convert.choice('pathCase', {
 /** @internal Starts a call's arguments with `view`. Of a reader of headers, only `names` are asked. */
 export function writeRequest(view: Request, names: string[], given?: Pick<Request, 'peer' | 'pathCase'>) {
   const { method = 'GET', peerIsResolved } = view
+  text('method', method)
   const path = pathOf(view)
   const pathCase = pathCaseOf(given?.pathCase ?? view.pathCase ?? 'sensitive')
   const query = optional(text, 'query', view.query)
   const peer = optional(text, 'peer', given?.peer ?? view.peer)
   const alias = optional(text, 'methodAlias', view.methodAlias)
   const headers = flatHeaders(view.headers, names)
-  writer.start().text(text('method', method)).text(path).word(pathCase).text(query)
+  writer.start().text(method).text(path).word(pathCase).text(query)
   writer
     .text(peer)
     .flag(peerIsResolved)

@@ -7,7 +7,7 @@ import { type Reader, send } from './inbox'
 import { flushLog } from './log'
 import { Field } from './native'
 
-export { numbers, type Reader }
+export type { Reader }
 
 export const nothing: Reader<void> = () => {}
 

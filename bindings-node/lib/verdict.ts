@@ -1,7 +1,8 @@
 import { addon, type Handle, own } from './addon'
+import { numbers } from './arrays'
 import { type Decision, readOptionalDecision } from './decision'
 import { Field } from './native'
-import { nothing, numbers, perform } from './results'
+import { nothing, perform } from './results'
 
 export type Header = [name: string, value: string]
 

@@ -2,9 +2,10 @@
 
 import { setTimeout as sleep } from 'node:timers/promises'
 import { addon, type Begun, type Handle } from './addon'
+import { numbers } from './arrays'
 import { aborted } from './errors'
 import { Field } from './native'
-import { numbers, perform } from './results'
+import { perform } from './results'
 
 const LONGEST_TIMER_MS = 2 ** 31 - 1
 

@@ -11,11 +11,11 @@ use napi_derive::napi;
 
 /// Stands for a number, a text or a list that is not there.
 #[napi]
-pub const ABSENT: u32 = 4_294_967_295;
+pub const ABSENT: i32 = -1;
 
 /// Stands before a value for all policies, where a mapping has its length.
 #[napi]
-pub const SINGLE: u32 = 4_294_967_294;
+pub const SINGLE: i32 = -2;
 
 struct Source {
     array: Option<Uint8Array>,
@@ -35,9 +35,10 @@ pub fn argument_array(env: &Env, candidate: Uint8Array) -> napi::Result<Unknown<
     SOURCE.with(|source| source.borrow_mut().array.get_or_insert(candidate).into_unknown(env))
 }
 
+/// Takes the next part of arguments that do not fit in the array.
 #[napi(catch_unwind)]
-pub fn pass_oversized(bytes: &[u8]) {
-    SOURCE.with(|source| source.borrow_mut().oversized = Some(bytes.to_vec()));
+pub fn spill(bytes: &[u8]) {
+    SOURCE.with(|source| source.borrow_mut().oversized.get_or_insert_default().extend_from_slice(bytes));
 }
 
 /// What is yet to be read.
@@ -67,7 +68,7 @@ impl<'a> Arguments<'a> {
 
     #[inline(always)]
     pub fn optional_word(&mut self) -> Option<u32> {
-        Some(self.word()).filter(|&word| word != ABSENT)
+        Some(self.word()).filter(|&word| word != ABSENT as u32)
     }
 
     #[inline(always)]

@@ -17,7 +17,7 @@ use crate::verdict::Checked;
 
 /// In place of a passage's handle, has the check open one.
 #[napi]
-pub const NEW_PASSAGE: u32 = 4_294_967_294;
+pub const NEW_PASSAGE: i32 = -2;
 
 #[napi]
 pub enum PathCase {
@@ -101,9 +101,10 @@ pub fn check(mut arguments: Arguments<'_>) -> Result<Option<String>> {
         return Ok(None);
     }
     let Some(handle) = passage else { return begin(gate.begin_check(&request, &overrides)) };
-    let passage = if handle == NEW_PASSAGE { Passage::new() } else { handles::cloned(handle)? };
+    let is_new = handle as i32 == NEW_PASSAGE;
+    let passage = if is_new { Passage::new() } else { handles::cloned(handle)? };
     let call = passage.begin_check(&gate, &request, &overrides);
-    if handle == NEW_PASSAGE && !matches!(call, Call::Ready(Err(_))) {
+    if is_new && !matches!(call, Call::Ready(Err(_))) {
         results::set(Field::Passage, handles::hold(passage.clone()));
     }
     begin(call.map(|verdict| Checked { verdict, passage }))

@@ -54,7 +54,7 @@ pub fn cost(name: &str, value: Option<Cost>) -> Result<ratewell::Cost> {
 /// As [`cost`], from a quick call's arguments.
 #[inline(always)]
 pub fn read_cost(arguments: &mut Arguments<'_>) -> Result<ratewell::Cost> {
-    match arguments.word() {
+    match arguments.word() as i32 {
         ABSENT => Ok(ratewell::Cost::Default),
         SINGLE => cost("cost", Some(Either::A(arguments.number()))),
         count => {
@@ -87,7 +87,7 @@ pub fn key(keys: Keys) -> ratewell::Key<'static> {
 
 #[inline(always)]
 pub fn read_key<'a>(arguments: &mut Arguments<'a>) -> Option<ratewell::Key<'a>> {
-    Some(match arguments.optional_word()? {
+    Some(match arguments.optional_word()? as i32 {
         SINGLE => arguments.text().into(),
         count => {
             ratewell::Key::ByPolicy((0..count).map(|_| (arguments.text().into(), arguments.text().into())).collect())

@@ -8,12 +8,15 @@ import type { Request as View } from '../index'
 export type App = Application & { parent?: App }
 
 export function viewOf(req: Request): View {
-  const { url, socket, method, headers } = req
-  const app: App = req.app
+  const { url, method } = req
+  // Express gives each request a shape of its own, which V8 studies anew for each name that is read with a dot.
+  const socket = Reflect.get(req, 'socket')
+  const headers = Reflect.get(req, 'headers')
+  const app: App = Reflect.get(req, 'app')
   const { 'trust proxy': trust, 'trust proxy fn': isTrusted, 'case sensitive routing': mindsCase } = app.settings
   const queryStart = url.indexOf('?')
   const peer = peerOf(socket)
-  const client = trust && !believesAnyone(isTrusted) ? (req.ip ?? peer) : peer
+  const client = trust && !believesAnyone(isTrusted) ? (Reflect.get(req, 'ip') ?? peer) : peer
   return {
     method,
     methodAlias: method === 'POST' && typeof req.body?._method === 'string' ? req.body._method : undefined,
@@ -39,7 +42,7 @@ function believesAnyone(isTrusted: Trust): boolean {
 /** The path as `app`'s own router saw it. A mounted app's rules are relative to its mount. */
 export function pathWithin(app: App, req: Request): string {
   const { baseUrl } = req
-  return (baseUrl && baseWithin(app, baseUrl, req.socket)) + req.path
+  return (baseUrl && baseWithin(app, baseUrl, req.socket)) + Reflect.get(req, 'path')
 }
 
 function baseWithin(app: App, baseUrl: string, { server }: Request['socket'] & { server?: Server }): string {
