@@ -149,7 +149,6 @@ def test_name_and_methods(adapter):
     assert "RateLimit" not in adapter.serve("1/hour", methods="POST", header_style="draft-10")().headers
 
 
-@pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
 @pytest.mark.parametrize("is_behind_lambda", [False, True])
 def test_async_callbacks_are_awaited_or_refused(adapter, is_behind_lambda):
     async def never(_):

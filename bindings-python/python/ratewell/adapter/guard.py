@@ -68,7 +68,9 @@ class EndpointOptions(Callbacks, total=False):
 
 
 def _refuse_to_await(answer: Awaitable[Any]) -> NoReturn:
-    # A coroutine is truthy, and would skip every request.
+    # A coroutine is truthy, and would skip every request. Left open, it would also warn from somewhere else.
+    if inspect.iscoroutine(answer):
+        answer.close()
     raise ConfigError("a callback cannot be async here")
 
 
