@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::{Duration, SystemTime};
 
 use super::error::{Error, Result};
+use super::uptime;
 
 /// An instant or a span. Redis tells time in this unit, and Lua's floats hold it exactly.
 pub(crate) type Micros = u64;
@@ -23,39 +24,6 @@ pub(crate) fn system_now() -> Micros {
     since_epoch.as_secs() * SECOND + Micros::from(since_epoch.subsec_micros())
 }
 
-/// The time since the host started, asleep or not. Setting the system's clock does not move it.
-#[cfg(target_os = "linux")]
-fn uptime() -> Micros {
-    let time = rustix::time::clock_gettime(rustix::time::ClockId::Boottime);
-    time.tv_sec as Micros * SECOND + time.tv_nsec as Micros / 1000
-}
-
-/// Nothing is shared between processes here, so any start will do.
-#[cfg(not(target_os = "linux"))]
-fn uptime() -> Micros {
-    static START: once_cell::race::OnceBox<std::time::Instant> = once_cell::race::OnceBox::new();
-    micros(START.get_or_init(|| Box::new(std::time::Instant::now())).elapsed())
-}
-
-/// Asking the system stalls the processor for longer than a take lasts, so a thread does not ask
-/// again while its cycle counter shows that about 1 µs at most has passed.
-#[cfg(target_arch = "x86_64")]
-#[allow(unsafe_code)]
-#[inline(always)]
-fn recent_uptime() -> Micros {
-    const FRESH_CYCLES: u64 = 2000;
-    thread_local!(static LAST: std::cell::Cell<(u64, Micros)> = const { std::cell::Cell::new((0, 0)) });
-    // SAFETY: every x86-64 processor has the instruction, and it touches no memory.
-    let cycles = unsafe { std::arch::x86_64::_rdtsc() };
-    if cycles.wrapping_sub(LAST.get().0) > FRESH_CYCLES {
-        LAST.set((cycles, uptime()));
-    }
-    LAST.get().1
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-use uptime as recent_uptime;
-
 /// A clock that agreed with the system's when it was started, and never steps.
 #[derive(Clone, Copy)]
 pub(crate) struct SteadyClock {
@@ -65,12 +33,12 @@ pub(crate) struct SteadyClock {
 
 impl SteadyClock {
     pub(crate) fn start() -> Self {
-        Self { origin: system_now().saturating_sub(uptime()) }
+        Self { origin: system_now().saturating_sub(uptime::nanos() / 1000) }
     }
 
     #[inline(always)]
     pub(crate) fn now(self) -> Micros {
-        self.origin + recent_uptime()
+        self.origin + uptime::nanos() / 1000
     }
 }
 

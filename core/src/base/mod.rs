@@ -9,6 +9,7 @@ pub(crate) mod range;
 pub(crate) mod registry;
 pub(crate) mod switch;
 pub(crate) mod text;
+mod uptime;
 
 pub use clock::ManualClock;
 pub use context::Context;
