@@ -7,6 +7,7 @@ pub(crate) mod label;
 pub(crate) mod per_process;
 pub(crate) mod range;
 pub(crate) mod registry;
+pub(crate) mod stripe;
 pub(crate) mod switch;
 pub(crate) mod text;
 mod uptime;

@@ -1,14 +1,14 @@
 //! The words that hold the counts, and each policy's row among them.
 
-use std::cell::Cell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::AtomicU64;
 #[cfg(feature = "redis")]
 use std::time::Duration;
 
 use crate::base::clock::Micros;
 use crate::base::label::Label;
 use crate::base::per_process::PerProcess;
+use crate::base::stripe::{self, STRIPES};
 use crate::base::text;
 use crate::os::family;
 use crate::os::per_family::{self, PerFamily};
@@ -26,10 +26,8 @@ pub(super) const LATENCY_BOUNDS: [Micros; 11] =
     [100, 250, 500, 1_000, 2_500, 5_000, 10_000, 25_000, 50_000, 100_000, 250_000];
 
 /// A row is its label's hash, length and bytes, then a cache line of counts for each stripe.
-/// Threads take different stripes, so that counting does not make them contend.
 const LABEL_WORDS: usize = 16;
 const LABEL_BYTES: usize = (LABEL_WORDS - 2) * 8;
-const STRIPES: usize = 4;
 const STRIPE_WORDS: usize = 8;
 const ROW_WORDS: usize = LABEL_WORDS + STRIPES * STRIPE_WORDS;
 const WORDS: usize = TOTALS + ROWS * ROW_WORDS;
@@ -130,7 +128,7 @@ impl Row {
 
     #[inline]
     fn cell(self, stripe: usize, event: Event) -> &'static AtomicU64 {
-        &self.0[LABEL_WORDS + stripe % STRIPES * STRIPE_WORDS + event as usize]
+        &self.0[LABEL_WORDS + stripe * STRIPE_WORDS + event as usize]
     }
 
     pub(super) fn total(self, event: Event) -> u64 {
@@ -148,16 +146,7 @@ impl Tally {
 
     #[inline(always)]
     pub(crate) fn count(&self, label: &Label, event: Event) {
-        self.0.get_or_init(|| registry().row_for(label)).cell(stripe(), event).fetch_add(1, Relaxed);
+        self.0.get_or_init(|| registry().row_for(label)).cell(stripe::own(), event).fetch_add(1, Relaxed);
     }
 }
 
-#[inline]
-fn stripe() -> usize {
-    static THREADS: AtomicUsize = AtomicUsize::new(1);
-    thread_local!(static STRIPE: Cell<usize> = const { Cell::new(0) });
-    if STRIPE.get() == 0 {
-        STRIPE.set(std::process::id() as usize + THREADS.fetch_add(1, Relaxed));
-    }
-    STRIPE.get()
-}

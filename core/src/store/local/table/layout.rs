@@ -6,22 +6,31 @@ use super::board::{COUNTER_SET_WORDS, KEY_SET_WORDS};
 use super::cell::Cell;
 use crate::base::clock::Micros;
 use crate::base::error::{Error, Result};
+use crate::base::stripe::STRIPES;
 
 const LARGEST_MAX_KEYS: u64 = 1_000_000_000;
 /// Small enough to index with 16 bits, and to rebuild or scan without a noticeable pause.
 const KEYS_PER_SHARD: u64 = 31_250;
-const PAGE: usize = 4096;
+pub(super) const CACHE_LINE: usize = 64;
 /// In a segment each shard starts with its lock, on a cache line of its own.
-pub(super) const LOCK_BYTES: usize = 64;
+pub(super) const LOCK_BYTES: usize = CACHE_LINE;
 /// Cells are summed up in blocks of this many, so that a search can pass over most of them.
 pub(super) const BLOCK: usize = 64;
 
+/// A write in progress, on a cache line of its own: the cell's index plus one, and its new content.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Pending {
+    pub at: u32,
+    pub cell: Cell,
+    padding: [u8; 16],
+}
+
+/// A take of a known key writes only its own thread's `pending`, so processors keep their copies of the rest.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Header {
-    /// A write in progress: the cell's index plus one, and its new content.
-    pub pending_at: u32,
-    pub pending: Cell,
+    pub pending: [Pending; STRIPES],
     pub len: u16,
     pub chains: u16,
     /// The first free cell, plus one, and how many there are.
@@ -98,7 +107,8 @@ impl Layout {
             max_keys,
             shards: shards as usize,
             shard,
-            stride: (LOCK_BYTES + shard.bytes()).next_multiple_of(PAGE),
+            // An odd number of lines, or all the locks would compete for one set of the processor's cache.
+            stride: ((LOCK_BYTES + shard.bytes()).div_ceil(CACHE_LINE) | 1) * CACHE_LINE,
             key_sets: (max_keys / 8000).clamp(6, 64) as usize,
         }
     }

@@ -10,7 +10,7 @@ use memmap2::{MmapMut, MmapOptions};
 use once_cell::race::OnceBox;
 
 use super::board::{Board, CounterBoard, KEY_SET_WORDS, KeyBoard, Set};
-use super::layout::{BLOCK, LOCK_BYTES, Layout, ShardLayout};
+use super::layout::{BLOCK, CACHE_LINE, LOCK_BYTES, Layout, ShardLayout};
 use super::queue;
 use super::shard::Shard;
 use crate::base::error::{Error, Result};
@@ -49,7 +49,8 @@ struct Storage {
 
 enum Bytes {
     Heap(Box<[u64]>),
-    Mapped(MmapMut),
+    /// And the offset at which the shard starts.
+    Mapped(MmapMut, usize),
 }
 
 pub(super) struct Locked<'a> {
@@ -57,7 +58,8 @@ pub(super) struct Locked<'a> {
     index: usize,
     /// The shard's header, aligned to 8 and followed by the rest of `layout`.
     base: *mut u8,
-    layout: ShardLayout,
+    /// The region's or, for a private shard, that of its storage.
+    layout: *const ShardLayout,
     _guard: Guard<'a>,
 }
 
@@ -80,7 +82,7 @@ impl Region {
         new.reserve(layout.boards_at(), layout.bytes() - layout.boards_at())?;
         (0..layout.shards).try_for_each(|shard| {
             new.reserve(shard * layout.stride, LOCK_BYTES + layout.shard.heads_at)?;
-            // SAFETY: the offset is page-aligned and reserved, and nobody else has the new segment.
+            // SAFETY: the offset starts a cache line that is reserved, and nobody else has the new segment.
             unsafe { new.init_lock(shard * layout.stride) }
         })
     }
@@ -124,9 +126,9 @@ impl Region {
                 // SAFETY: this thread holds the lock.
                 let storage = match unsafe { &mut *shards[index].storage.get() } {
                     Some(storage) => storage,
-                    none => self.install(none, Storage::new(FIRST_CAPACITY.min(self.layout.shard.capacity))?),
+                    none => self.install(none, Storage::new(index, FIRST_CAPACITY.min(self.layout.shard.capacity))?),
                 };
-                let (base, layout) = (storage.base(), storage.layout);
+                let (base, layout) = (storage.base(), &raw const storage.layout);
                 (Locked { region: self, index, base, layout, _guard: Guard::Private(guard) }, was_abandoned)
             }
             Memory::Shared(segment) => {
@@ -134,7 +136,7 @@ impl Region {
                 let start = index * self.layout.stride;
                 // SAFETY: `fill` put a lock at the start of each shard.
                 let (guard, was_abandoned) = unsafe { segment.lock(start) }?;
-                let (base, layout) = (segment.base().wrapping_add(start + LOCK_BYTES), self.layout.shard);
+                let (base, layout) = (segment.base().wrapping_add(start + LOCK_BYTES), &raw const self.layout.shard);
                 (Locked { region: self, index, base, layout, _guard: Guard::Shared(guard) }, was_abandoned)
             }
         };
@@ -165,24 +167,26 @@ fn recover(mut shard: Shard<'_>) {
 
 impl Storage {
     #[cold]
-    fn new(capacity: usize) -> Result<Box<Self>> {
+    fn new(shard: usize, capacity: usize) -> Result<Box<Self>> {
         let layout = ShardLayout::new(capacity);
         if capacity <= LARGEST_ON_HEAP {
             return Ok(Box::new(Self { layout, bytes: Bytes::Heap(vec![0; layout.bytes().div_ceil(8)].into()) }));
         }
-        let map = MmapOptions::new().len(layout.bytes()).map_anon();
+        // At the start of their pages, all the headers would compete for one set of the processor's cache.
+        let offset = shard * 5 % 64 * CACHE_LINE;
+        let map = MmapOptions::new().len(offset + layout.bytes()).map_anon();
         let map = map.map_err(|error| Error::store(format!("a memory store cannot grow: {error}")).caused_by(error))?;
         // With huge pages, a few keys would make all of it resident.
         #[cfg(target_os = "linux")]
         let _ = map.advise(memmap2::Advice::NoHugePage);
-        Ok(Box::new(Self { layout, bytes: Bytes::Mapped(map) }))
+        Ok(Box::new(Self { layout, bytes: Bytes::Mapped(map, offset) }))
     }
 
     #[inline(always)]
     fn base(&mut self) -> *mut u8 {
         match &mut self.bytes {
             Bytes::Heap(words) => words.as_mut_ptr().cast(),
-            Bytes::Mapped(map) => map.as_mut_ptr(),
+            Bytes::Mapped(map, offset) => map.as_mut_ptr().wrapping_add(*offset),
         }
     }
 }
@@ -207,7 +211,13 @@ impl Locked<'_> {
     #[inline(always)]
     pub(super) fn shard(&mut self) -> Shard<'_> {
         // SAFETY: the lock keeps other threads and processes out, and `&mut self` keeps this thread to one view.
-        unsafe { view(self.base, &self.layout) }
+        unsafe { view(self.base, self.layout()) }
+    }
+
+    #[inline(always)]
+    fn layout(&self) -> &ShardLayout {
+        // SAFETY: a storage is replaced only under this lock, by a method that points `layout` at the new one.
+        unsafe { &*self.layout }
     }
 
     #[inline(always)]
@@ -219,15 +229,15 @@ impl Locked<'_> {
     #[inline]
     pub(super) fn extend(&mut self) -> Result<()> {
         let len = self.shard().len();
-        if len == self.layout.capacity {
+        if len == self.layout().capacity {
             self.move_to_larger_storage()?;
         }
         if len.is_multiple_of(BLOCK) {
-            let start = self.layout.cell_at(len);
-            self.reserve(start, self.layout.cell_at(len + BLOCK).min(self.layout.bytes()) - start)?;
+            let start = self.layout().cell_at(len);
+            self.reserve(start, self.layout().cell_at(len + BLOCK).min(self.layout().bytes()) - start)?;
         }
         if let Some(chains) = self.shard().chains_wanted() {
-            self.reserve(self.layout.heads_at, chains * size_of::<u16>())?;
+            self.reserve(self.layout().heads_at, chains * size_of::<u16>())?;
             self.shard().relink(chains);
         }
         self.shard().extend();
@@ -246,9 +256,9 @@ impl Locked<'_> {
     #[cold]
     fn move_to_larger_storage(&mut self) -> Result<()> {
         let Memory::Private { shards, .. } = &self.region.memory else { return Ok(()) };
-        let len = self.layout.capacity;
+        let len = self.layout().capacity;
         let factor = if len < LARGEST_ON_HEAP { 2 } else { 4 };
-        let mut storage = Storage::new((len * factor).min(self.region.layout.shard.capacity))?;
+        let mut storage = Storage::new(self.index, (len * factor).min(self.region.layout.shard.capacity))?;
         // SAFETY: the storage was made for this layout, and nobody else has it yet.
         let (mut new, old) = (unsafe { view(storage.base(), &storage.layout) }, self.shard());
         *new.header = *old.header;
@@ -256,7 +266,7 @@ impl Locked<'_> {
         new.rebuild();
         // SAFETY: this thread holds the lock, and has no view of the old storage any more.
         let storage = self.region.install(unsafe { &mut *shards[self.index].storage.get() }, storage);
-        (self.base, self.layout) = (storage.base(), storage.layout);
+        (self.base, self.layout) = (storage.base(), &raw const storage.layout);
         Ok(())
     }
 }

@@ -10,6 +10,7 @@ use bytemuck::Zeroable;
 use super::cell::{Cell, FREE, PIECE, Place, REFUSED, scale};
 use super::layout::{BLOCK, Header};
 use crate::base::clock::Micros;
+use crate::base::stripe;
 
 pub(super) struct Shard<'a> {
     pub header: &'a mut Header,
@@ -113,8 +114,10 @@ impl Shard<'_> {
 
     /// Finishes the write of a holder that is gone, and derives everything else afresh.
     pub(super) fn rebuild(&mut self) {
-        if let Some(index) = self.header.pending_at.checked_sub(1) {
-            self.write(index as usize, self.header.pending);
+        for pending in self.header.pending.iter_mut().filter(|pending| pending.at != 0) {
+            self.cells[pending.at as usize - 1] = pending.cell;
+            compiler_fence(SeqCst);
+            pending.at = 0;
         }
         self.relink(self.header.chains.into());
         self.expiries.fill(0);
@@ -140,13 +143,14 @@ impl Shard<'_> {
     /// A kill or a fork can come between any two instructions, so the cell is first written aside.
     #[inline(always)]
     fn write(&mut self, index: usize, cell: Cell) {
-        self.header.pending = cell;
+        let pending = &mut self.header.pending[stripe::own()];
+        pending.cell = cell;
         compiler_fence(SeqCst);
-        self.header.pending_at = index as u32 + 1;
+        pending.at = index as u32 + 1;
         compiler_fence(SeqCst);
         self.cells[index] = cell;
         compiler_fence(SeqCst);
-        self.header.pending_at = 0;
+        pending.at = 0;
         compiler_fence(SeqCst);
     }
 

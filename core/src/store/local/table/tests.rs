@@ -45,7 +45,7 @@ fn take(table: &Table, counter: &Arc<Counter>, key: impl ToString, cost: u64) ->
 /// Starts a write and leaves it half done, as a holder that is killed might.
 fn tear(locked: &mut Locked<'_>, index: usize) {
     let shard = locked.shard();
-    (shard.header.pending, shard.header.pending_at) = (shard.cells[index], index as u32 + 1);
+    (shard.header.pending[1].cell, shard.header.pending[1].at) = (shard.cells[index], index as u32 + 1);
     shard.cells[index] = Cell { next: index as u16 + 1, ..bytemuck::Zeroable::zeroed() };
     shard.heads[..usize::from(shard.header.chains)].fill(index as u16 + 1);
 }
