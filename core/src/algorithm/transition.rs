@@ -16,6 +16,25 @@ impl Quota {
         let quota = self;
         by_algorithm!(quota, R => R::KEEPS_ENTRIES)
     }
+
+    /// Whether a key's whole state is three numbers, which follow the steady clock.
+    #[inline(always)]
+    pub(crate) fn is_plain(&self) -> bool {
+        !self.keeps_entries() && self.alignment.is_none()
+    }
+
+    /// Calls `body` with this quota, if it [is plain](Self::is_plain). The compiler knows as much there, and which the
+    /// algorithm is, so it can keep a whole take in registers.
+    #[inline(always)]
+    pub(crate) fn specialize<T>(&self, body: impl FnOnce(&Self) -> T) -> Option<T> {
+        self.algorithm.specialize(
+            #[inline(always)]
+            |algorithm| {
+                let known = Self { algorithm, alignment: None, ..*self };
+                if known.is_plain() && self.alignment.is_none() { Some(body(&known)) } else { None }
+            },
+        )
+    }
 }
 
 impl Action {

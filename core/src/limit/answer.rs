@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use super::decision::{Decision, Status};
-use crate::algorithm::{Action, Outcome, Take};
+use crate::algorithm::{Action, Outcome, Quota, Take};
 use crate::base::clock::{Micros, SECOND};
 use crate::store::counter::Counter;
 use crate::store::operation::Operation;
@@ -57,7 +57,12 @@ impl Answer<'_> {
 /// The decision of one policy alone. After anything but a take, it says whether a take would fit.
 #[inline(always)]
 pub(crate) fn decision(counter: &Counter, action: &Action, outcome: &Outcome, source: Source) -> Decision {
-    let quota = counter.quota();
+    decision_under(counter.quota(), counter, action, outcome, outcome.reset_after(counter.quota()), source)
+}
+
+/// As [`decision`], with what a caller has at hand: the counter's quota [specialized](Quota::specialize), and the reset.
+#[inline(always)]
+pub(super) fn decision_under(quota: &Quota, counter: &Counter, action: &Action, outcome: &Outcome, reset_after: Micros, source: Source) -> Decision {
     let remaining = outcome.remaining(quota);
     let (take, fits, delay) = match action {
         Action::Take(take) if outcome.fits => (*take, true, outcome.delay(quota, take)),
@@ -76,7 +81,7 @@ pub(crate) fn decision(counter: &Counter, action: &Action, outcome: &Outcome, so
         limit: quota.limit,
         remaining: if status == Status::Unknown { 0 } else { remaining },
         retry_after,
-        reset_after: outcome.reset_after(quota),
+        reset_after,
         delay: if shadow { 0 } else { delay },
         degraded: !matches!(source, Source::Store | Source::SwitchedOff),
         shadowed: shadow && !fits,

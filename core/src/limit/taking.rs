@@ -14,6 +14,7 @@ use crate::policy::cost::Cost;
 use crate::policy::key::Key;
 use crate::store::call::Call;
 use crate::store::counter::Counter;
+use crate::store::local::table::Access;
 
 impl Limiter {
     /// Takes `cost` from `key` if it fits. A refused take charges nothing. A number overrides each policy's own
@@ -37,11 +38,7 @@ impl Limiter {
     /// suit the policies. [`Store`](crate::ErrorKind::Store), only under [`Raise`](crate::OnStoreError::Raise).
     #[inline]
     pub fn take<'k>(&self, key: impl Into<Key<'k>>, cost: impl Into<Cost>) -> Result<Decision> {
-        let (key, cost) = (key.into(), cost.into());
-        match self.take_here::<false>(&key, &cost) {
-            Some(decision) => Ok(decision),
-            None => self.begin_any_take(key, &cost).wait(),
-        }
+        self.take_blocking(&key.into(), &cost.into())
     }
 
     /// As [`take`](Self::take), but fails when `context` ends.
@@ -108,21 +105,39 @@ impl Limiter {
         self.begin(key.into(), self.check_cost(cost), refund, |_, answer| answer.decision())
     }
 
-    /// One policy in local memory goes the shortest way.
     #[inline(always)]
     pub(crate) fn begin_take<'k>(&self, key: impl Into<Key<'k>>, cost: &Cost) -> Call<Decision> {
-        let key = key.into();
-        match self.take_here::<false>(&key, cost) {
+        self.take_as_call(&key.into(), cost)
+    }
+
+    // Each of these two has the short way inlined, so that the decision is written once, where its caller reads it.
+    #[inline(never)]
+    fn take_as_call(&self, key: &Key<'_>, cost: &Cost) -> Call<Decision> {
+        match self.take_known(key, cost) {
             Some(decision) => Call::Ready(Ok(decision)),
             None => self.begin_any_take(key, cost),
         }
     }
 
-    /// `None` if the take is not that simple, or failed; nothing has been charged then. All that this
-    /// calls is inlined, since passing its small structs through memory took as long as the rest.
-    /// That cannot be done for a policy that keeps `ENTRIES`, so such a take has a copy of its own.
+    #[inline(never)]
+    fn take_blocking(&self, key: &Key<'_>, cost: &Cost) -> Result<Decision> {
+        match self.take_known(key, cost) {
+            Some(decision) => Ok(decision),
+            None => self.begin_any_take(key, cost).wait(),
+        }
+    }
+
     #[inline(always)]
-    fn take_here<const ENTRIES: bool>(&self, key: &Key<'_>, cost: &Cost) -> Option<Decision> {
+    fn take_known(&self, key: &Key<'_>, cost: &Cost) -> Option<Decision> {
+        let (access, counter, key, units) = self.lone_take(key, cost)?;
+        access.take_known(counter, key, units, #[inline(always)] |quota, action, outcome, reset_after| {
+engine::count(counter, action, outcome, true, Source::Store);
+answer::decision_under(quota, counter, action, outcome, reset_after, Source::Store)})
+    }
+
+    /// The parts of a take of one policy in local memory, which needs no list of operations.
+    #[inline(always)]
+    fn lone_take<'a>(&'a self, key: &'a Key<'_>, cost: &Cost) -> Option<(Access<'a>, &'a Counter, &'a str, u64)> {
         let ([counter], Some(local), Key::One(key), None) =
             (&*self.stack, self.engine.store.as_local(), key, &self.fault)
         else {
@@ -133,23 +148,23 @@ impl Limiter {
             Cost::Each(units @ ..=range::MAX_UNITS) => units,
             _ => return None,
         };
-        let is_of_this_kind = counter.quota().keeps_entries() == ENTRIES && !counter.quota().holds_slots();
-        if key.len() > LONGEST_PLAIN_KEY || !is_of_this_kind || !switch::is_enabled() {
+        if key.len() > LONGEST_PLAIN_KEY || counter.quota().holds_slots() || !switch::is_enabled() {
             return None;
         }
-        let action = counter.taking(units);
-        let outcome = local.access().ok()?.apply_one::<ENTRIES>(counter, key, &action).ok()?;
-        engine::count(counter, &action, &outcome, true, Source::Store);
-        Some(answer::decision(counter, &action, &outcome, Source::Store))
+        Some((local.access().ok()?, counter, key, units))
     }
 
     #[inline(never)]
-    fn begin_any_take(&self, key: Key<'_>, cost: &Cost) -> Call<Decision> {
-        if let Some(decision) = self.take_here::<true>(&key, cost) {
-            return Call::Ready(Ok(decision));
+    fn begin_any_take(&self, key: &Key<'_>, cost: &Cost) -> Call<Decision> {
+        if let Some((access, counter, key, units)) = self.lone_take(key, cost)
+            && let action = counter.taking(units)
+            && let Ok(outcome) = access.apply_one(counter, key, &action)
+        {
+            engine::count(counter, &action, &outcome, true, Source::Store);
+            return Call::Ready(Ok(answer::decision(counter, &action, &outcome, Source::Store)));
         }
         let take = |counter: &Counter| counter.taking(counter.units(cost));
-        self.begin(key, self.check_take(cost), take, |_, answer| answer.decision())
+        self.begin(key.into(), self.check_take(cost), take, |_, answer| answer.decision())
     }
 
     pub(super) fn check_take(&self, cost: &Cost) -> Result<()> {

@@ -66,7 +66,7 @@ impl Registry {
     fn of_family() -> Option<Self> {
         static SEGMENT: PerFamily<Segment> = PerFamily::new();
         let len = WORDS * size_of::<AtomicU64>();
-        let plan = Plan { len, max_keys: 0, secret: 0, clock_origin: 0, fill: &|new| new.reserve(0, len) };
+        let plan = Plan { len, max_keys: 0, secret: 0, clock_origin: 0, is_upgraded: false, fill: &|new| new.reserve(0, len) };
         let segment = SEGMENT.get_or_open(|| per_family::open_segment("metrics", &plan).ok())?;
         segment.expect_len(len).ok()?;
         // SAFETY: its maker reserved the whole segment, and it holds nothing but these words.

@@ -16,6 +16,7 @@ pub(crate) struct Plan<'a> {
     pub max_keys: u64,
     pub secret: u128,
     pub clock_origin: Micros,
+    pub is_upgraded: bool,
     pub fill: &'a dyn Fn(&Segment) -> Result<()>,
 }
 
@@ -63,6 +64,10 @@ impl Segment {
     }
 
     pub(crate) fn secret(&self) -> u128 {
+        match *self {}
+    }
+
+    pub(crate) fn is_upgraded(&self) -> bool {
         match *self {}
     }
 

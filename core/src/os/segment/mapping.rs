@@ -32,6 +32,7 @@ struct Preamble {
     max_keys: u64,
     secret: [u8; 16],
     clock_origin: Micros,
+    is_upgraded: u64,
 }
 
 /// How to make a segment, if there is none yet.
@@ -40,6 +41,8 @@ pub(crate) struct Plan<'a> {
     pub max_keys: u64,
     pub secret: u128,
     pub clock_origin: Micros,
+    /// Whether it has the secret of a segment in version 1, and goes on with its keys.
+    pub is_upgraded: bool,
     /// Runs before any other process can find the segment.
     pub fill: &'a dyn Fn(&Segment) -> Result<()>,
 }
@@ -58,14 +61,14 @@ pub(crate) struct Segment {
 impl Segment {
     /// Makes a segment of an empty file.
     pub(super) fn create(file: File, path: &Path, plan: &Plan<'_>) -> Result<Self> {
-        let Plan { len, max_keys, secret, clock_origin, fill } = *plan;
+        let Plan { len, max_keys, secret, clock_origin, is_upgraded, fill } = *plan;
         let file_len = (PREAMBLE_BYTES + len) as u64;
         // Going over that limit is a signal, and not an error.
         if getrlimit(Resource::Fsize).current.is_some_and(|limit| limit < file_len) {
             return Err(failure(path, "is larger than this process's limit on file sizes"));
         }
-        let secret = secret.to_le_bytes();
-        let preamble = Preamble { magic: MAGIC, version: VERSION, lock_abi: LOCK_ABI, max_keys, secret, clock_origin };
+        let (secret, is_upgraded) = (secret.to_le_bytes(), is_upgraded.into());
+        let preamble = Preamble { magic: MAGIC, version: VERSION, lock_abi: LOCK_ABI, max_keys, secret, clock_origin, is_upgraded };
         file.write_all_at(bytemuck::bytes_of(&preamble), 0)
             .and_then(|()| file.set_len(file_len))
             .map_err(|error| cannot_be("made", path, error))?;
@@ -108,6 +111,10 @@ impl Segment {
 
     pub(crate) fn secret(&self) -> u128 {
         u128::from_le_bytes(self.preamble.secret)
+    }
+
+    pub(crate) fn is_upgraded(&self) -> bool {
+        self.preamble.is_upgraded != 0
     }
 
     pub(crate) fn clock_origin(&self) -> Micros {

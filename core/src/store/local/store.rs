@@ -21,7 +21,7 @@ pub(super) const FAMILY_PURPOSE: &str = "counters";
 pub(crate) struct LocalStore {
     home: Home,
     /// Keeps the mirrors in a family's table apart from each other and from the default store, whose scope is 0.
-    scope: u128,
+    scope: u64,
     clock: Option<ManualClock>,
 }
 
@@ -57,7 +57,7 @@ impl LocalStore {
         })
     }
 
-    pub(super) fn of_family(scope: u128) -> Arc<Self> {
+    pub(super) fn of_family(scope: u64) -> Arc<Self> {
         let fallback = Self::private(Layout::default(), None);
         Arc::new(Self {
             home: Home::Family { fallback, stands_alone: family::thread_stands_alone() },
@@ -72,7 +72,7 @@ impl LocalStore {
     pub(crate) fn mirror(identity: &str, clock: Option<ManualClock>) -> Arc<Self> {
         match clock {
             Some(_) => Self::private(Layout::default(), clock),
-            None => Self::of_family(u128::from_le_bytes(text::digest(identity.as_bytes())) | 1),
+            None => Self::of_family(text::number_digest(identity) as u64 | 1),
         }
     }
 
@@ -89,7 +89,7 @@ impl LocalStore {
 
     pub(crate) fn apply_one(&self, operation: &Operation<'_>) -> Result<Outcome> {
         let Operation { counter, key, action } = operation;
-        self.access()?.apply_one::<true>(counter, key, action)
+        self.access()?.apply_one(counter, key, action)
     }
 
     pub(crate) fn apply_all(&self, operations: &[Operation<'_>]) -> Result<Outcomes> {

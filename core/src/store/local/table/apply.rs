@@ -3,7 +3,6 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use siphasher::sip128::SipHasher13;
 use smallvec::SmallVec;
 
 use super::board::Standing;
@@ -16,6 +15,7 @@ use super::queue::LONGEST_QUEUE;
 use super::region::Locked;
 use crate::algorithm::action::Action;
 use crate::algorithm::outcome::Outcome;
+use crate::algorithm::quota::Quota;
 use crate::base::clock::{ManualClock, Micros, SECOND, system_now};
 use crate::base::error::{Error, Result};
 use crate::metrics;
@@ -29,42 +29,74 @@ type Few<T> = SmallVec<[T; 4]>;
 pub(crate) struct Access<'a> {
     pub table: &'a Table,
     /// Not zero for the mirror of a remote store, whose keys it keeps apart from all others.
-    pub scope: u128,
+    pub scope: u64,
     pub clock: Option<&'a ManualClock>,
 }
 
 impl Access<'_> {
-    /// A caller that knows the quota to keep no entries may leave `ENTRIES` out, and gets a faster take.
+    pub(crate) fn apply_one(self, counter: &Counter, key: &str, action: &Action) -> Result<Outcome> {
+        self.change_one(counter, key, action, Change::Commit, true)
+    }
+
+    /// The commonest operation, by the shortest way: a take of a key that has a cell, under a [plain](Quota::is_plain)
+    /// quota. `None` if it is another, or failed; nothing has been charged then. `conclude` is also told the time until the key is as new.
     #[inline(always)]
-    pub(crate) fn apply_one<const ENTRIES: bool>(
+    pub(crate) fn take_known<T>(
         self,
         counter: &Counter,
-        key: &str,
-        action: &Action,
-    ) -> Result<Outcome> {
-        self.change_one::<ENTRIES>(counter, key, action, Change::Commit, true)
+        text: &str,
+        cost: u64,
+        conclude: impl FnOnce(&Quota, &Action, &Outcome, Micros) -> T,
+    ) -> Option<T> {
+        if !counter.quota().is_plain() {
+            return None;
+        }
+        let hash = self.table.hash.of(self.fingerprint(counter), text);
+        let place = self.place(counter, hash);
+        let mut locked = self.table.region.lock(place.shard).ok()?;
+        let now = self.steady_now();
+        let index = locked.shard().find_key(place)?;
+        counter.quota().specialize(
+            #[inline(always)]
+            move |quota| {
+                let (shard, action) = (&mut locked.shard(), counter.taking(cost));
+                // Read from the cell again, it need not be kept meanwhile.
+                let Cell { name, hash: kept_hash, check, .. } = shard.cells[index];
+                let place = Place { name, hash: kept_hash, check, ..place };
+                let mut key = Key::<false>::at(shard, Some(index), place, self.moment(quota, now), quota, &action);
+                let mut outcome = key.judge(shard);
+                let cell = key.write(shard, &mut outcome, Change::Commit, true);
+                drop(locked);
+                self.note(counter, text, hash, cell, false, now);
+                conclude(quota, &action, &outcome, key.reset_after(&outcome))
+            },
+        )
     }
 
     /// Brings a key into line with what another store made of `operation`.
     pub(crate) fn learn(self, operation: &Operation<'_>, outcome: &Outcome, admitted: bool) -> Result<()> {
         let Operation { counter, key, action } = operation;
-        self.change_one::<true>(counter, key, action, Change::Learn(outcome), admitted).map(drop)
+        self.change_one(counter, key, action, Change::Learn(outcome), admitted).map(drop)
     }
 
     pub(crate) fn apply_all(self, operations: &[Operation<'_>]) -> Result<Outcomes> {
-        let places: Few<_> = operations.iter().map(|it| self.locate(&it.counter, &it.key, &it.action)).collect();
+        let mut places = Few::new();
+        operations.iter().for_each(|it| places.push(self.locate(&it.counter, &it.key, &it.action)));
         // Locks are taken in order, so two stacks cannot deadlock.
         let mut shards: Few<_> = places.iter().map(|(place, _)| place.shard).collect();
         shards.sort_unstable();
         shards.dedup();
-        let mut locks = shards.iter().map(|&shard| self.table.region.lock(shard)).collect::<Result<Few<_>>>()?;
+        let mut locks = Few::new();
+        for &shard in &shards {
+            locks.push(self.table.region.lock(shard)?);
+        }
         let lock_of = |place: Place| shards.partition_point(|&other| other < place.shard);
         let now = self.steady_now();
 
         let (mut keys, mut outcomes) = (Few::new(), Outcomes::new());
         for (operation, &(place, _)) in operations.iter().zip(&places) {
             let shard = &mut locks[lock_of(place)].shard();
-            let (quota, moment) = (operation.counter.quota(), self.moment(&operation.counter, now));
+            let (quota, moment) = (operation.counter.quota(), self.moment(operation.counter.quota(), now));
             let key = Key::<true>::look_up(shard, place, moment, quota, &operation.action);
             outcomes.push(key.judge(shard));
             keys.push(key);
@@ -72,7 +104,7 @@ impl Access<'_> {
         let admitted = !operations.iter().zip(&outcomes).any(|(operation, outcome)| outcome.vetoes(&operation.action));
 
         let (mut wanted, mut evicted): (Few<usize>, _) = (smallvec::smallvec![0; locks.len()], 0);
-        for (key, outcome) in keys.iter().zip(&outcomes) {
+        for (key, outcome) in keys.iter().zip(&outcomes).filter(|(key, _)| key.may_grow()) {
             let lock = lock_of(key.place);
             let cells = cells_wanted(&mut locks[lock], key, outcome, Change::Commit, admitted)?;
             if cells > 0 {
@@ -104,7 +136,7 @@ impl Access<'_> {
     }
 
     #[inline(always)]
-    fn change_one<const ENTRIES: bool>(
+    fn change_one(
         self,
         counter: &Counter,
         text: &str,
@@ -115,11 +147,11 @@ impl Access<'_> {
         let (place, hash) = self.locate(counter, text, action);
         let mut locked = self.table.region.lock(place.shard)?;
         // Read under the lock, so that a thread which waited for it does not bring an old time.
-        let moment = self.moment(counter, self.steady_now());
-        let mut key = Key::<ENTRIES>::look_up(&mut locked.shard(), place, moment, counter.quota(), action);
+        let moment = self.moment(counter.quota(), self.steady_now());
+        let mut key = Key::<true>::look_up(&mut locked.shard(), place, moment, counter.quota(), action);
         let mut outcome = key.judge(&mut locked.shard());
         let (is_new, mut evicted) = (key.index.is_none(), 0);
-        if is_new || key.keeps_entries() {
+        if key.may_grow() {
             let cells = cells_wanted(&mut locked, &key, &outcome, change, admitted)?;
             let own = [key.index.unwrap_or(0)];
             let kept = &own[..usize::from(!is_new)];
@@ -168,27 +200,38 @@ impl Access<'_> {
     /// A key's place and its hash. A digest that `top` showed stands for its key, though never in a take.
     #[inline(always)]
     fn locate(self, counter: &Counter, key: &str, action: &Action) -> (Place, u128) {
-        let fingerprint = self.scope ^ counter.fingerprint();
         let may_be_shown = matches!(action, Action::Peek | Action::Reset | Action::Block(_));
         let shown = if may_be_shown { notes::hash_behind(self.table.region.boards().0, counter, key) } else { None };
-        let secret = self.table.secret ^ fingerprint;
         let hash = match shown {
             Some(hash) => hash,
-            None => SipHasher13::new_with_keys(secret as u64, (secret >> 64) as u64).hash(key.as_bytes()).as_u128(),
+            None => self.table.hash.of(self.fingerprint(counter), key),
         };
+        (self.place(counter, hash), hash)
+    }
+
+    #[inline(always)]
+    fn place(self, counter: &Counter, hash: u128) -> Place {
         let shard = scale((hash >> 96) as u32, self.table.region.layout.shards);
         let (name, check) = (hash as u32, (hash >> 64) as u16);
-        (Place { shard, name, hash: (hash >> 32) as u32, check, policy: fingerprint as u16 }, hash)
+        Place { shard, name, hash: (hash >> 32) as u32, check, policy: self.fingerprint(counter) as u16 }
+    }
+
+    #[inline(always)]
+    fn fingerprint(self, counter: &Counter) -> u128 {
+        u128::from(self.scope) ^ counter.fingerprint()
     }
 
     #[inline(always)]
     fn steady_now(self) -> Micros {
-        self.clock.map_or_else(|| self.table.clock.now(), ManualClock::micros)
+        match self.clock {
+            None => self.table.clock.now(),
+            Some(clock) => clock.micros(),
+        }
     }
 
     #[inline(always)]
-    fn moment(self, counter: &Counter, steady: Micros) -> Moment {
-        let follows_wall = counter.quota().alignment.is_some() && self.clock.is_none();
+    fn moment(self, quota: &Quota, steady: Micros) -> Moment {
+        let follows_wall = quota.alignment.is_some() && self.clock.is_none();
         Moment { steady, wall: follows_wall.then(system_now) }
     }
 
@@ -198,12 +241,13 @@ impl Access<'_> {
             && (is_new || cell.rank >= HALF_USED)
             && self.scope == 0
         {
-            self.post(counter, key, hash, cell.rank, cell.expiry(), now);
+            post(self.table, counter, key, hash, cell.rank, cell.expiry(), now);
         }
     }
+}
 
-    fn post(self, counter: &Counter, key: &str, hash: u128, rank: u16, expiry: Micros, now: Micros) {
-        let (keys, counters) = self.table.region.boards();
+    fn post(table: &Table, counter: &Counter, key: &str, hash: u128, rank: u16, expiry: Micros, now: Micros) {
+        let (keys, counters) = table.region.boards();
         if rank >= HALF_USED {
             notes::post_key(keys, counter, key, hash, Standing::new(rank, expiry), now);
         }
@@ -211,7 +255,6 @@ impl Access<'_> {
             notes::post_counter(counters, counter, now);
         }
     }
-}
 
 #[inline(always)]
 fn cells_wanted<const ENTRIES: bool>(

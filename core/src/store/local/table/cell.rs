@@ -39,8 +39,8 @@ pub(super) struct Cell {
     pub policy: u16,
     pub check: u16,
     pub hash: u32,
-    /// From `at` until the key is as new, rounded up.
-    pub lifetime: f32,
+    /// From `at` until the key is as new.
+    pub lifetime: Lifetime,
     pub at: Micros,
     pub used: u64,
     pub extra: u64,
@@ -59,6 +59,29 @@ pub(super) struct Piece {
     pub entries: [[u64; 2]; 2],
 }
 
+/// A span in 32 bits: a number, and how far to shift it. Floats take longer to convert.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(transparent)]
+pub(super) struct Lifetime(u32);
+
+impl Lifetime {
+    const NUMBER_BITS: u32 = 26;
+
+    /// Exact up to half a minute, and beyond that rounded up by less than a ten-millionth.
+    #[inline(always)]
+    pub(super) fn at_least(span: Micros) -> Self {
+        let span = span.min(1 << 62);
+        // One bit is left over for rounding up.
+        let shift = (span >> (Self::NUMBER_BITS - 2) | 1).ilog2();
+        Self(shift << Self::NUMBER_BITS | ((span + ((1 << shift) - 1)) >> shift) as u32)
+    }
+
+    #[inline(always)]
+    pub(super) fn micros(self) -> Micros {
+        Micros::from(self.0 % (1 << Self::NUMBER_BITS)) << (self.0 >> Self::NUMBER_BITS)
+    }
+}
+
 impl Cell {
     /// A key that is as new.
     #[inline(always)]
@@ -68,7 +91,7 @@ impl Cell {
     }
 
     #[inline(always)]
-    pub(super) fn of_key(place: Place, state: State, outcome: &Outcome, quota: &Quota) -> Self {
+    pub(super) fn of_key(place: Place, state: State, expiry: Micros, outcome: &Outcome, quota: &Quota) -> Self {
         let rank = match (state.blocked, outcome.fits) {
             (true, _) => BLOCKED,
             (false, false) => REFUSED,
@@ -76,7 +99,7 @@ impl Cell {
                 ((approximately(outcome.load(quota)) / approximately(quota.capacity)).min(1.0).to_bits() >> 16) as u16
             }
         };
-        let lifetime = approximately(outcome.expiry(quota).saturating_sub(state.at)).next_up();
+        let lifetime = Lifetime::at_least(expiry.saturating_sub(state.at));
         Self { rank, lifetime, used: state.used, extra: state.extra, ..Self::blank(place, state.at) }
     }
 
@@ -93,7 +116,7 @@ impl Cell {
     /// When a key's cell may be given to another. The other cells go with their key.
     #[inline(always)]
     pub(super) fn expiry(&self) -> Micros {
-        if self.is_key() { self.at.saturating_add(self.lifetime as i64 as Micros) } else { Micros::MAX }
+        if self.is_key() { self.at.saturating_add(self.lifetime.micros()) } else { Micros::MAX }
     }
 
     #[inline(always)]

@@ -35,6 +35,8 @@ pub(super) struct Key<'a, const ENTRIES: bool> {
     pub index: Option<usize>,
     stored: State,
     pub entries: usize,
+    /// When it is as new, if a write has worked that out.
+    expiry: Option<Micros>,
 }
 
 impl<'a, const ENTRIES: bool> Key<'a, ENTRIES> {
@@ -46,12 +48,24 @@ impl<'a, const ENTRIES: bool> Key<'a, ENTRIES> {
         quota: &'a Quota,
         action: &'a Action,
     ) -> Self {
-        let index = shard.find_key(place);
+        Self::at(shard, shard.find_key(place), place, moment, quota, action)
+    }
+
+    /// With the `index` that a search for `place` gave.
+    #[inline(always)]
+    pub(super) fn at(
+        shard: &mut Shard<'_>,
+        index: Option<usize>,
+        place: Place,
+        moment: Moment,
+        quota: &'a Quota,
+        action: &'a Action,
+    ) -> Self {
         let stored = match index {
             Some(index) => moment.read(&shard.cells[index], quota),
             None => State::default(),
         };
-        let mut key = Self { quota, action, place, moment, index, stored, entries: 0 };
+        let mut key = Self { quota, action, place, moment, index, stored, entries: 0, expiry: None };
         if let Some(index) = index.filter(|_| key.keeps_entries()) {
             key.entries = live_entries(shard, index, moment.steady);
         }
@@ -59,8 +73,13 @@ impl<'a, const ENTRIES: bool> Key<'a, ENTRIES> {
     }
 
     #[inline(always)]
-    pub(super) fn keeps_entries(&self) -> bool {
+    fn keeps_entries(&self) -> bool {
         ENTRIES && self.quota.keeps_entries()
+    }
+
+    #[inline(always)]
+    pub(super) fn may_grow(&self) -> bool {
+        self.index.is_none() || self.keeps_entries()
     }
 
     // The constant is tested here too, so that the call is gone before the compiler places the key.
@@ -121,12 +140,22 @@ impl<'a, const ENTRIES: bool> Key<'a, ENTRIES> {
             shard.mark_refused(index);
             return Some(shard.cells[index]);
         };
-        let cell = self.moment.stamp(Cell::of_key(self.place, state, outcome, self.quota));
+        let expiry = *self.expiry.insert(outcome.expiry(self.quota));
+        let cell = self.moment.stamp(Cell::of_key(self.place, state, expiry, outcome, self.quota));
         match self.index {
             Some(index) => shard.update(index, cell),
             None => self.index = Some(shard.add(cell)),
         }
         Some(cell)
+    }
+
+    /// [`Outcome::reset_after`], which may divide, for nothing if it has been [written](Self::write).
+    #[inline(always)]
+    pub(super) fn reset_after(&self, outcome: &Outcome) -> Micros {
+        match self.expiry {
+            Some(expiry) if expiry < Micros::MAX => expiry - outcome.now,
+            _ => outcome.reset_after(self.quota),
+        }
     }
 
     #[inline(always)]

@@ -8,6 +8,7 @@ mod apply;
 mod board;
 mod cell;
 mod eviction;
+mod hash;
 mod key;
 mod layout;
 mod moment;

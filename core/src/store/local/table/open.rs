@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 
+use super::hash::KeyHash;
 use super::layout::Layout;
 use super::notes::{self, CounterNote, NotedKey};
 use super::region::Region;
@@ -13,14 +14,13 @@ use crate::os::segment::{self, Plan, Segment};
 
 pub(crate) struct Table {
     pub(super) region: Region,
-    /// The key of the hash.
-    pub(super) secret: u128,
+    pub(super) hash: KeyHash,
     pub(super) clock: SteadyClock,
 }
 
 impl Table {
     pub(crate) fn private(layout: Layout) -> Result<Self> {
-        Ok(Self { region: Region::private(layout), secret: random_secret()?, clock: SteadyClock::start() })
+        Ok(Self { region: Region::private(layout), hash: KeyHash::new(random_secret()?), clock: SteadyClock::start() })
     }
 
     pub(crate) fn of_family(purpose: &str) -> Result<Self> {
@@ -35,8 +35,10 @@ impl Table {
         let secret = old.as_ref().map_or_else(random_secret, |old| Ok(old.secret))?;
         let is_new = Cell::new(false);
         let fill = |new: &Segment| Region::fill(new, layout).map(|()| is_new.set(true));
-        let table = Self::over(segment::open_named(name, &plan(layout, secret, &fill))?)?;
-        if let Some(old) = old.filter(|old| is_new.get() && old.secret == table.secret) {
+        let segment = segment::open_named(name, &Plan { is_upgraded: old.is_some(), ..plan(layout, secret, &fill) })?;
+        let old = old.filter(|old| is_new.get() && old.secret == segment.secret());
+        let table = Self::over(segment)?;
+        if let Some(old) = old {
             old.copy_into(&table.region, table.clock.now())?;
         }
         Ok(table)
@@ -44,7 +46,8 @@ impl Table {
 
     pub(crate) fn over(segment: Segment) -> Result<Self> {
         let (secret, clock) = (segment.secret(), SteadyClock { origin: segment.clock_origin() });
-        Ok(Self { region: Region::shared(segment)?, secret, clock })
+        let hash = if segment.is_upgraded() { KeyHash::Sip(secret) } else { KeyHash::new(secret) };
+        Ok(Self { region: Region::shared(segment)?, hash, clock })
     }
 
     pub(crate) fn layout(&self) -> Layout {
@@ -70,7 +73,8 @@ impl Table {
 }
 
 fn plan(layout: Layout, secret: u128, fill: &dyn Fn(&Segment) -> Result<()>) -> Plan<'_> {
-    Plan { len: layout.bytes(), max_keys: layout.max_keys, secret, clock_origin: SteadyClock::start().origin, fill }
+    let clock_origin = SteadyClock::start().origin;
+    Plan { len: layout.bytes(), max_keys: layout.max_keys, secret, clock_origin, is_upgraded: false, fill }
 }
 
 fn random_secret() -> Result<u128> {

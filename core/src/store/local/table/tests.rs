@@ -7,7 +7,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 use super::apply::Access;
-use super::cell::{Cell, FREE, Piece, Place};
+use super::cell::{Cell, FREE, Lifetime, Piece, Place};
 use super::key::{Change, Key};
 use super::layout::Layout;
 use super::moment::Moment;
@@ -35,7 +35,7 @@ fn private(max_keys: u64) -> Table {
 }
 
 fn apply(table: &Table, counter: &Arc<Counter>, key: impl ToString, action: Action) -> Result<Outcome> {
-    Access { table, scope: 0, clock: None }.apply_one::<true>(counter, &key.to_string(), &action)
+    Access { table, scope: 0, clock: None }.apply_one(counter, &key.to_string(), &action)
 }
 
 fn take(table: &Table, counter: &Arc<Counter>, key: impl ToString, cost: u64) -> Outcome {
@@ -48,6 +48,15 @@ fn tear(locked: &mut Locked<'_>, index: usize) {
     (shard.header.pending[1].cell, shard.header.pending[1].at) = (shard.cells[index], index as u32 + 1);
     shard.cells[index] = Cell { next: index as u16 + 1, ..bytemuck::Zeroable::zeroed() };
     shard.heads[..usize::from(shard.header.chains)].fill(index as u16 + 1);
+}
+
+#[test]
+fn a_lifetime_is_never_cut_short_and_hardly_drawn_out() {
+    for span in (0..=62).flat_map(|bits| [(1 << bits) - 1, 1 << bits, (1 << bits) / 3 * 2 + 1]) {
+        let kept = Lifetime::at_least(span).micros();
+        assert!((span..=span + span / 10_000_000).contains(&kept) && (kept == span || span > 30 * SECOND), "{span}");
+    }
+    assert_eq!(Lifetime::at_least(Micros::MAX).micros(), 1 << 62);
 }
 
 #[test]

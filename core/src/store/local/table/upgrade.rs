@@ -5,7 +5,7 @@ use std::io::{Read, Seek, SeekFrom};
 
 use bytemuck::{Pod, Zeroable};
 
-use super::cell::{BLOCKED, Cell, Place, REFUSED};
+use super::cell::{BLOCKED, Cell, Lifetime, Place, REFUSED};
 use super::layout::Layout;
 use super::region::Region;
 use crate::base::clock::Micros;
@@ -77,6 +77,7 @@ impl OldCell {
         let Self { fingerprint: [name, hash, check], at, used, extra, lifetime, .. } = self;
         let place = Place { shard, name, hash, check: check as u16, policy: 0 };
         let rank = if self.rank == u16::MAX { BLOCKED } else { self.rank.min(REFUSED) };
+        let lifetime = Lifetime::at_least(lifetime as Micros);
         (place, Cell { rank, lifetime, used, extra, ..Cell::blank(place, at) })
     }
 }
