@@ -7,6 +7,7 @@ use sha2::{Digest, Sha256};
 use super::error::{Error, Result};
 
 pub(crate) const LONGEST_PLAIN_KEY: usize = 512;
+const HEX_DIGEST_LEN: usize = 32;
 const LONGEST_QUOTE: usize = 80;
 
 /// The first 128 bits of the SHA-256 of `value`.
@@ -20,7 +21,15 @@ pub(crate) fn number_digest(text: &str) -> u128 {
 }
 
 pub(crate) fn hex_digest(value: &[u8]) -> String {
-    hex::encode(digest(value))
+    let mut text = String::with_capacity(HEX_DIGEST_LEN);
+    push_hex_digest(&mut text, value);
+    text
+}
+
+pub(crate) fn push_hex_digest(text: &mut String, value: &[u8]) {
+    let mut digits = [0; HEX_DIGEST_LEN];
+    hex::encode_to_slice(digest(value), &mut digits).expect("there are two digits for each byte");
+    text.push_str(str::from_utf8(&digits).expect("hex digits are ASCII"));
 }
 
 /// The key as it is stored: itself, or its digest if it is long.

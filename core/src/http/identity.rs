@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
+use std::fmt::Write;
 use std::net::IpAddr;
 
 use ipnet::Ipv6Net;
@@ -11,7 +12,7 @@ use super::client_ip::{Basis, ClientIp, Origin};
 use super::proxies::TrustedProxies;
 use super::request::Request;
 use crate::base::error::Result;
-use crate::base::text::hex_digest;
+use crate::base::text::push_hex_digest;
 use crate::policy::definition::Policy;
 use crate::policy::fields::{KeyBy, header_name};
 
@@ -61,20 +62,22 @@ pub(crate) struct Client<'a, 'r> {
     client_ip: &'a ClientIp,
     request: &'a Request<'r>,
     origin: OnceCell<Origin<'a>>,
+    /// The first of the app's keys that was asked for, and its hashed form. A stack mostly asks for no other.
+    app_key: OnceCell<(&'a str, String)>,
 }
 
 impl<'a, 'r> Client<'a, 'r> {
     pub(crate) fn new(client_ip: &'a ClientIp, request: &'a Request<'r>) -> Self {
-        Self { client_ip, request, origin: OnceCell::new() }
+        Self { client_ip, request, origin: OnceCell::new(), app_key: OnceCell::new() }
     }
 
     /// `None` if the client is in one of the policy's exempt networks.
-    pub(crate) fn identify(&self, policy: &Policy, app_key: AppKey<'_>) -> Option<Identity> {
+    pub(crate) fn identify(&self, policy: &Policy, app_key: AppKey<'a>) -> Option<Identity> {
         if self.is_exempt(policy) {
             return None;
         }
         Some(match app_key.replacing(policy) {
-            Some(key) => Identity { key: hashed_key(APP_KEY, key.as_bytes()), ceiling_key: None },
+            Some(key) => Identity { key: self.hashed(key), ceiling_key: None },
             None => self.by(policy.key_by.as_ref().unwrap_or(&KeyBy::Ip)),
         })
     }
@@ -85,6 +88,12 @@ impl<'a, 'r> Client<'a, 'r> {
             (_, None) => Identity { key: self.address_key(), ceiling_key: None },
             (_, Some((key, _))) => Identity { key, ceiling_key: (!self.is_whole_site()).then(|| self.address_key()) },
         }
+    }
+
+    fn hashed(&self, app_key: &'a str) -> String {
+        let hash = || hashed_key(APP_KEY, app_key.as_bytes());
+        let (first, hashed) = self.app_key.get_or_init(|| (app_key, hash()));
+        if *first == app_key { hashed.clone() } else { hash() }
     }
 
     fn origin(&self) -> Origin<'a> {
@@ -196,7 +205,10 @@ fn carried_key<'a>(request: &Request<'_>, key_by: &'a KeyBy) -> Option<(String, 
 
 /// Credentials are hashed, so that a key is safe to store and to log.
 pub(super) fn hashed_key(key_type: impl std::fmt::Display, value: &[u8]) -> String {
-    format!("{key_type}:{}", hex_digest(value))
+    let mut key = String::with_capacity(48);
+    let _ = write!(key, "{key_type}:");
+    push_hex_digest(&mut key, value);
+    key
 }
 
 /// One IPv6 client has a whole network to itself, so the network is the key.

@@ -180,6 +180,9 @@ impl<'a> Request<'a> {
             return smallvec::smallvec![announced.into()];
         }
         let mut methods: SmallVec<[Cow<'a, str>; 2]> = smallvec::smallvec![self.method.into()];
+        if self.headers.is_empty() && self.query.is_empty() && self.method_aliases.is_empty() {
+            return methods;
+        }
         let mut add = |method: Cow<'a, str>| {
             if !methods.iter().any(|known| known.eq_ignore_ascii_case(&method)) {
                 methods.push(method);

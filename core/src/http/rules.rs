@@ -153,14 +153,14 @@ impl Rules {
         let any_name_will_do = overrides.has_plans || overrides.plan.is_some();
         overrides.cost.check("cost", |name| any_name_will_do || self.has_policy(name))?;
         let client = Client::new(&self.client_ip, request);
-        let mut operations = Operations::new();
+        let (mut operations, is_preflight) = (Operations::new(), request.is_preflight());
         for (route, counter) in self.matches(request, self.global_for(overrides), drop) {
             let Some(identity) = client.identify(&counter.policy, app_key(overrides, counter)) else { continue };
             let is_standing_in = match overrides.global_rule {
                 GlobalRule::UntilReplaced => route.is_none(),
                 rule => rule == GlobalRule::UntilRechecked,
             };
-            let prefixes = [(request.is_preflight(), PREFLIGHT), (is_standing_in, UNREACHED)];
+            let prefixes = [(is_preflight, PREFLIGHT), (is_standing_in, UNREACHED)];
             let take = |counter: &'a Arc<Counter>, mut key: String, cost| {
                 prefixes.iter().filter(|(applies, _)| *applies).for_each(|(_, prefix)| key.insert_str(0, prefix));
                 Operation::new(counter, key, counter.taking(cost))
@@ -172,7 +172,7 @@ impl Rules {
             }
         }
         // Whoever blocks a client may not know its plan, but always blocks it under the global rule.
-        for lookout in self.lookouts().filter(|_| overrides.plan.is_some() && !request.is_preflight()) {
+        for lookout in self.lookouts().filter(|_| overrides.plan.is_some() && !is_preflight) {
             if let Some(identity) = client.identify(&lookout.policy, app_key(overrides, lookout)) {
                 let look = Operation::new(lookout, identity.key, lookout.taking(0));
                 if !operations.iter().any(|take| take.has_same_key_as(&look)) {
