@@ -16,7 +16,7 @@ use crate::store::handle::Store;
 
 /// A response header's name and value, both ASCII.
 type Header = (SmolStr, SmolStr);
-pub(super) type Headers = SmallVec<[Header; 3]>;
+pub(super) type Headers = SmallVec<[Header; 5]>;
 
 /// Which headers describe the limit. `Retry-After` is sent with all of them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -46,15 +46,15 @@ impl FromStr for HeaderStyle {
     }
 }
 
-/// The headers of a response, refused or not, for a `decision` that was made at `now` on the operation at `index`.
+/// Adds the headers of a response, refused or not, for a `decision` that was made at `now` on the operation at `index`.
 pub(super) fn describe(
+    headers: &mut Headers,
     style: HeaderStyle,
     answer: &Answer<'_>,
     (index, decision): (usize, &Decision),
     now: Micros,
-) -> Headers {
+) {
     let wait = decision.retry_after.filter(|_| !decision.allowed()).unwrap_or(decision.reset_after);
-    let mut headers = Headers::new();
     if matches!(style, HeaderStyle::XRateLimit | HeaderStyle::Both) {
         headers.push(number("X-RateLimit-Limit", decision.limit));
         headers.push(number("X-RateLimit-Remaining", decision.remaining));
@@ -83,7 +83,6 @@ pub(super) fn describe(
             format_smolstr!("{};r={};t={}", field_string(&decision.policy), decision.remaining, wait.div_ceil(SECOND));
         headers.push((SmolStr::new_static("RateLimit"), state));
     }
-    headers
 }
 
 /// The Unix time of an outcome of `store`. A local store's own clock does not follow a step of the system's.
@@ -94,12 +93,17 @@ pub(super) fn unix_time(store: &Store, now: Micros) -> Micros {
 
 /// Adds what only a refusal has. The policy's own headers win over ours of the same name.
 pub(super) fn add_refusal(headers: &mut Headers, decision: &Decision, refusal: &Refusal) {
-    headers.extend(decision.retry_after.map(|wait| number("Retry-After", wait.div_ceil(SECOND).max(1))));
+    if let Some(wait) = decision.retry_after {
+        headers.push(number("Retry-After", wait.div_ceil(SECOND).max(1)));
+    }
     headers.push((SmolStr::new_static("Content-Type"), SmolStr::new_static(refusal.content_type)));
-    headers.retain(|(name, _)| !refusal.headers.iter().any(|(own, _)| own.eq_ignore_ascii_case(name)));
-    headers.extend(refusal.headers.iter().cloned());
+    if !refusal.headers.is_empty() {
+        headers.retain(|(name, _)| !refusal.headers.iter().any(|(own, _)| own.eq_ignore_ascii_case(name)));
+        headers.extend(refusal.headers.iter().cloned());
+    }
 }
 
+#[inline(always)]
 fn number(name: &'static str, value: u64) -> Header {
     (SmolStr::new_static(name), SmolStr::new_inline(itoa::Buffer::new().format(value)))
 }

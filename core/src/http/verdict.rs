@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::fmt;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -21,12 +22,17 @@ use crate::store::call::Call;
 #[derive(Clone, Default)]
 #[must_use]
 pub struct Verdict {
-    decision: Option<Decision>,
+    /// `None` if no policy applies. It is passed on and copied many times, so it stays where it was made.
+    ruling: Option<Arc<Ruling>>,
+    /// Kept if the response's status may change the charge, or it holds slots, and no passage sees to that.
+    toll: Option<Toll>,
+}
+
+struct Ruling {
+    decision: Decision,
     headers: Headers,
     body: SmolStr,
     delay: Micros,
-    /// Kept if the response's status may change the charge, or it holds slots, and no passage sees to that.
-    toll: Option<Toll>,
 }
 
 impl Verdict {
@@ -36,41 +42,39 @@ impl Verdict {
         }
         let (index, decision) = answer::tightest(answer);
         let policy = &answer.operations[index].counter.policy;
-        let mut verdict = Self::default();
+        let mut ruling = Arc::new(Ruling { decision, headers: Headers::new(), body: SmolStr::default(), delay: 0 });
+        let Ruling { decision, headers, body, delay } = Arc::get_mut(&mut ruling).expect("it has just been made");
         // With no count behind them the numbers would be made up, and a shadow is not the client's concern.
         if answer.source.has_counted() && !policy.shadow {
-            verdict.headers = response::describe(
-                style,
-                answer,
-                (index, &decision),
-                response::unix_time(&engine.store, answer.outcomes[index].now),
-            );
+            let now = response::unix_time(&engine.store, answer.outcomes[index].now);
+            response::describe(headers, style, answer, (index, decision), now);
         }
         if decision.allowed() {
             let smoothing = answer.pairs().filter(|(operation, _)| operation.counter.policy.max_delay.is_some());
             let delays = smoothing.map(|(operation, outcome)| {
                 answer::decision(&operation.counter, &operation.action, outcome, answer.source).delay
             });
-            verdict.delay = delays.max().unwrap_or(0);
+            *delay = delays.max().unwrap_or(0);
         } else {
-            let unavailable = Refusal { body: SmolStr::new_static("Service Unavailable"), ..Refusal::default() };
-            let refusal = if decision.status == Status::Unknown { &unavailable } else { &policy.refusal };
-            response::add_refusal(&mut verdict.headers, &decision, refusal);
-            verdict.body = refusal.body.clone();
+            let refusal = match decision.status {
+                Status::Unknown => &Refusal { body: SmolStr::new_static("Service Unavailable"), ..Refusal::default() },
+                _ => &policy.refusal,
+            };
+            response::add_refusal(headers, decision, refusal);
+            *body = refusal.body.clone();
         }
         log(answer);
-        verdict.decision = Some(decision);
-        verdict
+        Self { ruling: Some(ruling), toll: None }
     }
 
     /// Whether the request goes on to its handler.
     pub fn allowed(&self) -> bool {
-        self.decision.as_ref().is_none_or(Decision::allowed)
+        self.decision().is_none_or(Decision::allowed)
     }
 
     /// 200 if allowed; else 429, or 503 if the store failed under [`OnStoreError::Deny`](crate::OnStoreError::Deny).
     pub fn status_code(&self) -> u16 {
-        match self.decision.as_ref().map(Decision::status) {
+        match self.decision().map(Decision::status) {
             Some(Status::OverQuota) => 429,
             Some(Status::Unknown) => 503,
             _ => 200,
@@ -79,22 +83,22 @@ impl Verdict {
 
     /// The headers to add to the handler's response, or all those of the refusal. They are ASCII.
     pub fn headers(&self) -> impl ExactSizeIterator<Item = (&str, &str)> + Clone {
-        self.headers.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+        self.ruling.as_ref().map_or(&[][..], |ruling| &ruling.headers).iter().map(|(name, value)| (name.as_str(), value.as_str()))
     }
 
     /// The refusal's body. Empty if allowed.
     pub fn body(&self) -> &str {
-        &self.body
+        self.ruling.as_ref().map_or("", |ruling| &ruling.body)
     }
 
     /// `None` if no policy applies.
     pub fn decision(&self) -> Option<&Decision> {
-        self.decision.as_ref()
+        self.ruling.as_ref().map(|ruling| &ruling.decision)
     }
 
     /// How long to hold the request before its handler runs, under a policy with a `max_delay`.
     pub fn delay(&self) -> Duration {
-        Duration::from_micros(self.delay)
+        Duration::from_micros(self.ruling.as_ref().map_or(0, |ruling| ruling.delay))
     }
 
     /// Whether a policy counts only failures or holds a slot, so that [`settle`](Self::settle) has work to do.
@@ -127,16 +131,15 @@ impl Verdict {
     /// Of several gates' verdicts on one request, the greatest is shown: a refusal, then one that has headers, then
     /// the one with less remaining, then the later reset.
     pub(super) fn tightness(&self) -> impl Ord + use<> {
-        let decision = self.decision.as_ref();
-        decision.map(|it| (!it.allowed(), !self.headers.is_empty(), Reverse(it.remaining), it.reset_after))
+        self.decision().map(|it| (!it.allowed(), self.headers().len() > 0, Reverse(it.remaining), it.reset_after))
     }
 }
 
 impl fmt::Debug for Verdict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Verdict")
-            .field("decision", &self.decision)
-            .field("headers", &self.headers)
+            .field("decision", &self.decision())
+            .field("headers", &self.headers().collect::<Vec<_>>())
             .finish_non_exhaustive()
     }
 }
