@@ -26,7 +26,10 @@ pub fn queue_log_lines() {
 
 /// Drops lines below `level` before they are formatted.
 pub fn set_log_level(level: u8) {
-    LEAST_LEVEL.store(level, Relaxed);
+    // It is told on every check, and a write would make the processors contend.
+    if LEAST_LEVEL.load(Relaxed) != level {
+        LEAST_LEVEL.store(level, Relaxed);
+    }
 }
 
 /// Whether [`take_log_lines`] has any. Cheap enough to ask after every call.
