@@ -82,7 +82,10 @@ mod tests {
         let mut calibrated = 0;
         while calibrated < 100_000 {
             let (before, reading, after) = (of_system(), nanos(), of_system());
-            assert!((before - TOLERANCE.min(before)..after + TOLERANCE).contains(&reading), "{before} {reading} {after}");
+            assert!(
+                (before - TOLERANCE.min(before)..after + TOLERANCE).contains(&reading),
+                "{before} {reading} {after}"
+            );
             calibrated += u32::from(COUNTER.get().is_some());
         }
     }

@@ -83,7 +83,11 @@ impl Verdict {
 
     /// The headers to add to the handler's response, or all those of the refusal. They are ASCII.
     pub fn headers(&self) -> impl ExactSizeIterator<Item = (&str, &str)> + Clone {
-        self.ruling.as_ref().map_or(&[][..], |ruling| &ruling.headers).iter().map(|(name, value)| (name.as_str(), value.as_str()))
+        self.ruling
+            .as_ref()
+            .map_or(&[][..], |ruling| &ruling.headers)
+            .iter()
+            .map(|(name, value)| (name.as_str(), value.as_str()))
     }
 
     /// The refusal's body. Empty if allowed.

@@ -62,7 +62,14 @@ pub(crate) fn decision(counter: &Counter, action: &Action, outcome: &Outcome, so
 
 /// As [`decision`], with what a caller has at hand: the counter's quota [specialized](Quota::specialize), and the reset.
 #[inline(always)]
-pub(super) fn decision_under(quota: &Quota, counter: &Counter, action: &Action, outcome: &Outcome, reset_after: Micros, source: Source) -> Decision {
+pub(super) fn decision_under(
+    quota: &Quota,
+    counter: &Counter,
+    action: &Action,
+    outcome: &Outcome,
+    reset_after: Micros,
+    source: Source,
+) -> Decision {
     let remaining = outcome.remaining(quota);
     let (take, fits, delay) = match action {
         Action::Take(take) if outcome.fits => (*take, true, outcome.delay(quota, take)),

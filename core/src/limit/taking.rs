@@ -130,9 +130,16 @@ impl Limiter {
     #[inline(always)]
     fn take_known(&self, key: &Key<'_>, cost: &Cost) -> Option<Decision> {
         let (access, counter, key, units) = self.lone_take(key, cost)?;
-        access.take_known(counter, key, units, #[inline(always)] |quota, action, outcome, reset_after| {
-engine::count(counter, action, outcome, true, Source::Store);
-answer::decision_under(quota, counter, action, outcome, reset_after, Source::Store)})
+        access.take_known(
+            counter,
+            key,
+            units,
+            #[inline(always)]
+            |quota, action, outcome, reset_after| {
+                engine::count(counter, action, outcome, true, Source::Store);
+                answer::decision_under(quota, counter, action, outcome, reset_after, Source::Store)
+            },
+        )
     }
 
     /// The parts of a take of one policy in local memory, which needs no list of operations.

@@ -1,7 +1,7 @@
 //! The words that hold the counts, and each policy's row among them.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 #[cfg(feature = "redis")]
 use std::time::Duration;
 
@@ -66,7 +66,8 @@ impl Registry {
     fn of_family() -> Option<Self> {
         static SEGMENT: PerFamily<Segment> = PerFamily::new();
         let len = WORDS * size_of::<AtomicU64>();
-        let plan = Plan { len, max_keys: 0, secret: 0, clock_origin: 0, is_upgraded: false, fill: &|new| new.reserve(0, len) };
+        let plan =
+            Plan { len, max_keys: 0, secret: 0, clock_origin: 0, is_upgraded: false, fill: &|new| new.reserve(0, len) };
         let segment = SEGMENT.get_or_open(|| per_family::open_segment("metrics", &plan).ok())?;
         segment.expect_len(len).ok()?;
         // SAFETY: its maker reserved the whole segment, and it holds nothing but these words.
@@ -149,4 +150,3 @@ impl Tally {
         self.0.get_or_init(|| registry().row_for(label)).cell(stripe::own(), event).fetch_add(1, Relaxed);
     }
 }
-

@@ -160,11 +160,11 @@ fn take_in_turn(limiter: &Limiter, key: &str, takes: u32, clock: &ManualClock) -
 #[test]
 fn the_longest_log_fits_in_the_room_that_the_manual_gives_it_and_hands_that_on() {
     let clock = clock();
-    for store in stores(5003, &clock) {
+    for store in stores(5002, &clock) {
         assert_eq!(take_in_turn(&log(10_000, &store), "key", 10_100, &clock), 10_000);
         clock.advance(secs(3600));
         let limiter = limiter("1/hour", &store);
-        assert_eq!([take_each(&limiter, "key", 5003, 1), take_each(&limiter, "key", 5003, 1)], [5003, 0]);
+        assert_eq!([take_each(&limiter, "key", 5002, 1), take_each(&limiter, "key", 5002, 1)], [5002, 0]);
     }
 }
 
@@ -178,6 +178,6 @@ fn logs_count_toward_their_policys_share_and_are_given_up_whole() {
         assert_eq!(take_each(&login, "account", 300, 1), 0);
         let left: Vec<_> = (0..100).map(|key| log.peek(key.to_string()).unwrap().remaining()).collect();
         assert!(left.iter().all(|left| [10, 100].contains(left)), "{left:?}");
-        assert_eq!(left.iter().filter(|left| **left == 10).count(), 700 / 47);
+        assert_eq!(left.iter().filter(|left| **left == 10).count(), 700 / 46);
     }
 }

@@ -112,7 +112,14 @@ mod tests {
         }
 
         fn open(&self) -> Result<Segment> {
-            let plan = Plan { len: 8192, max_keys: 0, secret: fastrand::u128(..), clock_origin: 0, is_upgraded: false, fill: &|_| Ok(()) };
+            let plan = Plan {
+                len: 8192,
+                max_keys: 0,
+                secret: fastrand::u128(..),
+                clock_origin: 0,
+                is_upgraded: false,
+                fill: &|_| Ok(()),
+            };
             open_named(&self.0, &plan).and_then(|segment| segment.expect_len(8192).map(|()| segment))
         }
 

@@ -68,7 +68,15 @@ impl Segment {
             return Err(failure(path, "is larger than this process's limit on file sizes"));
         }
         let (secret, is_upgraded) = (secret.to_le_bytes(), is_upgraded.into());
-        let preamble = Preamble { magic: MAGIC, version: VERSION, lock_abi: LOCK_ABI, max_keys, secret, clock_origin, is_upgraded };
+        let preamble = Preamble {
+            magic: MAGIC,
+            version: VERSION,
+            lock_abi: LOCK_ABI,
+            max_keys,
+            secret,
+            clock_origin,
+            is_upgraded,
+        };
         file.write_all_at(bytemuck::bytes_of(&preamble), 0)
             .and_then(|()| file.set_len(file_len))
             .map_err(|error| cannot_be("made", path, error))?;

@@ -246,15 +246,15 @@ impl Access<'_> {
     }
 }
 
-    fn post(table: &Table, counter: &Counter, key: &str, hash: u128, rank: u16, expiry: Micros, now: Micros) {
-        let (keys, counters) = table.region.boards();
-        if rank >= HALF_USED {
-            notes::post_key(keys, counter, key, hash, Standing::new(rank, expiry), now);
-        }
-        if let Some(counters) = counters {
-            notes::post_counter(counters, counter, now);
-        }
+fn post(table: &Table, counter: &Counter, key: &str, hash: u128, rank: u16, expiry: Micros, now: Micros) {
+    let (keys, counters) = table.region.boards();
+    if rank >= HALF_USED {
+        notes::post_key(keys, counter, key, hash, Standing::new(rank, expiry), now);
     }
+    if let Some(counters) = counters {
+        notes::post_counter(counters, counter, now);
+    }
+}
 
 #[inline(always)]
 fn cells_wanted<const ENTRIES: bool>(

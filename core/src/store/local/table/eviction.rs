@@ -6,7 +6,6 @@ use super::cell::{Cell, FREE, REFUSED};
 use super::layout::BLOCK;
 use super::queue::Queue;
 use super::shard::Shard;
-use crate::algorithm::entries::Entries;
 use crate::base::clock::Micros;
 
 /// The rank of a cell that may not be given up.
@@ -17,9 +16,7 @@ const RECOUNT_FRACTION: usize = 128;
 impl Shard<'_> {
     /// Frees a key's cell and those of its entries.
     pub(super) fn remove_key(&mut self, index: usize) {
-        // The key goes first, or a crash could leave it without its entries.
-        self.free(index);
-        Queue::of(self, index).truncate(0);
+        Queue::of(self, index).remove_with_key();
     }
 
     #[inline]

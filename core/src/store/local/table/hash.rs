@@ -58,8 +58,9 @@ mod tests {
 
     #[test]
     fn it_is_part_of_the_segments_format() {
-        let hashes = ["", "user:1", "ip:203.0.113.7", &"long".repeat(20)].map(|key| KeyHash::new(1 << 64 | 2).of(3, key));
-        assert_eq!(hashes.into_iter().fold(0, |all, hash| all ^ hash), 0);
+        let hashes =
+            ["", "user:1", "ip:203.0.113.7", &"long".repeat(20)].map(|key| KeyHash::new(1 << 64 | 2).of(3, key));
+        assert_eq!(hashes.into_iter().fold(0, |all, hash| all ^ hash), 0xa16c_7c1d_0fef_b60d_3753_eaf6_be64_e4e0);
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use super::cell::{Cell, Place};
 use super::moment::Moment;
-use super::queue::Queue;
+use super::queue::{self, Queue};
 use super::shard::Shard;
 use crate::algorithm::action::Action;
 use crate::algorithm::entries::{Entries, NoEntries};
@@ -67,6 +67,7 @@ impl<'a, const ENTRIES: bool> Key<'a, ENTRIES> {
         };
         let mut key = Self { quota, action, place, moment, index, stored, entries: 0, expiry: None };
         if let Some(index) = index.filter(|_| key.keeps_entries()) {
+            key.stored.used = queue::own_number(stored.used);
             key.entries = live_entries(shard, index, moment.steady);
         }
         key
@@ -118,7 +119,7 @@ impl<'a, const ENTRIES: bool> Key<'a, ENTRIES> {
         // A key with no cell has no entries, so if it gains none a trial changes nothing.
         let needs_cell = self.index.is_none()
             && (more > 0 || is_charged || self.change_in(shard, &mut { *outcome }, change, admitted).is_some());
-        Queue::cells_for(self.entries, more) + usize::from(needs_cell)
+        Queue::cells_for(more) + usize::from(needs_cell)
     }
 
     /// Completes the operation and stores what it changed. It cannot fail, as room has been made.
@@ -143,6 +144,7 @@ impl<'a, const ENTRIES: bool> Key<'a, ENTRIES> {
         let expiry = *self.expiry.insert(outcome.expiry(self.quota));
         let cell = self.moment.stamp(Cell::of_key(self.place, state, expiry, outcome, self.quota));
         match self.index {
+            Some(index) if self.keeps_entries() => shard.update(index, queue::handed_on(&shard.cells[index], cell)),
             Some(index) => shard.update(index, cell),
             None => self.index = Some(shard.add(cell)),
         }

@@ -40,10 +40,10 @@ pub(super) struct Header {
     pub earliest_expiry: Micros,
     /// The block at which the next search starts.
     pub cursor: u16,
-    pub pieces: u16,
     /// The policy that held the most at the last count, and how many cells may be freed before the next.
     pub largest_policy: u16,
     pub until_recount: u16,
+    padding: u16,
 }
 
 /// A shard holds a header, each block's expiry, each block's rank, the heads of the hash chains,

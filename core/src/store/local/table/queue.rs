@@ -1,18 +1,23 @@
 //! A key's entries, kept two to a cell among the keys.
 //!
 //! Entries have positions that count up and wrap round, and the piece that holds one is found by its
-//! name, as a key is. So a queue of any length needs no memory in one run, and never moves. One more
-//! piece says which positions are in use. It is written after a new piece and before an old one is
+//! name, as a key is. So a queue of any length needs no memory in one run, and never moves. The key's own
+//! cell says which positions are in use. That is written after a new piece and before an old one is
 //! freed, so a crash can only leave pieces over, which [`free_strays`] finds.
 
-use bytemuck::{Zeroable, cast};
+use std::ops::Range;
 
-use super::cell::{PIECE, Piece};
+use bytemuck::{Zeroable, cast, cast_ref};
+
+use super::cell::{Cell, PIECE, Piece};
 use super::shard::Shard;
 use crate::algorithm::entries::{Entries, Entry};
 
-/// The number of the piece that holds the span. The others have 15 bits.
-const SPAN: u16 = u16::MAX;
+/// A key with entries has this bit set in its cell's `used`, then its span, and then the algorithm's own number.
+/// No other key has used that much, and no such algorithm's number is larger.
+const HAS_SPAN: u64 = 1 << 63;
+const OWN_BITS: u32 = 31;
+const OWN: u64 = (1 << OWN_BITS) - 1;
 /// Short of where positions would meet themselves.
 pub(super) const LONGEST_QUEUE: usize = 60_000;
 
@@ -29,8 +34,32 @@ impl Span {
 
     fn needs_piece(self, number: u16) -> bool {
         let is_among = |position: u16| usize::from(position.wrapping_sub(self.first)) < self.len;
-        if number == SPAN { self.len > 0 } else { is_among(number * 2) || is_among(number * 2 + 1) }
+        is_among(number * 2) || is_among(number * 2 + 1)
     }
+
+    #[inline]
+    fn of(cell: &Cell) -> Self {
+        let bits = if cell.used & HAS_SPAN == 0 { 0 } else { cell.used >> OWN_BITS };
+        Self { first: bits as u16, len: usize::from((bits >> 16) as u16) }
+    }
+
+    #[inline]
+    fn put_in(self, cell: Cell) -> Cell {
+        let bits = (self.len as u64) << 16 | u64::from(self.first);
+        Cell { used: HAS_SPAN | bits << OWN_BITS | own_number(cell.used), ..cell }
+    }
+}
+
+/// What the algorithm stored, of the `used` of a key that keeps entries.
+#[inline]
+pub(super) fn own_number(used: u64) -> u64 {
+    if used & HAS_SPAN == 0 { used.min(OWN) } else { used & OWN }
+}
+
+/// `new` as it must be to replace `old`, a key that keeps entries.
+#[inline]
+pub(super) fn handed_on(old: &Cell, new: Cell) -> Cell {
+    Span::of(old).put_in(new)
 }
 
 pub(super) struct Queue<'a, 's> {
@@ -41,43 +70,52 @@ pub(super) struct Queue<'a, 's> {
 }
 
 impl<'a, 's> Queue<'a, 's> {
+    #[inline]
     pub(super) fn of(shard: &'a mut Shard<'s>, owner: usize) -> Self {
-        let mut queue = Self { shard, owner, span: Span::default() };
-        if queue.shard.header.pieces > 0
-            && let Some(index) = queue.find(SPAN)
-        {
-            let [first, len] = queue.piece(index).entries[0];
-            queue.span = Span { first: first as u16, len: len as usize };
-        }
-        queue
+        Self { span: Span::of(&shard.cells[owner]), shard, owner }
     }
 
     /// A key that has no cell has an empty queue, to which nothing may be added.
+    #[inline]
     pub(super) fn of_key(shard: &'a mut Shard<'s>, index: Option<usize>) -> Self {
-        Self::of(shard, index.unwrap_or(u16::MAX.into()))
+        match index {
+            Some(owner) => Self::of(shard, owner),
+            None => Self { shard, owner: usize::MAX, span: Span::default() },
+        }
     }
 
-    /// The most cells that a queue of `len` entries needs for `more`.
-    pub(super) fn cells_for(len: usize, more: usize) -> usize {
-        more.div_ceil(2) + usize::from(len == 0 && more > 0)
+    /// The most cells that a queue needs for `more` entries.
+    pub(super) fn cells_for(more: usize) -> usize {
+        more.div_ceil(2)
+    }
+
+    /// Frees the key's cell and those of its entries.
+    pub(super) fn remove_with_key(mut self) {
+        // The key goes first, or a crash could leave it without its entries.
+        self.shard.free(self.owner);
+        let old = std::mem::take(&mut self.span);
+        self.free_pieces(old, 0..old.len);
     }
 
     fn name(&self, number: u16) -> u32 {
         (self.owner as u32) << 16 | u32::from(number)
     }
 
+    #[inline]
     fn find(&self, number: u16) -> Option<usize> {
         self.shard.find_piece(self.name(number))
     }
 
-    fn piece(&self, index: usize) -> Piece {
-        cast(self.shard.cells[index])
+    #[inline]
+    fn piece(&self, index: usize) -> &Piece {
+        cast_ref(&self.shard.cells[index])
     }
 
     fn write(&mut self, number: u16, half: usize, words: [u64; 2]) {
         let found = self.find(number);
         let (name, policy) = (self.name(number), self.shard.cells[self.owner].policy);
-        let mut piece = found.map_or(Piece { rank: PIECE, name, policy, ..Piece::zeroed() }, |index| self.piece(index));
+        let mut piece =
+            found.map_or(Piece { rank: PIECE, name, policy, ..Piece::zeroed() }, |index| *self.piece(index));
         piece.entries[half] = words;
         match found {
             Some(index) => self.shard.update(index, cast(piece)),
@@ -85,14 +123,21 @@ impl<'a, 's> Queue<'a, 's> {
         }
     }
 
-    /// Shrinks to `span`, and frees the pieces that only the `dropped` entries needed.
-    fn shrink(&mut self, span: Span, dropped: std::ops::Range<usize>) {
-        if dropped.is_empty() {
-            return;
+    fn write_span(&mut self) {
+        self.shard.update(self.owner, self.span.put_in(self.shard.cells[self.owner]));
+    }
+
+    fn shrink(&mut self, span: Span, dropped: Range<usize>) {
+        if !dropped.is_empty() {
+            let old = std::mem::replace(&mut self.span, if span.len == 0 { Span::default() } else { span });
+            self.write_span();
+            self.free_pieces(old, dropped);
         }
-        let old = std::mem::replace(&mut self.span, if span.len == 0 { Span::default() } else { span });
-        self.write(SPAN, 0, [self.span.first.into(), self.span.len as u64]);
-        for number in dropped.map(|index| old.position(index) / 2).chain([SPAN]) {
+    }
+
+    /// Frees the pieces that only the `dropped` entries of `old` needed.
+    fn free_pieces(&mut self, old: Span, dropped: Range<usize>) {
+        for number in dropped.map(|index| old.position(index) / 2) {
             if !self.span.needs_piece(number)
                 && let Some(index) = self.find(number)
             {
@@ -107,6 +152,7 @@ impl Entries for Queue<'_, '_> {
         self.span.len
     }
 
+    #[inline]
     fn get(&self, index: usize) -> Entry {
         let position = self.span.position(index);
         let entries = self.piece(self.find(position / 2).expect("each position in a span has its piece")).entries;
@@ -122,7 +168,7 @@ impl Entries for Queue<'_, '_> {
     fn push(&mut self, entry: Entry) {
         self.set(self.span.len, entry);
         self.span.len += 1;
-        self.write(SPAN, 0, [self.span.first.into(), self.span.len as u64]);
+        self.write_span();
     }
 
     fn drop_front(&mut self, count: usize) {

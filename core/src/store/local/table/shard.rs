@@ -108,7 +108,7 @@ impl Shard<'_> {
     pub(super) fn relink(&mut self, chains: usize) {
         self.header.chains = chains as u16;
         self.heads[..chains].fill(0);
-        (self.header.free, self.header.spare, self.header.pieces) = (0, 0, 0);
+        (self.header.free, self.header.spare) = (0, 0);
         (0..self.len()).for_each(|index| self.link(index));
     }
 
@@ -157,7 +157,6 @@ impl Shard<'_> {
     #[inline]
     fn link(&mut self, index: usize) {
         let Cell { rank, name, .. } = self.cells[index];
-        self.header.pieces += u16::from(rank == PIECE);
         self.header.spare += u16::from(rank == FREE);
         let chain = self.chain_of(name);
         let first = if rank == FREE { &mut self.header.free } else { &mut self.heads[chain] };
@@ -165,8 +164,7 @@ impl Shard<'_> {
     }
 
     fn unlink(&mut self, index: usize) {
-        let Cell { rank, name, next, .. } = self.cells[index];
-        self.header.pieces -= u16::from(rank == PIECE);
+        let Cell { name, next, .. } = self.cells[index];
         let chain = self.chain_of(name);
         let mut before = usize::from(self.heads[chain]) - 1;
         if before == index {

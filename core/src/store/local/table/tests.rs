@@ -7,7 +7,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 use super::apply::Access;
-use super::cell::{Cell, FREE, Lifetime, Piece, Place};
+use super::cell::{Cell, FREE, Lifetime, PIECE, Piece, Place};
 use super::key::{Change, Key};
 use super::layout::Layout;
 use super::moment::Moment;
@@ -15,6 +15,7 @@ use super::notes::shown_key;
 use super::open::Table;
 use super::queue::{self, Queue};
 use super::region::Locked;
+use super::shard::Shard;
 use crate::algorithm::action::{Action, Take};
 use crate::algorithm::entries::{Entries, Entry};
 use crate::algorithm::outcome::Outcome;
@@ -40,6 +41,10 @@ fn apply(table: &Table, counter: &Arc<Counter>, key: impl ToString, action: Acti
 
 fn take(table: &Table, counter: &Arc<Counter>, key: impl ToString, cost: u64) -> Outcome {
     apply(table, counter, key, Action::Take(Take::of(cost))).unwrap()
+}
+
+fn pieces(shard: &Shard<'_>) -> usize {
+    shard.cells[..shard.len()].iter().filter(|cell| cell.rank == PIECE).count()
 }
 
 /// Starts a write and leaves it half done, as a holder that is killed might.
@@ -97,9 +102,9 @@ fn a_queue_does_what_a_deque_does_and_keeps_no_cell_that_it_does_not_need() {
             }
             let queue = Queue::of(&mut shard, owner);
             prop_assert_eq!(&(0..queue.len()).map(|index| queue.get(index)).collect::<VecDeque<_>>(), &model);
-            prop_assert!(spare <= usize::from(shard.header.spare) + Queue::cells_for(len, count));
-            let most_pieces = if model.is_empty() { 0 } else { model.len() / 2 + 2 };
-            prop_assert!(usize::from(shard.header.pieces) <= most_pieces);
+            prop_assert!(spare <= usize::from(shard.header.spare) + Queue::cells_for(count));
+            let most_pieces = if model.is_empty() { 0 } else { model.len() / 2 + 1 };
+            prop_assert!(pieces(&shard) <= most_pieces);
         }
         shard.remove_key(owner);
         prop_assert_eq!(shard.header.spare, 200);
@@ -119,7 +124,7 @@ fn a_queues_positions_wrap_round() {
         queue.drop_front(usize::from(value >= 5));
         assert_eq!(queue.get(0).value, value.saturating_sub(4));
     }
-    assert!(shard.header.pieces <= 4);
+    assert!(pieces(&shard) <= 3);
 }
 
 #[test]
@@ -134,7 +139,7 @@ fn the_entries_of_a_key_that_was_half_removed_are_freed() {
     shard.cells[owner].rank = FREE;
     shard.rebuild();
     queue::free_strays(&mut shard);
-    assert_eq!((shard.header.pieces, shard.header.spare), (6, 193));
+    assert_eq!((pieces(&shard), shard.header.spare), (5, 194));
     assert_eq!(Queue::of(&mut shard, survivor).get(8).value, 8);
 }
 
