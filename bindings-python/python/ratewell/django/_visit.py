@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Awaitable, Iterator, Sequence
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 from asgiref.sync import async_to_sync, iscoroutinefunction, sync_to_async
 from django.core.exceptions import PermissionDenied
@@ -192,10 +192,12 @@ class Visit:
         self._request.META.pop(_VISIT_KEY, None)
         if isinstance(response, HttpResponseBase):
             passages = [self.passage] if self._calls is None else [self.passage, self._calls.latest]
+            # Setting a header would check its encoding, though ours are ASCII, and that is slow.
+            headers = cast(Any, response.headers)._store
             # A helper's refusal is shown before the limits that let the request in.
             for passage in passages[::-1] if self._refusal is not None else passages:
-                for name, value in passage.headers_missing_from(response.items()):
-                    response[name] = value
+                for header in passage.headers_missing_from(headers.values()):
+                    headers[header[0].lower()] = header
         holds_slots = self.passage.holds_slots
         if holds_slots and isinstance(response, StreamingHttpResponse):
             finish_after_stream(response, self.passage)
