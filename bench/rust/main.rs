@@ -17,7 +17,7 @@ const LIMIT: u32 = 1_000_000_000;
 /// The clock is read once in this many takes.
 const STRIDE: usize = 1000;
 
-/// Each thread walks the inputs from a place of its own, starting `done` takes in.
+/// Each thread has a core, and walks the inputs from a place of its own, starting `done` takes in.
 fn turn(
     span: Duration,
     threads: usize,
@@ -25,8 +25,10 @@ fn turn(
     inputs: &[String],
     admits: &(impl Fn(&String) -> bool + Sync),
 ) -> usize {
-    let start = Instant::now();
+    let (start, cores) = (Instant::now(), core_affinity::get_core_ids().unwrap());
     let walk = |thread: usize| {
+        // Left to the scheduler, new threads may share a core for much of a turn, and never contend.
+        assert!(core_affinity::set_for_current(cores[thread]));
         let first = (done + thread * inputs.len()) / threads % inputs.len() / STRIDE;
         let chunks = inputs.chunks(STRIDE).cycle().skip(first).take_while(|_| start.elapsed() < span);
         chunks.flatten().inspect(|input| assert!(admits(black_box(input)))).fold(0, |count, _| count + 1)
