@@ -40,8 +40,6 @@ class HelloServer(Resident):
     def await_ready(self) -> None:
         eventually(lambda: self.popen.poll() is not None or accepts(self.port), "a hello server", 60)
         super().await_ready()
-        # The others may take longer to start than this one keeps an idle connection.
-        self._hang_up()
 
     def run(self, seconds: float) -> tuple[float, float]:
         start, count, waiting = time.perf_counter(), 0, CONNECTIONS
@@ -70,7 +68,8 @@ class HelloServer(Resident):
         return count, time.perf_counter() - start
 
     def close(self) -> None:
-        self._hang_up()
+        for connection in self.connections.values():
+            connection.close()
         self.poller.close()
         super().close()
 
@@ -88,7 +87,3 @@ class HelloServer(Resident):
             return False
         assert (b"x-ratelimit-remaining" in response.lower()) == self.is_limited, response
         return True
-
-    def _hang_up(self) -> None:
-        while self.connections:
-            self.connections.popitem()[1].close()

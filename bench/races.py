@@ -75,8 +75,7 @@ def against(peer: str, title: str, target: float, ours: str = FIXED) -> list[Row
 
 
 def rust_races() -> Iterator[Race]:
-    # A new thread may start on its sibling's core, so two threads take longer turns.
-    cases = [(1, "1 thread", 1, Pace(warm=0.1)), (2, "2 threads", 1.3, Pace(warm=0.1, timed=1, turn=0.1))]
+    cases = [(1, "1 thread", 1, Pace(warm=0.1)), (2, "2 threads", 1.3, Pace(warm=0.1, timed=1.2))]
     for threads, words, target, pace in cases:
         rows = against("governor", f"Rust, memory, {words}", target, "token_bucket")
         rows.append(Row("peers", f"Rust, default store, {words}", "token_bucket, default store", "governor", heats=3))
@@ -187,8 +186,10 @@ def races(stage: Stage) -> Iterator[Race]:
     yield from node_races(stage)
     yield from check_races()
     yield from distance_races(stage)
-    quiet = ["--log-level", "warning"]
+    # No server may time out while it is frozen.
+    flask = gunicorn("hello_flask:app", "--log-level=warning", "--timeout=600")
+    fastapi = uvicorn("hello_fastapi:app", "--log-level=warning", "--timeout-keep-alive=600")
     python, node = Pace(warm=0.2, timed=1, turn=0.02), Pace(warm=2, timed=1.2, turn=0.02)
-    yield hello_race(stage, "Flask", gunicorn("hello_flask:app", *quiet), "Flask-Limiter", 0.75, python)
-    yield hello_race(stage, "FastAPI", uvicorn("hello_fastapi:app", *quiet), "slowapi", 0.85, python)
+    yield hello_race(stage, "Flask", flask, "Flask-Limiter", 0.75, python)
+    yield hello_race(stage, "FastAPI", fastapi, "slowapi", 0.85, python)
     yield hello_race(stage, "Express", ["node", "hello_express.js"], "express-rate-limit", 0.9, node)

@@ -2,6 +2,7 @@
 
 import argparse
 import re
+import signal
 import sys
 import time
 import traceback
@@ -83,4 +84,6 @@ def main() -> str | None:
 
 
 if __name__ == "__main__":
+    # So that a run that is told to end also stops its servers.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.exit(main())

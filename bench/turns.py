@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import random
+import select
 import signal
 import subprocess
 import time
@@ -110,6 +111,7 @@ class Program(Resident):
     def ask(self, question: object) -> dict[str, float]:
         assert self.popen.stdin and self.popen.stdout
         self.popen.stdin.write(f"{question}\n".encode())
+        assert select.select([self.popen.stdout], [], [], 30)[0], f"{self.popen.args} does not answer"
         answer = self.popen.stdout.readline()
         assert answer, f"{self.popen.args} ended"
         return json.loads(answer)

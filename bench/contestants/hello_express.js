@@ -38,4 +38,4 @@ if (limiter && SETUP === 'plan') {
   if (limiter) app.use(limiter)
   app.get('/', hello)
 }
-app.listen(PORT, '127.0.0.1')
+app.listen(PORT, '127.0.0.1').keepAliveTimeout = 600_000
