@@ -278,6 +278,40 @@ def test_a_multiprocessing_parent_its_children_and_theirs_share(method, first, p
     assert (done.stdout, done.stderr) == (f"{takes} {takes} True\n", "")
 
 
+PLANS = """
+import os
+from flask import Flask
+from ratewell.flask import RateLimit
+
+app = Flask(__name__)
+app.get("/")(lambda: "hello")
+limit = RateLimit(app, "9/hour", key=lambda request: request.args["user"], policy=lambda request: request.args["plan"])
+other = Flask("other")
+other.get("/")(lambda: "hello")
+RateLimit(other, "1/day", key=lambda request: "ada")
+
+def in_worker(app, user, plan):
+    if os.fork() == 0:
+        print([app.test_client().get(f"/?user={user}&plan={plan}").status_code for _ in range(2)], flush=True)
+        os._exit(0)
+    os.wait()
+
+app.test_client().get("/?user=bob&plan=5/hour")
+in_worker(app, "ada", "1/hour")
+in_worker(other, "ada", "")
+print(sorted((decision.limit, decision.remaining) for decision in limit.usage("ada")), flush=True)
+limit.reset("ada")
+in_worker(app, "ada", "1/hour")
+in_worker(other, "ada", "")
+"""
+
+
+def test_usage_and_reset_reach_a_plan_that_only_another_worker_has_served(project):
+    (project / "plans.py").write_text(PLANS)
+    lines = run([sys.executable, "plans.py"], cwd=project).stdout.splitlines()
+    assert lines == ["[200, 429]", "[200, 429]", "[(1, 0), (5, 5), (9, 9)]", "[200, 429]", "[429, 429]"]
+
+
 def test_programs_that_a_process_starts_are_not_its_workers(project):
     source = """
         import subprocess, sys

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::gate::Gate;
 use super::identity::PREFLIGHT;
+use super::inspect::watched;
 use super::plan::Plan;
 use super::rules::UNREACHED;
 use super::typed_key::TypedKey;
@@ -25,7 +26,7 @@ use crate::store::operation::Operation;
 const OPERATIONS_IN_CALL: usize = 256;
 
 /// Which of a gate's policies to act on. By default it is all of them: those of its rules, of its endpoints, and of
-/// the plans that this process has served.
+/// the plans that this process has served or, on the default store, any worker of its server.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Selection<'a> {
     /// Only the policy of this name.
@@ -119,15 +120,27 @@ impl Gate {
         let rules = self.rules();
         let global = selection.plan.map_or(&rules.global, Plan::stack);
         let own = global.iter().chain(rules.routes.iter().flat_map(|route| &route.stack)).cloned();
-        if selection.has_plans && selection.plan.is_none() && selection.policy.is_none() && !self.has_served_a_plan() {
-            return Err(Error::config(
-                "limits here come from a policy callback, and this process has served no plan yet; pass the client's \
-                 plan as policy",
-            ));
-        }
         let lookouts = rules.lookouts().filter(|_| selection.plan.is_some()).cloned();
-        let counters: Stack = own.chain(self.remembered(selection.plan.is_none())).chain(lookouts).collect();
+        let mut counters: Stack = own.chain(self.remembered(selection.plan.is_none())).chain(lookouts).collect();
+        if selection.has_plans && selection.plan.is_none() {
+            let elsewhere = self.served_by_other_workers(&counters);
+            if elsewhere.is_empty() && selection.policy.is_none() && !self.has_served_a_plan() {
+                return Err(Error::config(
+                    "limits here come from a policy callback, and this process has served no plan yet; pass the \
+                     client's plan as policy",
+                ));
+            }
+            counters.extend(elsewhere);
+        }
         selection.policy.into_iter().try_fold(counters, named)
+    }
+
+    /// The counters of this gate that the default store has seen, beyond the `known` ones.
+    fn served_by_other_workers(&self, known: &Stack) -> Stack {
+        let (store, is_own) = (self.store(), self.ownership());
+        let known: HashSet<_> = known.iter().map(|counter| counter.fingerprint()).collect();
+        let seen = store.as_local().filter(|local| local.is_default()).into_iter().flat_map(watched::policies_in);
+        seen.filter(|counter| is_own(counter) && !known.contains(&counter.fingerprint())).collect()
     }
 }
 

@@ -221,6 +221,16 @@ impl Gate {
         sorted.map(|known| known.0.applied(&known.1, &store)).collect()
     }
 
+    /// Tells whether a counter of the default store is in the scope of this gate or of one of its endpoints, and so
+    /// is theirs. An endpoint's own gate shares its scope with the whole app, and so cannot tell.
+    pub(super) fn ownership(&self) -> impl Fn(&Counter) -> bool {
+        let scopes: Vec<_> = match self.0.origin {
+            Origin::Parent { endpoint: Some(_), .. } => Vec::new(),
+            _ => self.0.endpoints.values().iter().map(|known| known.0).chain([self.0.scope]).collect(),
+        };
+        move |counter| counter.scope() != 0 && scopes.iter().any(|scope| scope.of(counter) == counter.scope())
+    }
+
     pub(super) fn remembers(&self, name: &str) -> bool {
         self.0.names.get(number_digest(name)).is_some()
     }

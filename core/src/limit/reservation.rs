@@ -28,7 +28,7 @@ impl Reservation {
     /// estimate by policy, a plain number is for the policies that the estimate named.
     ///
     /// Less is refunded, but never into a later window. More becomes debt. Settling again, or
-    /// settling a refused take, does nothing, unless the store failed the first time.
+    /// settling a refused take, does nothing, unless the first call failed without reaching the store.
     ///
     /// ```
     /// let limiter = ratewell::Limiter::new("1000/minute")?;

@@ -63,6 +63,10 @@ impl Counter {
         })
     }
 
+    pub(crate) fn scope(&self) -> u128 {
+        self.scope
+    }
+
     /// What one address is held to across all the keys that it could invent, unless the policy lifts that.
     pub(crate) fn ceiling(&self) -> Option<&Arc<Self>> {
         let make = || {

@@ -11,7 +11,7 @@ mod rename;
 mod standing;
 mod stored_id;
 mod top;
-mod watched;
+pub(super) mod watched;
 
 pub use describe::{PolicySummary, RouteSummary, RulesSummary};
 pub use explain::Explanation;

@@ -71,6 +71,11 @@ impl Watched {
     }
 }
 
+/// The policies' counters that any process has used in a table.
+pub(crate) fn policies_in(store: &LocalStore) -> impl Iterator<Item = Arc<Counter>> {
+    Watched::all_in(store).into_iter().filter(|watched| !watched.is_ceiling()).map(|watched| watched.counter)
+}
+
 /// Reads a key type as keys start with it.
 fn key_type(text: &str) -> Option<KeyBy> {
     let (word, header) = text.split_once(':').map_or((text, None), |(word, header)| (word, Some(header)));
