@@ -126,6 +126,7 @@ def check_races() -> Iterator[Race]:
     for language, in_flight in [("Python", 0), ("Node", 1)]:
         rows = [
             Row("costs", f"{language} check, with a plan", "planned check", "fixed check", 1.2, heats=3),
+            Row("costs", f"{language} check, with a plan and no rule", "only-planned check", "fixed check", heats=2),
             Row("costs", f"{language} check, with a plan as text", "text-planned check", "fixed check", heats=1),
             Row("costs", f"{language} check, refused", "refused check", "allowed check", 1.2, heats=3),
         ]

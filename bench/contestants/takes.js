@@ -15,6 +15,7 @@ function checks() {
     'refused check': ['1/hour'],
     'fixed check': [stack],
     'planned check': ['1/hour', stack],
+    'only-planned check': [[], stack],
     'text-planned check': ['1/hour', `${LIMIT}/minute; ${LIMIT}/hour`],
   }[name]
   const [gate, request] = [new Gate(rule), { method: 'GET', path: '/', peer: '203.0.113.7' }]

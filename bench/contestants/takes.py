@@ -86,6 +86,7 @@ def checks(name: str) -> Walk:
         "refused check": ("1/hour", None),
         "fixed check": (stack, None),
         "planned check": ("1/hour", stack),
+        "only-planned check": ([], stack),
         "text-planned check": ("1/hour", f"{LIMIT}/minute; {LIMIT}/hour"),
     }[name]
     check, request, outcome = Gate(rule).check, Request("GET", "/", peer="203.0.113.7"), name != "refused check"
