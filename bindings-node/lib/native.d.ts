@@ -87,12 +87,12 @@ export declare const enum Field {
   HasGathered = 18,
   /** Whether the sockets to read have changed. */
   HasOtherSockets = 19,
-  /** Changes when a verdict's form is another than the last one's. */
-  FormSerial = 20,
+  /** The serial number of a verdict's form. */
+  Form = 20,
   /** The first of the numbers that fill in the form. */
   HeaderNumbers = 21,
   /** The array's length. */
-  Count = 32,
+  Count = 40,
 }
 
 export declare function finish(passage: Handle): string | null
@@ -100,6 +100,8 @@ export declare function finish(passage: Handle): string | null
 export declare function fixedWindow(limit: number, window: number): Handle
 
 export declare function flush(inbox: Handle): void
+
+export declare function form(serial: number): string | null
 
 export declare function gateBlock(gate: Handle, key: string, span: number, selection: Selection): string | null
 
@@ -149,9 +151,10 @@ export declare function isRemote(store: Handle): boolean
 /** One key, or each policy's name and key. */
 export type Keys = string | Array<[string, string]>
 
-export declare const LAST_LOOK_MS: number
+/** How many of the latest forms are remembered. */
+export declare const KNOWN_FORMS: number
 
-export declare function lastForm(): string
+export declare const LAST_LOOK_MS: number
 
 export declare function lastPolicy(): string
 

@@ -3,13 +3,14 @@ import { addon, type Begun, type Handle, own } from './addon'
 import { numbers } from './arrays'
 import * as convert from './convert'
 import { type Decision, readOptionalDecision } from './decision'
+import { fillIn, readForm } from './form'
 import { Gate, type GlobalRuleUse, type Overrides } from './gate'
 import { logError } from './log'
 import { Field } from './native'
 import type { Message, Request } from './request'
 import { follow } from './response'
 import { conclude, failure, nothing, perform } from './results'
-import { type Header, readHeaders, readVerdict, type Verdict } from './verdict'
+import { type Header, readVerdict, type Verdict } from './verdict'
 
 const { NEW_PASSAGE } = addon
 
@@ -61,7 +62,7 @@ export class Passage {
   /** The headers for the response, which describe the tightest limit. */
   get headers(): Header[] {
     addon.passageHeaders(this.#opened())
-    return readHeaders()
+    return fillIn(readForm())
   }
 
   /** Whether slots are held, which `finish` releases. */

@@ -1,52 +1,11 @@
 import { addon, type Handle, own } from './addon'
 import { numbers } from './arrays'
 import { type Decision, readOptionalDecision } from './decision'
+import { fillIn, type Header, readForm } from './form'
 import { Field } from './native'
 import { nothing, perform } from './results'
 
-export type Header = [name: string, value: string]
-
-/** A header of the latest form. If its value is a number, that is at `place` in the array, and was last `number`. */
-interface Line {
-  name: string
-  value: string
-  place: number | undefined
-  number: number
-}
-
-let formSerial = -1
-let lines: Line[] = []
-let body = ''
-
-/** `verdict.rs` is the other end. */
-function readForm(): void {
-  const text = addon.lastForm()
-  formSerial = numbers[Field.FormSerial]
-  lines = []
-  let start = 0
-  for (let place = Field.HeaderNumbers; text[start] !== '\n'; ) {
-    const middle = text.indexOf('\n', start)
-    const end = text.indexOf('\n', middle + 1)
-    const [name, value] = [text.slice(start, middle), text.slice(middle + 2, end)]
-    lines.push({ name, value, place: text[middle + 1] === '#' ? place++ : undefined, number: -1 })
-    start = end + 1
-  }
-  body = text.slice(start + 1)
-}
-
-function fillIn(line: Line): Header {
-  if (line.place !== undefined && line.number !== numbers[line.place]) {
-    line.number = numbers[line.place]
-    line.value = `${line.number}`
-  }
-  return [line.name, line.value]
-}
-
-/** @internal */
-export function readHeaders(): Header[] {
-  if (formSerial !== numbers[Field.FormSerial]) readForm()
-  return lines.map(fillIn)
-}
+export type { Header }
 
 /** A gate's answer: let the request through with these headers, or send this response. */
 export class Verdict {
@@ -71,8 +30,9 @@ export class Verdict {
     this.decision = readOptionalDecision()
     this.delay = numbers[Field.Pause]
     this.#unsettled = numbers[Field.Handle] < 0 ? undefined : own(this, numbers[Field.Handle])
-    this.headers = readHeaders()
-    this.body = body
+    const form = readForm()
+    this.headers = fillIn(form)
+    this.body = form.body
   }
 
   /** Whether a policy counts only failures, so that `settle` has work to do. */

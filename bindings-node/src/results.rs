@@ -11,7 +11,7 @@ use ratewell::{Decision, Reservation, Status, bridge};
 
 use crate::convert::{OrThrow, Result};
 use crate::handles;
-use crate::verdict::Form;
+use crate::verdict::Forms;
 
 /// Places in the array.
 #[napi]
@@ -48,12 +48,12 @@ pub enum Field {
     HasGathered,
     /// Whether the sockets to read have changed.
     HasOtherSockets,
-    /// Changes when a verdict's form is another than the last one's.
-    FormSerial,
+    /// The serial number of a verdict's form.
+    Form,
     /// The first of the numbers that fill in the form.
     HeaderNumbers,
     /// The array's length.
-    Count = 32,
+    Count = 40,
 }
 
 const FIELDS: usize = Field::Count as usize;
@@ -64,7 +64,7 @@ pub struct Results {
     numbers: Option<ManuallyDrop<Float64Array>>,
     policy: String,
     policy_serial: f64,
-    pub form: Form,
+    pub forms: Forms,
 }
 
 thread_local!(static RESULTS: RefCell<Results> = RefCell::default());
@@ -172,8 +172,8 @@ pub fn last_policy() -> String {
 }
 
 #[napi(catch_unwind)]
-pub fn last_form() -> String {
-    RESULTS.with_borrow(|results| results.form.text())
+pub fn form(serial: u32) -> Option<String> {
+    RESULTS.with_borrow(|results| results.forms.text(serial))
 }
 
 impl Outcome for () {

@@ -1,70 +1,76 @@
 //! A verdict's headers and body. `verdict.ts` is the other end.
 //!
-//! Strings are dear to make, and from one request to the next mostly numbers change. So those go in the array, and
-//! the rest is a form, which is sent only if it is not the last one.
+//! Strings are dear to make, and from one request to the next only numbers change. So those go in the array, and the
+//! rest is a form, which both ends remember. It has each header's name and value on lines of their own, with a NUL
+//! for each number, then an empty line and the body.
 
-use std::fmt::Write;
-
+use napi_derive::napi;
 use ratewell::{Passage, Verdict};
 
 use crate::convert::Result;
 use crate::handles;
 use crate::results::{Field, Outcome, Results};
 
-/// As many as the array has room for.
-const MOST_NUMBERS: usize = Field::Count as usize - Field::HeaderNumbers as usize;
+/// How many of the latest forms are remembered.
+#[napi]
+pub const KNOWN_FORMS: u32 = 16;
+/// JavaScript spells a number of this many digits as it was written.
+const MOST_DIGITS: usize = 15;
 
 #[derive(Default)]
-pub struct Form {
-    /// Each name, and its value unless that is a number.
-    headers: Vec<(String, Option<String>)>,
-    body: String,
-    pub serial: u32,
+pub struct Forms {
+    draft: String,
+    /// Each with its serial number, the oldest first.
+    known: Vec<(u32, String)>,
 }
 
-impl Form {
-    /// For each header a line with its name, and one with `#` for a number or `=` and its value. Then an empty line,
-    /// and the body.
-    pub fn text(&self) -> String {
-        let mut text = String::new();
-        for (name, value) in &self.headers {
-            let _ =
-                write!(text, "{name}\n{}{}\n", if value.is_some() { '=' } else { '#' }, value.as_deref().unwrap_or(""));
+impl Forms {
+    pub fn text(&self, serial: u32) -> Option<String> {
+        self.known.iter().find(|(known, _)| *known == serial).map(|(_, text)| text.clone())
+    }
+
+    fn serial_of_draft(&mut self) -> u32 {
+        if let Some((serial, _)) = self.known.iter().rfind(|(_, text)| *text == self.draft) {
+            return *serial;
         }
-        text + "\n" + &self.body
+        let serial = self.known.last().map_or(0, |(last, _)| last.wrapping_add(1));
+        if self.known.len() == KNOWN_FORMS as usize {
+            self.known.remove(0);
+        }
+        self.known.push((serial, self.draft.clone()));
+        serial
     }
 }
 
-/// `text` as a number, if JavaScript will spell that the same.
-fn as_number(text: &str) -> Option<f64> {
-    let is_plain = matches!(text.as_bytes(), [b'0'] | [b'1'..=b'9', ..]) && text.len() <= 15;
-    let add = |number: u64, digit: u8| digit.is_ascii_digit().then(|| number * 10 + u64::from(digit - b'0'));
-    Some(text.bytes().take(15).try_fold(0, add).filter(|_| is_plain)? as f64)
-}
-
+/// The headers are ASCII, with no control characters but tabs.
 pub fn write_form<'a>(results: &mut Results, headers: impl Iterator<Item = (&'a str, &'a str)>, body: &str) {
-    let (mut count, mut numbers, mut is_new) = (0, 0, false);
+    let (mut draft, mut place) = (std::mem::take(&mut results.forms.draft), Field::HeaderNumbers as usize);
+    draft.clear();
     for (name, value) in headers {
-        let number = as_number(value).filter(|_| numbers < MOST_NUMBERS);
-        if let Some(number) = number {
-            results.set_at(Field::HeaderNumbers as usize + numbers, number);
-            numbers += 1;
+        draft.push_str(name);
+        draft.push('\n');
+        let mut rest = value.as_bytes();
+        while let [first, after @ ..] = rest {
+            if !matches!(first, b'1'..=b'9') || place == Field::Count as usize {
+                draft.push(char::from(*first));
+                rest = after;
+                continue;
+            }
+            let (mut number, mut digits) = (0, 0);
+            while let (Some(digit @ b'0'..=b'9'), ..MOST_DIGITS) = (rest.get(digits), digits) {
+                (number, digits) = (number * 10 + i64::from(digit - b'0'), digits + 1);
+            }
+            results.set_at(place, number as f64);
+            draft.push('\0');
+            (place, rest) = (place + 1, &rest[digits..]);
         }
-        let (text, known) = (number.is_none().then_some(value), &mut results.form.headers);
-        if known.get(count).is_none_or(|known| (&*known.0, known.1.as_deref()) != (name, text)) {
-            known.truncate(count);
-            known.push((name.to_owned(), text.map(str::to_owned)));
-            is_new = true;
-        }
-        count += 1;
+        draft.push('\n');
     }
-    let form = &mut results.form;
-    if is_new || form.headers.len() != count || form.body != body {
-        form.headers.truncate(count);
-        body.clone_into(&mut form.body);
-        form.serial = form.serial.wrapping_add(1);
-    }
-    results.set(Field::FormSerial, results.form.serial);
+    draft.push('\n');
+    draft.push_str(body);
+    results.forms.draft = draft;
+    let serial = results.forms.serial_of_draft();
+    results.set(Field::Form, serial);
 }
 
 impl Outcome for Verdict {

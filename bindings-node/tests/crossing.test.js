@@ -64,8 +64,16 @@ test('headers that only a plan or a reloaded config reads are asked for, and the
   assert.deepEqual(['a', 'b', 'a'].map(remaining()), [8, 8, 7])
 })
 
+test('more kinds of verdict than are remembered keep their own bodies', () => {
+  const bodies = Array.from({ length: 40 }, (_, index) => `no\0\n${index}`)
+  const gates = bodies.map((body) => new Gate(Policy.fixedWindow(0, 60).message(body), { store: new MemoryStore() }))
+  for (const index of [...bodies.keys(), 39, 25, 24, 23, 0, 39]) {
+    assert.equal(gates[index].checkSync({ peer }).body, bodies[index])
+  }
+})
+
 test("a refusal's own headers keep their spelling, whatever came before", () => {
-  const values = ['0', '007', '+1', '1e3', '12', '999999999999999', '9007199254740993', '#', '=', '']
+  const values = ['0', '007', '+1', '1e3', '12', '999999999999999', '9007199254740993', 'a1.50;b=0', '']
   const many = Array.from({ length: 30 }, (_, index) => String(index))
   for (const list of [values, many, values.toReversed(), values.slice(0, 3), []]) {
     const own = list.map((value, index) => [`X-${index}`, value])
