@@ -37,7 +37,7 @@ def project(tmp_path_factory):
         (package / "__init__.py").touch()
         for step in steps(path.read_text(), track):
             if isinstance(step, File):
-                (package / step.name).write_text(step.text.replace("from app import", "from .app import"))
+                (package / step.name).write_text(re.sub(r"(?m)^from (app|shop) ", r"from .\1 ", step.text))
     return project
 
 
