@@ -9,8 +9,8 @@ use indicatif::ProgressBar;
 use serde::Serialize;
 
 use super::entry::Entry;
+use super::line;
 use super::time::Micros;
-use super::{balancer, common, json};
 use crate::output::{Result, printable};
 
 /// The rest of a longer line is passed over, so that a file with no newlines cannot fill the memory.
@@ -70,13 +70,10 @@ impl Log {
             let line = self.line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&self.line).trim_ascii();
             // A file that was truncated under its writer starts with zeros.
             let line = &line[line.iter().position(|&byte| byte != 0).unwrap_or(line.len())..];
-            self.entry.clear();
-            match line {
-                [] => continue,
-                [b'{', ..] => json::read(line, &mut self.entry, &mut self.scratch),
-                _ if balancer::wrote(line) => balancer::read(line, &mut self.entry),
-                _ => common::read(line, &mut self.entry),
+            if line.is_empty() {
+                continue;
             }
+            line::read(line, &mut self.entry, &mut self.scratch);
             let Some(lacks) = self.entry.lack() else {
                 self.has_requests = true;
                 return Ok(self.entry.time);

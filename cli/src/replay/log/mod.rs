@@ -5,6 +5,7 @@ mod common;
 mod entry;
 mod file;
 mod json;
+mod line;
 mod merge;
 mod time;
 
