@@ -18,6 +18,11 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     if text.contains(&secret) {
         return;
     }
+    // Whatever a password holds, once it is escaped it changes nothing else.
+    if text.len() <= 2000 {
+        let escaped: String = text.bytes().map(|byte| format!("%{byte:02X}")).collect();
+        assert_eq!(shown(&format!("redis://user:x{escaped}@127.0.0.1/3")), shown("redis://user:x@127.0.0.1/3"));
+    }
     for scheme in ["redis", "redis+cluster", "redis+sentinel"] {
         let path = if scheme.ends_with("sentinel") { "/main" } else { "" };
         for password in [format!("{secret}{text}"), format!("{text}{secret}")] {
