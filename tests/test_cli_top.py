@@ -60,7 +60,7 @@ def test_top_shows_the_busiest_on_redis(redis, unique, write_config):
     title, refused, blocked = (" ".join(line.split()) for line in ratewell("top", config, "-n", 2).stdout.splitlines())
     assert title == "POLICY KEY USED RESETS IN NEXT REQUEST"
     assert refused.startswith("global ip:203.0.113.3 4 of 4 ") and "refused for" in refused
-    assert "blocked for" in blocked
+    assert " - of " in blocked and "blocked for" in blocked
 
     by_url = ["--url", redis.url, "--prefix", unique]
     assert ("global", "ip:203.0.113.2", 3, None) in top(*by_url)

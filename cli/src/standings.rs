@@ -26,10 +26,12 @@ pub(crate) fn standings_table(rows: &[Row]) -> String {
             (None, false, _) if standing.limit().is_none() => "?".to_owned(),
             (None, false, _) => "allowed".to_owned(),
         };
+        // A blocked key counts as full, whatever it has taken.
+        let used = if standing.blocked_for().is_some() { "-".to_owned() } else { grouped(standing.used()) };
         [
             standing.policy().to_owned(),
             standing.key().to_owned(),
-            format!("{} of {limit}", grouped(standing.used())),
+            format!("{used} of {limit}"),
             if standing.limit().is_some() { whole_seconds(standing.reset_after()) } else { "?".to_owned() },
             if standing.shadow() { format!("{next}, in shadow") } else { next },
             server.clone().unwrap_or_default(),
