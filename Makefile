@@ -12,6 +12,7 @@ export PIP_DISABLE_PIP_VERSION_CHECK := 1
 export PYO3_BUILD_EXTENSION_MODULE := 1
 LIBRARY := $(if $(filter Darwin,$(shell uname)),dylib,so)
 RUST := --locked --package ratewell --package ratewell-cli --package ratewell-node --package ratewell-examples --all-features
+TARGET := $(or $(CARGO_TARGET_DIR),target)
 KOTLIN := bindings-uniffi/kotlin/target
 NODE_PEERS := express-rate-limit ioredis rate-limit-redis rate-limiter-flexible
 
@@ -85,11 +86,17 @@ build: .venv/.test node_modules/.package-lock.json python
 python: .venv/.demo
 	$(VENV)/bin/maturin develop --locked --quiet
 
-kotlin:
-	cargo build --locked --package ratewell-uniffi --features bindgen
-	target/debug/uniffi-bindgen generate target/debug/libratewell_uniffi.$(LIBRARY) --language kotlin --no-format \
+# The tests load the debug library. Only the release one goes into the jar.
+kotlin: kotlin-debug
+
+jar: kotlin-release
+	mvn --batch-mode --quiet --file bindings-uniffi/kotlin package -Dmaven.test.skip
+
+kotlin-debug kotlin-release: kotlin-%:
+	cargo build --locked --package ratewell-uniffi --features bindgen $(if $(filter release,$*),--release)
+	$(TARGET)/$*/uniffi-bindgen generate $(TARGET)/$*/libratewell_uniffi.$(LIBRARY) --language kotlin --no-format \
 	  --out-dir $(KOTLIN)/generated
-	mkdir -p $(KOTLIN)/native && cp target/debug/libratewell_uniffi.$(LIBRARY) $(KOTLIN)/native
+	mkdir -p $(KOTLIN)/native/$* && cp $(TARGET)/$*/libratewell_uniffi.$(LIBRARY) $(KOTLIN)/native/$*
 
 gozero:
 	go build -C tests/interop/gozero -o $(TOOLS)/gozero .

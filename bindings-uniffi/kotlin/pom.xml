@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- `make kotlin` generates the source and the native library under target/, and builds the jar. -->
+<!-- The source and the library under target/ come from `make jar`, or for the tests from `make kotlin`. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>ratewell</groupId>
@@ -47,9 +47,14 @@
     <testSourceDirectory>src/test/kotlin</testSourceDirectory>
     <resources>
       <resource>
-        <directory>target/native</directory>
+        <directory>target/native/release</directory>
       </resource>
     </resources>
+    <testResources>
+      <testResource>
+        <directory>target/native/debug</directory>
+      </testResource>
+    </testResources>
     <plugins>
       <plugin>
         <groupId>org.jetbrains.kotlin</groupId>

@@ -18,6 +18,14 @@ class RatewellTest {
     }
 
     @Test
+    fun `only a fixed window is prefetched`() {
+        val limiter = Limiter(listOf(Policy.fixedWindow(100, Duration.ofHours(1)).prefetch()), redis)
+        assertContains(95..100, List(110) { limiter.take("prefetched") }.count { it.allowed })
+        val refusal = assertFailsWith<RatewellException.Config> { Policy.tokenBucket(1, Duration.ofHours(1)).prefetch() }
+        assertContains(refusal.message!!, "needs a fixed-window")
+    }
+
+    @Test
     fun `a gate gives the whole refusal`() {
         val gate = Gate.fromFile("../../examples/ratelimit.yaml")
         val verdicts = List(4) { gate.check(Request("GET", "/search", peer = "8.8.8.8")) }
