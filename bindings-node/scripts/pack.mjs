@@ -21,11 +21,14 @@ const PLATFORMS = [
 const root = fileURLToPath(new URL('../..', import.meta.url))
 const require = createRequire(import.meta.url)
 const { scripts: _, devDependencies: __, ...manifest } = require('../../package.json')
+// npm accepts a trusted publisher's package only if it names the repository that built it.
+const { GITHUB_REPOSITORY } = process.env
+const repository = GITHUB_REPOSITORY && { type: 'git', url: `git+https://github.com/${GITHUB_REPOSITORY}.git` }
 
 /** `files` maps places in the package to places in the checkout. */
 function pack(packageJson, files, filter) {
   const folder = mkdtempSync(join(tmpdir(), 'ratewell-'))
-  writeFileSync(join(folder, 'package.json'), JSON.stringify(packageJson, null, 2))
+  writeFileSync(join(folder, 'package.json'), JSON.stringify({ repository, ...packageJson }, null, 2))
   for (const [to, from] of Object.entries({ ...files, LICENSE: 'LICENSE' })) {
     cpSync(join(root, from), join(folder, to), { recursive: true, filter })
   }
