@@ -3,7 +3,7 @@
 PYTHON ?= python3
 TOOLS := $(CURDIR)/.tools
 # Programs that the tests and the benchmark run. Each is fetched unless it is on PATH.
-PROGRAMS := redis-server nginx nutcracker wrk
+PROGRAMS := redis-server nginx nutcracker
 VENV := $(CURDIR)/.venv
 export VIRTUAL_ENV := $(VENV)
 export PATH := $(VENV)/bin:$(PATH):$(subst $() ,:,$(PROGRAMS:%=$(TOOLS)/%/bin))
@@ -14,9 +14,15 @@ LIBRARY := $(if $(filter Darwin,$(shell uname)),dylib,so)
 RUST := --locked --package ratewell --package ratewell-cli --package ratewell-node --package ratewell-examples --all-features
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 KOTLIN := bindings-uniffi/kotlin/target
-NODE_PEERS := express-rate-limit ioredis rate-limit-redis rate-limiter-flexible
+# From conda-forge, as NAME-VERSION.
+CONDA_TOOLS := actionlint-1 nodejs-22 nodejs-24 python-3.10 python-3.14 python-freethreading-3.14
+# Without the other tests' fixtures, which import the checkout's own build.
+TEST_PACKAGES := $(VENV)/bin/pytest --override-ini addopts=--import-mode=importlib --timeout 1800 --durations 5
+# Cargo would look for make's job server.
+unexport MAKEFLAGS
 
-.PHONY: demo test test-interop test-servers test-dist lint bench fuzz dist build python kotlin gozero schema $(PROGRAMS)
+.PHONY: demo test test-interop test-servers test-dist test-sources test-binaries lint bench fuzz schema $(PROGRAMS)
+.PHONY: dist dist-sources build python kotlin kotlin-debug kotlin-release jar gozero
 
 demo: .venv/.demo python
 	$(VENV)/bin/python examples/demo.py
@@ -40,31 +46,40 @@ test-servers: build nutcracker
 	  $(VENV)/bin/pytest --quiet bindings-python/tests tests/test_*redis*.py tests/test_outages.py; \
 	done
 
-# ONLY="node growth" runs some races, and leaves the docs alone.
-bench: .venv/.bench node_modules/.package-lock.json gozero redis-server wrk
-	npm install --prefix $(TOOLS)/peers --no-audit --no-fund --loglevel=error $(NODE_PEERS)
+# ONLY="node growth" runs the rows whose titles have one of the words, and renews only their figures.
+bench: .venv/.bench node_modules/.package-lock.json gozero redis-server
 	$(VENV)/bin/maturin develop --locked --quiet --release
 	node bindings-node/scripts/build.mjs
 	cargo build --locked --release --package ratewell-bench --package ratewell-cli
-	PYTHONPATH=tests NODE_PATH=$(TOOLS)/peers/node_modules $(VENV)/bin/python bench/run.py $(ONLY)
+	PYTHONPATH=tests $(VENV)/bin/python bench/run.py --write $(ONLY)
 
 # Needs cargo-fuzz and a nightly toolchain.
 FUZZ_SECONDS ?= 600
 fuzz:
 	set -e; for target in $$(cargo fuzz list); do \
-	  cargo +nightly fuzz run $$target -- -dict=fuzz/words.dict -max_total_time=$(FUZZ_SECONDS); \
+	  mkdir -p fuzz/corpus/$$target; \
+	  cargo +nightly fuzz run $$target fuzz/corpus/$$target fuzz/seeds -- -dict=fuzz/words.dict -max_total_time=$(FUZZ_SECONDS); \
 	done
 
-dist: .venv/.demo node_modules/.package-lock.json
+dist-sources: .venv/.demo
 	rm -rf dist
-	scripts/build-binaries.sh
 	$(VENV)/bin/maturin sdist --out dist
 	cargo package --locked --package ratewell --package ratewell-cli --no-verify --allow-dirty
 	cp target/package/*.crate dist
 
-# Installs each package outside the checkout, and the last commit from its git URL. Most build from source.
-test-dist: .venv/.test python dist
-	$(VENV)/bin/pytest tests/packages/*.py
+dist: dist-sources node_modules/.package-lock.json
+	scripts/build-binaries.sh
+
+# Installs each package outside the checkout, and the last commit from its git URL. Needs micromamba, and a JDK with
+# Maven. The halves run side by side, because link-time optimisation uses one core.
+test-dist: .venv/.test .venv/.lint node_modules/.package-lock.json redis-server $(CONDA_TOOLS:%=$(TOOLS)/conda/%)
+	$(MAKE) --jobs 2 --keep-going --output-sync test-sources test-binaries
+
+test-sources: dist-sources
+	$(TEST_PACKAGES) tests/packages/test_sources.py
+
+test-binaries: dist
+	$(TEST_PACKAGES) --numprocesses 2 --dist loadgroup tests/packages --ignore tests/packages/test_sources.py
 
 lint: build .venv/.lint
 	$(VENV)/bin/python scripts/check-layout.py
@@ -73,7 +88,9 @@ lint: build .venv/.lint
 	cargo clippy --locked --package ratewell --no-default-features -- --deny warnings
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
-	$(VENV)/bin/mypy bindings-python/python/ratewell examples
+	$(VENV)/bin/mypy bindings-python/python/ratewell bindings-python/tests/typed_usage.py examples
+	$(VENV)/bin/pyright --pythonpath $(VENV)/bin/python --warnings bindings-python/tests/typed_usage.py
+	$(VENV)/bin/pytest --quiet tests/check_guide_types.py
 	$(VENV)/bin/stubtest ratewell._native
 	node bindings-node/scripts/types.mjs --check
 	npx biome ci --error-on-warnings
@@ -103,6 +120,9 @@ gozero:
 
 $(PROGRAMS):
 	@scripts/get-program.sh $(TOOLS)/$@ $@
+
+$(TOOLS)/conda/%:
+	micromamba create --quiet --yes --prefix $@ --channel conda-forge "$$(echo $* | sed -E 's/-([0-9.]+)$$/=\1/')"
 
 schema:
 	cargo run --quiet --package ratewell-cli -- schema > docs/config.schema.json
