@@ -14,6 +14,8 @@ LIBRARY := $(if $(filter Darwin,$(shell uname)),dylib,so)
 RUST := --locked --package ratewell --package ratewell-cli --package ratewell-node --package ratewell-examples --all-features
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 KOTLIN := bindings-uniffi/kotlin/target
+# These run `ratewell` commands that look at every server on the host, so no other test may run beside them.
+LONE_TESTS := tests/test_cli.py tests/test_cli_top.py tests/test_guide.py
 # From conda-forge, as NAME-VERSION.
 CONDA_TOOLS := actionlint-1 nodejs-22 nodejs-24 python-3.10 python-3.14 python-freethreading-3.14
 # Without the other tests' fixtures, which import the checkout's own build.
@@ -30,7 +32,8 @@ demo: .venv/.demo python
 test: build redis-server nginx nutcracker
 	cargo test $(RUST)
 	node --test bindings-node/tests/*.test.js
-	$(VENV)/bin/pytest
+	$(VENV)/bin/pytest --numprocesses 2 --dist loadfile $(LONE_TESTS:%=--ignore=%)
+	$(VENV)/bin/pytest $(LONE_TESTS)
 
 # Needs Go, and a JDK with Maven.
 test-interop: .venv/.test python kotlin gozero redis-server
@@ -92,7 +95,7 @@ lint: build .venv/.lint
 	$(VENV)/bin/pyright --pythonpath $(VENV)/bin/python --warnings bindings-python/tests/typed_usage.py
 	$(VENV)/bin/pytest --quiet tests/check_guide_types.py
 	$(VENV)/bin/stubtest ratewell._native
-	node bindings-node/scripts/types.mjs --check
+	node bindings-node/scripts/types.mjs --check $(RUST) --all-targets
 	npx biome ci --error-on-warnings
 	npx tsc --project bindings-node --noEmit
 
