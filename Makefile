@@ -18,10 +18,10 @@ KOTLIN := bindings-uniffi/kotlin/target
 LONE_TESTS := tests/test_cli.py tests/test_cli_top.py tests/test_guide.py
 # From conda-forge, as NAME-VERSION.
 CONDA_TOOLS := actionlint-1 nodejs-22 nodejs-24 python-3.10 python-3.14 python-freethreading-3.14
-# Without the other tests' fixtures, which import the checkout's own build.
-TEST_PACKAGES := $(VENV)/bin/pytest --override-ini addopts=--import-mode=importlib --timeout 1800 --durations 5
 # Cargo would look for make's job server.
-unexport MAKEFLAGS
+OWN_JOBS := MAKEFLAGS= MFLAGS=
+# Without the other tests' fixtures, which import the checkout's own build.
+TEST_PACKAGES := $(OWN_JOBS) $(VENV)/bin/pytest --override-ini addopts=--import-mode=importlib --timeout 1800 --durations 5
 
 .PHONY: demo test test-interop test-servers test-dist test-sources test-binaries lint bench fuzz schema $(PROGRAMS)
 .PHONY: dist dist-sources build python kotlin kotlin-debug kotlin-release jar gozero
@@ -66,12 +66,12 @@ fuzz:
 
 dist-sources: .venv/.demo
 	rm -rf dist
-	$(VENV)/bin/maturin sdist --out dist
-	cargo package --locked --package ratewell --package ratewell-cli --no-verify --allow-dirty
+	$(OWN_JOBS) $(VENV)/bin/maturin sdist --out dist
+	$(OWN_JOBS) cargo package --locked --package ratewell --package ratewell-cli --no-verify --allow-dirty
 	cp target/package/*.crate dist
 
 dist: dist-sources node_modules/.package-lock.json
-	scripts/build-binaries.sh
+	$(OWN_JOBS) scripts/build-binaries.sh
 
 # Installs each package outside the checkout, and the last commit from its git URL. Needs micromamba, and a JDK with
 # Maven. The halves run side by side, because link-time optimisation uses one core.
