@@ -159,6 +159,38 @@ fn a_block_or_a_reset_in_this_process_shows_at_once_through_any_store() {
 }
 
 #[test]
+fn a_reset_in_an_unrelated_store_costs_this_one_nothing() {
+    let (redis, clock) = (Redis::start(), clock());
+    let unrelated = Limiter::new(plain(2000)).unwrap().with_store(redis.store(Some(&clock)));
+    let limiter = host(&redis, &clock, prefetched(2000));
+    let mut taken = 0;
+    for _ in 0..50 {
+        taken += admitted(&limiter, "key", 50);
+        drop(unrelated.reset("key").unwrap());
+    }
+    assert_eq!(taken, 2000);
+}
+
+#[test]
+fn after_a_reset_from_elsewhere_only_the_batch_in_hand_comes_on_top() {
+    let redis = Redis::start();
+    for (policy, is_aligned) in [(plain(LIMIT), false), (calendar(), true)] {
+        let clock = clock();
+        let (limiter, observer) =
+            (host(&redis, &clock, policy.clone().prefetch().unwrap()), host(&redis, &clock, policy));
+        make_busy(&limiter, &observer, "key");
+        let before = charged(&observer, "key");
+        redis.run::<()>(&["FLUSHALL"]);
+        clock.advance(Duration::from_millis(1));
+        assert!(observer.take("key", LIMIT).unwrap().allowed());
+        clock.advance(secs(1));
+        // An aligned window ends when the old one did, and so takes the old batch back.
+        let most = if is_aligned { before.min(LIMIT / 32) } else { 0 };
+        assert!(admitted(&limiter, "key", most + 100) <= most);
+    }
+}
+
+#[test]
 fn a_lower_limit_of_the_same_name_is_not_served_from_a_higher_ones_batch() {
     let (redis, clock) = (Redis::start(), clock());
     let (high, observer) = (host(&redis, &clock, prefetched(LIMIT)), host(&redis, &clock, plain(LIMIT)));
@@ -202,7 +234,13 @@ async fn callers_at_once_fetch_one_batch_and_get_the_whole_limit() {
     };
     assert_eq!(at_once(1, 1).await + at_once(64, 1).await, 65);
     assert!(charged(&observer, "key") <= 3 * 65);
-    assert_eq!(at_once(35, 1).await + at_once(1500, 100).await, 35 + 999);
+    let mut large = at_once(1500, 100).await;
+    assert!(large >= 990, "{large}");
+    // The last take's units may have been partly in a batch and partly in Redis.
+    for _ in 0..10 {
+        large += at_once(1, 100).await;
+    }
+    assert_eq!(large, 999);
 }
 
 #[test]

@@ -113,7 +113,7 @@ impl RedisStore {
             in_this_process: PerProcess::new(),
             fallback: LocalStore::mirror(&identity, options.clock.clone()),
         };
-        Ok(Self(Arc::new(Prefetching::new(plain, options.clock))))
+        Ok(Self(Arc::new(Prefetching::new(plain, &identity, options.clock))))
     }
 
     /// `store` by its own type, if it is a Redis.

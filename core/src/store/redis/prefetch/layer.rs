@@ -16,6 +16,8 @@ use crate::store::operation::{Operation, Operations};
 
 pub(crate) struct Prefetching<B> {
     pub plain: Arc<B>,
+    /// Stores with equal ones have the same keys.
+    identity: Arc<str>,
     clock: Option<ManualClock>,
     /// A forked child starts with an empty one, for its parent goes on serving the batches that it had.
     shelf: PerProcess<Arc<Shelf>>,
@@ -33,8 +35,8 @@ fn ends_batches(operation: &Operation<'_>) -> bool {
 
 impl<B: Backend> Prefetching<B> {
     /// `clock` is the one that `plain` judges by, if not its own.
-    pub(crate) fn new(plain: B, clock: Option<ManualClock>) -> Self {
-        Self { plain: Arc::new(plain), clock, shelf: PerProcess::new() }
+    pub(crate) fn new(plain: B, identity: &str, clock: Option<ManualClock>) -> Self {
+        Self { plain: Arc::new(plain), identity: identity.into(), clock, shelf: PerProcess::new() }
     }
 
     #[inline]
@@ -42,19 +44,21 @@ impl<B: Backend> Prefetching<B> {
         if !any_prefetches(operations) {
             return self.plain.apply(operations);
         }
-        order::apply(self.shelf.get_or_init(|| Shelf::new(self.plain.clone(), self.clock.clone())), operations)
+        let new_shelf = || Shelf::new(self.plain.clone(), self.identity.clone(), self.clock.clone());
+        order::apply(self.shelf.get_or_init(new_shelf), operations)
     }
 
     #[cold]
     fn set(&self, operations: &[Operation<'_>]) -> Applied {
         let settings = operations.iter().filter(|operation| ends_batches(operation));
         let settings: Operations<'static> = settings.map(|setting| setting.with(setting.action)).collect();
-        if !shelf::start_over(&settings, false) {
+        if !shelf::start_over(&self.identity, &settings, false) {
             return self.pass_on(operations);
         }
+        let identity = self.identity.clone();
         // A second time, for the batches that were fetched while it was on its way.
         followed(self.pass_on(operations), move |outcomes| {
-            shelf::start_over(&settings, true);
+            shelf::start_over(&identity, &settings, true);
             outcomes
         })
     }

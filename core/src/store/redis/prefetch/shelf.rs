@@ -23,6 +23,7 @@ pub(super) type Returns = Vec<Operation<'static>>;
 
 pub(super) struct Shelf {
     pub backend: Arc<dyn Backend>,
+    identity: Arc<str>,
     steady: SteadyClock,
     manual: Option<ManualClock>,
     stocks: Mutex<Stocks>,
@@ -56,8 +57,8 @@ impl Stocks {
 }
 
 impl Shelf {
-    pub(super) fn new(backend: Arc<dyn Backend>, manual: Option<ManualClock>) -> Arc<Self> {
-        Arc::new(Self { backend, steady: SteadyClock::start(), manual, stocks: Mutex::default() })
+    pub(super) fn new(backend: Arc<dyn Backend>, identity: Arc<str>, manual: Option<ManualClock>) -> Arc<Self> {
+        Arc::new(Self { backend, identity, steady: SteadyClock::start(), manual, stocks: Mutex::default() })
     }
 
     /// The time is read under the lock, so that a thread which waited for it does not serve a batch that has expired.
@@ -125,10 +126,10 @@ fn in_use() -> MutexGuard<'static, Vec<Arc<Shelf>>> {
     IN_USE.get_or_init(Mutex::default).lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Ends this process's batches of the keys that `settings` change, on every shelf, since two stores may point at one
-/// Redis. After a reset that `is_done` nothing goes back, for its charge is gone. False if no shelf is in use.
-pub(super) fn start_over(settings: &[Operation<'_>], is_done: bool) -> bool {
-    let shelves = in_use().clone();
+/// Ends this process's batches of the keys that `settings` change, in every store of this `identity`. After a reset
+/// that `is_done` nothing goes back, for its charge is gone. False if none of their shelves is in use.
+pub(super) fn start_over(identity: &str, settings: &[Operation<'_>], is_done: bool) -> bool {
+    let shelves: Vec<_> = in_use().iter().filter(|shelf| *shelf.identity == *identity).cloned().collect();
     for shelf in &shelves {
         let (mut stocks, _) = shelf.open();
         let returns = settings.iter().filter_map(|setting| {
