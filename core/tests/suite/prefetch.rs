@@ -260,6 +260,19 @@ fn a_batch_whose_caller_has_gone_is_not_lost() {
 }
 
 #[test]
+fn what_cannot_go_back_in_an_outage_does_so_afterwards() {
+    let (redis, clock) = (Redis::start(), clock());
+    let (limiter, observer) = (host(&redis, &clock, prefetched(LIMIT)), host(&redis, &clock, plain(LIMIT)));
+    let taken = make_busy(&limiter, &observer, "key");
+    redis.run::<()>(&["CONFIG", "SET", "maxmemory", "1"]);
+    assert!(limiter.take("other", 1).unwrap().degraded());
+    clock.advance(secs(1));
+    assert_eq!(admitted(&limiter, "key", 10), 10);
+    redis.run::<()>(&["CONFIG", "SET", "maxmemory", "0"]);
+    await_charge(&observer, "key", taken + 10);
+}
+
+#[test]
 fn an_outage_goes_on_from_all_that_was_fetched() {
     let (redis, clock) = (Redis::start(), clock());
     let limiter = host(&redis, &clock, prefetched(20_000));

@@ -106,14 +106,15 @@ impl RedisStore {
         range::span("timeout", options.timeout)?;
         let stem = script::key_stem(&options.prefix);
         let identity = format!("{endpoint}/{} {stem}", endpoint.db.unwrap_or(0));
+        let fallback = LocalStore::mirror(&identity, options.clock);
         let plain = Redis {
             access: Arc::new(Access::new(endpoint, options.credentials)?),
             stem,
             timeout: options.timeout,
             in_this_process: PerProcess::new(),
-            fallback: LocalStore::mirror(&identity, options.clock.clone()),
+            fallback: fallback.clone(),
         };
-        Ok(Self(Arc::new(Prefetching::new(plain, &identity, options.clock))))
+        Ok(Self(Arc::new(Prefetching::new(plain, &identity, fallback))))
     }
 
     /// `store` by its own type, if it is a Redis.

@@ -9,16 +9,16 @@ use super::shelf::{self, Shelf};
 use crate::algorithm::action::Action;
 use crate::algorithm::outcome::Outcome;
 use crate::algorithm::registry::Algorithm;
-use crate::base::clock::ManualClock;
 use crate::base::per_process::PerProcess;
 use crate::store::backend::{Applied, Backend};
+use crate::store::local::store::LocalStore;
 use crate::store::operation::{Operation, Operations};
 
 pub(crate) struct Prefetching<B> {
     pub plain: Arc<B>,
     /// Stores with equal ones have the same keys.
     identity: Arc<str>,
-    clock: Option<ManualClock>,
+    fallback: Arc<LocalStore>,
     /// A forked child starts with an empty one, for its parent goes on serving the batches that it had.
     shelf: PerProcess<Arc<Shelf>>,
 }
@@ -34,9 +34,9 @@ fn ends_batches(operation: &Operation<'_>) -> bool {
 }
 
 impl<B: Backend> Prefetching<B> {
-    /// `clock` is the one that `plain` judges by, if not its own.
-    pub(crate) fn new(plain: B, identity: &str, clock: Option<ManualClock>) -> Self {
-        Self { plain: Arc::new(plain), identity: identity.into(), clock, shelf: PerProcess::new() }
+    /// `fallback` is that of `plain`, and has its manual clock if there is one.
+    pub(crate) fn new(plain: B, identity: &str, fallback: Arc<LocalStore>) -> Self {
+        Self { plain: Arc::new(plain), identity: identity.into(), fallback, shelf: PerProcess::new() }
     }
 
     #[inline]
@@ -44,7 +44,7 @@ impl<B: Backend> Prefetching<B> {
         if !any_prefetches(operations) {
             return self.plain.apply(operations);
         }
-        let new_shelf = || Shelf::new(self.plain.clone(), self.identity.clone(), self.clock.clone());
+        let new_shelf = || Shelf::new(self.plain.clone(), self.identity.clone(), self.fallback.clone());
         order::apply(self.shelf.get_or_init(new_shelf), operations)
     }
 

@@ -8,10 +8,12 @@ use super::batch::Moment;
 use super::stock::Stock;
 use crate::algorithm::action::Action;
 use crate::base::clock::{ManualClock, SteadyClock};
+use crate::base::error::Result;
 use crate::base::per_process::PerProcess;
 use crate::store::backend::Backend;
 use crate::store::call::Call;
-use crate::store::operation::Operation;
+use crate::store::local::store::LocalStore;
+use crate::store::operation::{Operation, Outcomes};
 use crate::store::redis::connection::io_thread;
 
 /// Further keys go to the store, until some of these have been idle for half a second.
@@ -25,7 +27,7 @@ pub(super) struct Shelf {
     pub backend: Arc<dyn Backend>,
     identity: Arc<str>,
     steady: SteadyClock,
-    manual: Option<ManualClock>,
+    fallback: Arc<LocalStore>,
     stocks: Mutex<Stocks>,
 }
 
@@ -57,15 +59,15 @@ impl Stocks {
 }
 
 impl Shelf {
-    pub(super) fn new(backend: Arc<dyn Backend>, identity: Arc<str>, manual: Option<ManualClock>) -> Arc<Self> {
-        Arc::new(Self { backend, identity, steady: SteadyClock::start(), manual, stocks: Mutex::default() })
+    pub(super) fn new(backend: Arc<dyn Backend>, identity: Arc<str>, fallback: Arc<LocalStore>) -> Arc<Self> {
+        Arc::new(Self { backend, identity, steady: SteadyClock::start(), fallback, stocks: Mutex::default() })
     }
 
     /// The time is read under the lock, so that a thread which waited for it does not serve a batch that has expired.
     #[inline]
     pub(super) fn open(&self) -> (MutexGuard<'_, Stocks>, Moment) {
         let stocks = self.stocks.lock().unwrap_or_else(PoisonError::into_inner);
-        let (steady, manual) = (self.steady.now(), self.manual.as_ref().map(ManualClock::micros));
+        let (steady, manual) = (self.steady.now(), self.fallback.clock().map(ManualClock::micros));
         (stocks, Moment { store: manual.unwrap_or(steady), own: steady + manual.unwrap_or(0) })
     }
 
@@ -87,18 +89,30 @@ impl Shelf {
         stocks.by_key.entry(take.key.to_string()).or_insert_with(|| Vec::with_capacity(1)).push(stock);
     }
 
-    /// Sends each on its way, ahead of any later take, and keeps a `witness` until it is answered. One that fails is
-    /// not sent again, as it may have arrived.
-    pub(super) fn give_back(&self, returns: Returns, witness: impl Clone + Send + 'static) {
+    /// Sends each on its way, ahead of any later take, and keeps a `witness` until it is answered.
+    pub(super) fn give_back(self: &Arc<Self>, returns: Returns, witness: impl Clone + Send + 'static) {
         for undo in returns.into_iter().map(|undo| [undo]) {
-            if let Call::Pending(pending) = Call::new(self.backend.apply(&undo), |outcomes| outcomes) {
-                let (backend, witness) = (self.backend.clone(), witness.clone());
-                pending.detach(move |outcomes| {
-                    if let Ok(outcomes) = outcomes {
-                        backend.note_answer(&undo, &outcomes);
-                    }
-                    drop(witness);
-                });
+            match Call::new(self.backend.apply(&undo), |outcomes| outcomes) {
+                Call::Ready(outcomes) => self.note_return(&undo, outcomes),
+                Call::Pending(pending) => {
+                    let (shelf, witness) = (self.clone(), witness.clone());
+                    pending.detach(move |outcomes| {
+                        shelf.note_return(&undo, outcomes);
+                        drop(witness);
+                    });
+                }
+            }
+        }
+    }
+
+    /// One that failed goes back after the outage, unless it may have arrived. Until then the units count as used.
+    fn note_return(&self, undo: &[Operation<'_>; 1], outcomes: Result<Outcomes>) {
+        match outcomes {
+            Ok(outcomes) => self.backend.note_answer(undo, &outcomes),
+            Err(error) => {
+                if let Ok(standing) = self.fallback.apply_all(&[undo[0].with(Action::Peek)]) {
+                    self.backend.note_fallback(undo, &standing, error.is_in_doubt());
+                }
             }
         }
     }
