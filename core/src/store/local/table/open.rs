@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 
+use super::board::Board;
 use super::hash::KeyHash;
 use super::layout::Layout;
 use super::notes::{self, CounterNote, NotedKey};
@@ -59,7 +60,9 @@ impl Table {
     }
 
     pub(crate) fn clear(&self) -> Result<()> {
-        self.region.boards().0.clear();
+        let (keys, counters) = self.region.boards();
+        keys.clear();
+        counters.into_iter().for_each(Board::clear);
         (0..self.region.layout.shards).try_for_each(|shard| self.region.lock(shard).map(|mut it| it.shard().clear()))
     }
 
