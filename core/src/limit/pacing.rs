@@ -1,9 +1,12 @@
 //! Waiting for a turn. The rules are here; each language sleeps in its own way.
 
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::answer::Answer;
+use super::charges::Charges;
 use super::decision::Decision;
+use super::engine::Engine;
 use super::limiter::Limiter;
 use crate::algorithm::{Action, Algorithm, Take};
 use crate::base::clock::{ManualClock, Micros};
@@ -14,6 +17,9 @@ use crate::policy::cost::Cost;
 use crate::policy::key::Key;
 use crate::store::call::Call;
 use crate::store::counter::Counter;
+
+/// Timers are often this late, and a caller who is no later keeps its turn however fast the pace.
+const USUAL_LATENESS: Duration = Duration::from_millis(50);
 
 /// What a waiting caller does next.
 #[derive(Debug)]
@@ -73,19 +79,56 @@ fn delays(counter: &Counter) -> bool {
     counter.quota().algorithm == Algorithm::LeakyBucket && !counter.policy.shadow
 }
 
+/// A turn in a leaky bucket, which its caller is sleeping towards.
+struct Booking {
+    decision: Decision,
+    charges: Arc<Charges>,
+    /// After this the next caller's turn has come, and the two would leave together.
+    lapses: Instant,
+}
+
+impl Booking {
+    fn new(engine: &Engine, answer: &Answer<'_>, decision: Decision) -> Self {
+        let leaky = answer.operations.iter().filter(|take| delays(&take.counter));
+        let spans =
+            leaky.map(|take| (take.counter.quota().window / take.counter.quota().rate()).saturating_mul(take.cost()));
+        let length = Duration::from_micros(spans.max().unwrap_or(0).min(range::CENTURY)).max(USUAL_LATENESS);
+        Self { lapses: Instant::now() + decision.delay() + length, decision, charges: Charges::new(engine, answer) }
+    }
+
+    /// The caller goes ahead, unless it has overslept or `now` shows that its key has been blocked. Then it starts
+    /// again, and the policies that do not count time get their units back.
+    fn redeem(self, now: &Answer<'_>) -> Call<Result<Turn>> {
+        let is_blocked = now.pairs().any(|(peek, outcome)| outcome.state.blocked && !peek.counter.policy.shadow);
+        let turn = |decision| Ok(Ok(Turn { sleep: Duration::ZERO, decision }));
+        if !is_blocked && Instant::now() < self.lapses {
+            return Call::Ready(turn(Some(self.decision)));
+        }
+        self.charges.correct(|take| (!delays(&take.counter)).then_some(0)).then(move |_| turn(None))
+    }
+}
+
 /// One caller's wait, as a series of [attempts](Pacer::attempt).
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Pacer {
     limiter: Limiter,
     key: Key<'static>,
     cost: Cost,
     patience: Patience,
+    booking: Arc<Mutex<Option<Booking>>>,
+}
+
+impl std::fmt::Debug for Pacer {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Pacer").field(&self.limiter).finish_non_exhaustive()
+    }
 }
 
 impl Pacer {
     /// Starts the wait's timeout.
     pub fn new<'k>(limiter: &Limiter, key: impl Into<Key<'k>>, cost: Cost, timeout: Option<Duration>) -> Self {
-        Self { limiter: limiter.clone(), key: key.into().into_owned(), cost, patience: Patience::new(limiter, timeout) }
+        let (key, patience) = (key.into().into_owned(), Patience::new(limiter, timeout));
+        Self { limiter: limiter.clone(), key, cost, patience, booking: Arc::default() }
     }
 
     /// Does the whole wait on this thread.
@@ -101,12 +144,24 @@ impl Pacer {
 
     /// Tries to take. The inner error is that of a wait that cannot end in time; it charged nothing.
     pub fn attempt(&self) -> Call<Result<Turn>> {
-        let (left, patience) = (self.patience.left(), self.patience.clone());
+        let booked = self.booking.lock().unwrap_or_else(PoisonError::into_inner).take();
+        if let Some(booking) = booked {
+            let key = Key::from(&self.key);
+            return self.limiter.begin(key, Ok(()), |_| Action::Peek, |_, now| booking.redeem(now)).flatten();
+        }
+        let (left, patience, booking) = (self.patience.left(), self.patience.clone(), self.booking.clone());
         self.limiter.begin(
             Key::from(&self.key),
             self.limiter.check_take(&self.cost),
             |counter| patient_take(counter, &self.cost, left),
-            move |_, answer| next_turn(answer, &patience, left),
+            move |engine, answer| {
+                let mut turn = next_turn(answer, &patience, left)?;
+                if let Some(decision) = turn.decision.take_if(|_| !turn.sleep.is_zero()) {
+                    *booking.lock().unwrap_or_else(PoisonError::into_inner) =
+                        Some(Booking::new(engine, answer, decision));
+                }
+                Ok(turn)
+            },
         )
     }
 }
@@ -185,5 +240,56 @@ impl Limiter {
                 return Ok(decision);
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{MemoryStore, Policy};
+
+    /// A limiter with a pace and a daily quota of 100, and a caller who has been given the turn after `ahead` others.
+    fn booked(per_second: u64, ahead: u64) -> (Limiter, Pacer) {
+        let second = Duration::from_secs(1);
+        let policies = [Policy::leaky_bucket(per_second, second), Policy::fixed_window(100, 86_400 * second)];
+        let limiter = Limiter::new(policies.map(Result::unwrap)).unwrap().with_store(MemoryStore::new());
+        assert!(limiter.take("api", ahead).unwrap().allowed());
+        let pacer = Pacer::new(&limiter, "api", Cost::Default, None);
+        let turn = attempt(&pacer);
+        assert!(turn.decision.is_none() && !turn.sleep.is_zero());
+        (limiter, pacer)
+    }
+
+    fn attempt(pacer: &Pacer) -> Turn {
+        pacer.attempt().wait().unwrap().unwrap()
+    }
+
+    fn left_today(limiter: &Limiter) -> u64 {
+        limiter.usage("api").unwrap()[1].remaining()
+    }
+
+    #[test]
+    fn a_caller_who_is_in_time_goes_ahead_and_is_charged_once() {
+        let (limiter, pacer) = booked(10, 9);
+        assert!(attempt(&pacer).decision.is_some_and(|decision| decision.allowed()));
+        assert_eq!(left_today(&limiter), 90);
+    }
+
+    #[test]
+    fn a_block_holds_back_a_caller_who_has_its_turn() {
+        let (limiter, pacer) = booked(10, 9);
+        assert!(!limiter.block("api", Duration::from_secs(60)).unwrap().allowed());
+        let [given_up, next] = [(); 2].map(|()| attempt(&pacer));
+        assert!(given_up.decision.is_none() && next.decision.is_none() && next.sleep > Duration::from_secs(50));
+    }
+
+    #[test]
+    fn a_caller_who_oversleeps_queues_again_and_is_charged_once() {
+        let (limiter, pacer) = booked(10, 8);
+        pacer.booking.lock().unwrap().as_mut().unwrap().lapses = Instant::now();
+        assert!(attempt(&pacer).decision.is_none());
+        assert_eq!(left_today(&limiter), 92);
+        assert!(!attempt(&pacer).sleep.is_zero());
+        assert_eq!(left_today(&limiter), 91);
     }
 }
