@@ -192,7 +192,7 @@ fn operations_on(
     let (mut errands, mut seen) = (Vec::new(), HashSet::new());
     for counter in counters {
         let Some(key) = typed.stored_for(&counter.policy, selection.policy.is_some()) else { continue };
-        if seen.insert((counter.fingerprint(), key.clone())) {
+        if seen.insert((counter.fingerprint(), counter.quota().limit, counter.quota().capacity, key.clone())) {
             for prefix in ["", UNREACHED, PREFLIGHT].into_iter().take(if is_block { 1 } else { 3 }) {
                 errands.push((
                     Operation::new(counter, format!("{prefix}{key}"), action).into_owned(),

@@ -23,6 +23,8 @@ use crate::store::counter::Counter;
 use crate::store::handle::Store;
 use crate::store::local::default;
 
+/// Where each customer has numbers of their own, so many of one counter's limits stand for all, up to the highest.
+const MOST_LIMITS: usize = 16;
 const APP: Owner<'static> = Owner::Anyone { label: Some(GLOBAL) };
 
 /// Decides on HTTP requests. Clones share their rules and counters.
@@ -199,9 +201,10 @@ impl Gate {
 
     fn remember(&self, scope: Scope, stack: &Stack, list: fn(&Inner) -> &Known) {
         for counter in stack {
-            // One counter may be keyed in two ways, and each has keys of its own.
-            let key_type = counter.policy.key_by.as_ref().map_or(0, |key_by| number_digest(&key_by.to_string()));
-            let key = counter.fingerprint() ^ scope.of(counter) ^ key_type;
+            // One counter may be keyed in two ways, each with keys of its own, and plans give it several limits.
+            let Policy { key_by, quota, .. } = &counter.policy;
+            let variant = number_digest(&format!("{key_by:?} {} {}", quota.limit, quota.capacity));
+            let key = counter.fingerprint() ^ scope.of(counter) ^ variant;
             for Self(inner) in self.lineage().filter(|gate| list(&gate.0).get(key).is_none()) {
                 list(inner).get_or_insert(key, Arc::new((scope, counter.clone())), |_| true);
                 inner.names.get_or_insert(number_digest(&counter.label), Arc::new(()), |_| true);
@@ -215,8 +218,16 @@ impl Gate {
         let lists = [Some(&self.0.endpoints), with_plans.then_some(&self.0.plans)];
         let sorted = lists.into_iter().flatten().flat_map(|list| {
             let mut known = list.values();
-            known.sort_by(|a, b| (&*a.1.label, &a.1.id).cmp(&(&*b.1.label, &b.1.id)));
-            known
+            let name = |it: &Arc<(Scope, Arc<Counter>)>| (it.1.label.to_string(), it.1.id.clone());
+            let key_type = |it: &Arc<(Scope, Arc<Counter>)>| it.1.policy.key_by.as_ref().map(ToString::to_string);
+            known.sort_by_cached_key(|it| (name(it), key_type(it), it.1.quota().capacity, it.1.quota().limit));
+            let is_same = |a: &Arc<(Scope, Arc<Counter>)>, b: &Arc<(Scope, Arc<Counter>)>| {
+                a.1.id == b.1.id && a.0.of(&a.1) == b.0.of(&b.1) && a.1.policy.key_by == b.1.policy.key_by
+            };
+            let limits = known.chunk_by(is_same);
+            let spread =
+                limits.flat_map(|all| all.rchunks(all.len().div_ceil(MOST_LIMITS)).rev().filter_map(<[_]>::last));
+            spread.cloned().collect::<Vec<_>>()
         });
         sorted.map(|known| known.0.applied(&known.1, &store)).collect()
     }

@@ -231,6 +231,18 @@ fn usage_reset_and_block_cover_routes_endpoints_and_plans() {
 }
 
 #[test]
+fn a_client_is_not_judged_by_the_first_of_the_plans_that_share_a_name() {
+    let gate = gate_in(&memory(&clock()), Vec::new());
+    let [_, pro] = [2, 10].map(|limit| gate.plan(named("user", limit)).unwrap());
+    assert!((0..6).all(|_| passes(&Passage::new(), &gate, &Overrides { plan: Some(&pro), ..Overrides::default() })));
+    let shown = || gate.top(9).unwrap().iter().map(|row| (row.used(), row.limit())).collect::<Vec<_>>();
+    assert_eq!((shown(), remaining(&gate, CLIENT)), (vec![(6, Some(10))], vec![0, 4]));
+    (11..1000).for_each(|limit| drop(gate.plan(named("user", limit)).unwrap()));
+    let under_each = remaining(&gate, CLIENT);
+    assert_eq!((under_each.len(), under_each.last()), (16, Some(&993)));
+}
+
+#[test]
 fn a_process_that_has_served_no_plan_asks_for_it_and_does_not_report_success() {
     let store = memory(&clock());
     let (serving, fresh) = (gate_in(&store, "9/hour"), gate_in(&store, "9/hour"));
