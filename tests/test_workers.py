@@ -10,7 +10,11 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+from flask import Flask
 from prometheus_client.parser import text_string_to_metric_families
+
+from ratewell import ConfigError, RedisStore
+from ratewell.flask import RateLimit
 
 from harness.processes import ROOT, accepts, eventually, free_port, run
 from harness.servers import Server, at_once, gunicorn, uvicorn
@@ -300,16 +304,23 @@ app.test_client().get("/?user=bob&plan=5/hour")
 in_worker(app, "ada", "1/hour")
 in_worker(other, "ada", "")
 print(sorted((decision.limit, decision.remaining) for decision in limit.usage("ada")), flush=True)
+print([(row.used, row.limit) for row in limit.top()], flush=True)
 limit.reset("ada")
 in_worker(app, "ada", "1/hour")
 in_worker(other, "ada", "")
 """
 
 
-def test_usage_and_reset_reach_a_plan_that_only_another_worker_has_served(project):
+def test_usage_top_and_reset_reach_a_plan_that_only_another_worker_has_served(project):
     (project / "plans.py").write_text(PLANS)
     lines = run([sys.executable, "plans.py"], cwd=project).stdout.splitlines()
-    assert lines == ["[200, 429]", "[200, 429]", "[(1, 0), (5, 5), (9, 9)]", "[200, 429]", "[429, 429]"]
+    assert lines == ["[200, 429]", "[200, 429]", "[(1, 0), (5, 5), (9, 9)]", "[(1, 1)]", "[200, 429]", "[429, 429]"]
+
+
+def test_top_does_not_call_a_store_quiet_whose_plans_it_cannot_know(redis):
+    limit = RateLimit(Flask("shell"), "9/hour", store=RedisStore(redis.url), policy=lambda request: "1/hour")
+    with pytest.raises(ConfigError, match="served no plan"):
+        limit.top()
 
 
 def test_programs_that_a_process_starts_are_not_its_workers(project):

@@ -195,7 +195,7 @@ export class Gate {
 
   /** The clients that are refused or nearest their limits now, busiest first. */
   top(count = 20): Promise<Standing[]> {
-    return pooled(() => addon.gateTop(this.handle, number('count', count)))
+    return pooled(() => addon.gateTop(this.handle, number('count', count), this.hasPlans))
   }
 
   /**

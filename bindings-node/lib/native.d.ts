@@ -123,7 +123,7 @@ export declare function gateReset(gate: Handle, key: string, selection: Selectio
 
 export declare function gateStore(gate: Handle): Handle
 
-export declare function gateTop(gate: Handle, count: number): Standing[] | Promise<Standing[]>
+export declare function gateTop(gate: Handle, count: number, hasPlans: boolean): Standing[] | Promise<Standing[]>
 
 export declare function gateUsage(gate: Handle, key: string, selection: Selection): string | null
 

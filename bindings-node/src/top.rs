@@ -3,6 +3,7 @@
 use napi::bindgen_prelude::AsyncTask;
 use napi::{Either, Env, JsError, Task};
 use napi_derive::napi;
+use ratewell::bridge::GateCalls;
 use ratewell::{Gate, Limiter, Store};
 
 use crate::convert::{OrThrow, Result, whole};
@@ -75,8 +76,8 @@ pub fn limiter_top(limiter: Handle, count: f64) -> Result<Either<Vec<Standing>, 
 }
 
 #[napi(catch_unwind, ts_return_type = "Standing[] | Promise<Standing[]>")]
-pub fn gate_top(gate: Handle, count: f64) -> Result<Either<Vec<Standing>, AsyncTask<Scan>>> {
+pub fn gate_top(gate: Handle, count: f64, has_plans: bool) -> Result<Either<Vec<Standing>, AsyncTask<Scan>>> {
     let (gate, count): (Gate, _) = (handles::cloned(gate)?, whole("count", 0, count)? as usize);
     let store = gate.store();
-    Scan(Box::new(move || gate.top(count))).on(&store)
+    Scan(Box::new(move || gate.top_with_plans(count, has_plans))).on(&store)
 }

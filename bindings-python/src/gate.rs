@@ -310,7 +310,7 @@ impl Gate {
     }
 
     fn _top(&self, count: &Object<'_>) -> PyResult<Vec<Standing>> {
-        standing::top(count.py(), count, |count| self.gate.top(count))
+        standing::top(count.py(), count, |count| self.gate.top_with_plans(count, self.has_plans.load(Relaxed)))
     }
 
     fn __repr__(&self) -> String {

@@ -6,6 +6,7 @@ use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::http::admin::Selection;
 use crate::http::gate::Gate;
+use crate::http::inspect::standing::Standing;
 use crate::http::overrides::Overrides;
 use crate::http::passage::Passage;
 use crate::http::plan::{Plan, Term};
@@ -70,6 +71,7 @@ expose!(GateCalls for Gate {
     fn begin_usage(key: &str, selection: &Selection<'_>) -> Call<Vec<Decision>>;
     fn begin_reset(key: &str, selection: &Selection<'_>) -> Call<Vec<Decision>>;
     fn begin_block(key: &str, span: Duration, selection: &Selection<'_>) -> Call<Vec<Decision>>;
+    fn top_with_plans(count: usize, has_plans: bool) -> Result<Vec<Standing>>;
     fn enforces(method: &str) -> bool;
     fn header_names(is_options: bool, plan: Option<&Plan>) -> Vec<String>;
     fn generation() -> u32;

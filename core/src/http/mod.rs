@@ -8,7 +8,7 @@ pub(crate) mod client_ip;
 mod forwarding;
 pub(crate) mod gate;
 mod identity;
-mod inspect;
+pub(crate) mod inspect;
 pub(crate) mod options;
 pub(crate) mod overrides;
 pub(crate) mod passage;

@@ -7,6 +7,7 @@ use super::watched::Watched;
 use crate::base::error::Result;
 use crate::http::admin::Selection;
 use crate::http::gate::Gate;
+use crate::limit::counter_id::Stack;
 use crate::store::handle::Store;
 use crate::store::local::running;
 #[cfg(feature = "redis")]
@@ -44,7 +45,10 @@ impl Inspector {
     /// For the policies of `gate`, in its store.
     pub fn of_gate(gate: &Gate) -> Self {
         // Only a policy's name can fail to be found.
-        let counters = gate.selected(&Selection::default()).unwrap_or_default();
+        Self::of_counters(gate, &gate.selected(&Selection::default()).unwrap_or_default())
+    }
+
+    pub(super) fn of_counters(gate: &Gate, counters: &Stack) -> Self {
         let ceilings = counters.iter().filter_map(|counter| counter.ceiling());
         let extent =
             Extent::Known(counters.iter().chain(ceilings).map(|counter| Watched::own(counter, true)).collect());

@@ -8,7 +8,7 @@ mod keys;
 mod rehearsal;
 #[cfg(feature = "redis")]
 mod rename;
-mod standing;
+pub(crate) mod standing;
 mod stored_id;
 mod top;
 pub(super) mod watched;

@@ -7,7 +7,8 @@ use super::inspector::{Extent, Inspector};
 use super::standing::{Standing, standings};
 use super::watched::Watched;
 use crate::algorithm::Action;
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
+use crate::http::admin::Selection;
 use crate::http::gate::Gate;
 use crate::limit::limiter::Limiter;
 
@@ -52,7 +53,7 @@ impl Inspector {
             // A scan is many round trips, and this must work on any executor.
             let (sender, receiver) = tokio::sync::oneshot::channel();
             let _ = std::thread::Builder::new().spawn(move || sender.send(self.top(count)));
-            return receiver.await.map_err(|_| crate::base::error::Error::store("no thread could scan Redis"))?;
+            return receiver.await.map_err(|_| Error::store("no thread could scan Redis"))?;
         }
         self.top(count)
     }
@@ -133,6 +134,20 @@ impl Gate {
     /// As [`top`](Self::top), without blocking.
     pub async fn top_async(&self, count: usize) -> Result<Vec<Standing>> {
         Inspector::of_gate(self).top_async(count).await
+    }
+
+    /// As [`top`](Self::top), where a callback may give clients plans that this process has not served.
+    #[cfg_attr(not(feature = "bridge"), expect(dead_code))]
+    pub(crate) fn top_with_plans(&self, count: usize, has_plans: bool) -> Result<Vec<Standing>> {
+        match self.selected(&Selection { has_plans, ..Selection::default() }) {
+            Ok(counters) => Inspector::of_counters(self, &counters).top(count),
+            // No worker has served one either.
+            Err(_) if self.store().is_default() => self.top(count),
+            Err(_) => Err(Error::config(
+                "limits here come from a policy callback, and this process has served no plan yet; call top in a \
+                 worker of the app, or run `ratewell top`",
+            )),
+        }
     }
 }
 
