@@ -30,6 +30,18 @@ impl RoundTrip {
     }
 }
 
+pub(super) fn submit_and_block(exchange: Box<dyn Exchange>, context: &Context) -> Result<Outcomes> {
+    let (mailbox, post) = Mailbox::new();
+    let _ticket = exchange.submit(Box::new(post));
+    mailbox.wait(context)?
+}
+
+pub(super) async fn submit_and_await(exchange: Box<dyn Exchange>) -> Result<Outcomes> {
+    let (sender, answer) = oneshot::channel();
+    let _ticket = exchange.submit(Box::new(|outcomes| drop(sender.send(outcomes))));
+    answer.await.unwrap_or_else(|_| Err(dropped()))
+}
+
 impl Exchange for RoundTrip {
     fn wait(mut self: Box<Self>, context: &Context) -> Result<Outcomes> {
         if let Some((router, Purpose::Apply(transaction))) = &self.0
@@ -38,17 +50,11 @@ impl Exchange for RoundTrip {
             self.0 = None;
             return outcomes;
         }
-        let (mailbox, post) = Mailbox::new();
-        let _ticket = self.submit(Box::new(post));
-        mailbox.wait(context)?
+        submit_and_block(self, context)
     }
 
     fn send(self: Box<Self>) -> Pin<Box<dyn Future<Output = Result<Outcomes>> + Send>> {
-        Box::pin(async {
-            let (sender, answer) = oneshot::channel();
-            let _ticket = self.submit(Box::new(|outcomes| drop(sender.send(outcomes))));
-            answer.await.unwrap_or_else(|_| Err(dropped()))
-        })
+        Box::pin(submit_and_await(self))
     }
 
     fn submit(mut self: Box<Self>, deliver: Deliver) -> Ticket {

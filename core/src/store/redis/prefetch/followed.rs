@@ -2,14 +2,11 @@
 
 use std::pin::Pin;
 
-use tokio::sync::oneshot;
-
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::store::backend::{Applied, Deliver, Exchange, Ticket};
 use crate::store::operation::Outcomes;
-use crate::store::redis::batching::queued::dropped;
-use crate::store::redis::connection::io_thread::Mailbox;
+use crate::store::redis::round_trip::{submit_and_await, submit_and_block};
 
 /// `applied`, with its result passed through `then`.
 pub(super) fn followed<F>(applied: Applied, then: F) -> Applied
@@ -32,17 +29,11 @@ impl<F: FnOnce(Result<Outcomes>) -> Result<Outcomes> + Send + 'static> Exchange 
         if !context.is_bounded() {
             return (self.then)(self.exchange.wait(context));
         }
-        let (mailbox, post) = Mailbox::new();
-        let _ticket = self.submit(Box::new(post));
-        mailbox.wait(context)?
+        submit_and_block(self, context)
     }
 
     fn send(self: Box<Self>) -> Pin<Box<dyn Future<Output = Result<Outcomes>> + Send>> {
-        Box::pin(async {
-            let (sender, answer) = oneshot::channel();
-            let _ticket = self.submit(Box::new(|outcomes| drop(sender.send(outcomes))));
-            answer.await.unwrap_or_else(|_| Err(dropped()))
-        })
+        Box::pin(submit_and_await(self))
     }
 
     fn submit(self: Box<Self>, deliver: Deliver) -> Ticket {
