@@ -219,7 +219,9 @@ impl<'a, const ENTRIES: bool> Key<'a, ENTRIES> {
 #[inline(never)]
 fn live_entries(shard: &mut Shard<'_>, index: usize, now: Micros) -> usize {
     let has_expired = now >= shard.cells[index].expiry();
+    shard.bring_forward(index);
     let mut queue = Queue::of(shard, index);
+    queue.fetch_ends();
     if has_expired {
         queue.truncate(0);
     }

@@ -89,6 +89,14 @@ impl<'a, 's> Queue<'a, 's> {
         more.div_ceil(2)
     }
 
+    /// Has the processor fetch both ends at once. A take needs them in turn, and would wait for memory twice.
+    #[inline]
+    pub(super) fn fetch_ends(&self) {
+        if let Some(last) = self.span.len.checked_sub(1) {
+            std::hint::black_box([0, last].map(|index| self.find(self.span.position(index) / 2)));
+        }
+    }
+
     /// Frees the key's cell and those of its entries.
     pub(super) fn remove_with_key(mut self) {
         // The key goes first, or a crash could leave it without its entries.
@@ -112,7 +120,7 @@ impl<'a, 's> Queue<'a, 's> {
     }
 
     fn write(&mut self, number: u16, half: usize, words: [u64; 2]) {
-        let found = self.find(number);
+        let found = if self.span.needs_piece(number) { self.find(number) } else { None };
         let (name, policy) = (self.name(number), self.shard.cells[self.owner].policy);
         let mut piece =
             found.map_or(Piece { rank: PIECE, name, policy, ..Piece::zeroed() }, |index| *self.piece(index));

@@ -31,26 +31,35 @@ impl Shard<'_> {
 
     #[inline(always)]
     pub(super) fn find_key(&self, place: Place) -> Option<usize> {
-        self.find(place.name, |cell| cell.is_at(place))
+        self.find(self.chain_of_key(place.name), |cell| cell.is_at(place))
     }
 
     #[inline]
     pub(super) fn find_piece(&self, name: u32) -> Option<usize> {
-        self.find(name, |cell| cell.name == name && cell.rank == PIECE)
+        self.find(self.chain_of_piece(name), |cell| cell.name == name && cell.rank == PIECE)
     }
 
     #[inline(always)]
-    fn find(&self, name: u32, is_wanted: impl Fn(&Cell) -> bool) -> Option<usize> {
+    fn find(&self, chain: usize, is_wanted: impl Fn(&Cell) -> bool) -> Option<usize> {
         if self.header.chains == 0 {
             return None;
         }
-        let mut link = self.heads[self.chain_of(name)];
+        let mut link = self.heads[chain];
         loop {
             let index = usize::from(link).checked_sub(1)?;
             if is_wanted(&self.cells[index]) {
                 return Some(index);
             }
             link = self.cells[index].next;
+        }
+    }
+
+    /// Puts a key first in its chain. Else a search for it passes each newer piece there, and misses the cache.
+    #[inline]
+    pub(super) fn bring_forward(&mut self, index: usize) {
+        if usize::from(self.heads[self.chain_of(index)]) != index + 1 {
+            self.unlink(index);
+            self.link(index);
         }
     }
 
@@ -156,16 +165,15 @@ impl Shard<'_> {
 
     #[inline]
     fn link(&mut self, index: usize) {
-        let Cell { rank, name, .. } = self.cells[index];
+        let rank = self.cells[index].rank;
         self.header.spare += u16::from(rank == FREE);
-        let chain = self.chain_of(name);
+        let chain = self.chain_of(index);
         let first = if rank == FREE { &mut self.header.free } else { &mut self.heads[chain] };
         self.cells[index].next = std::mem::replace(first, index as u16 + 1);
     }
 
     fn unlink(&mut self, index: usize) {
-        let Cell { name, next, .. } = self.cells[index];
-        let chain = self.chain_of(name);
+        let (next, chain) = (self.cells[index].next, self.chain_of(index));
         let mut before = usize::from(self.heads[chain]) - 1;
         if before == index {
             self.heads[chain] = next;
@@ -177,9 +185,21 @@ impl Shard<'_> {
         self.cells[before].next = next;
     }
 
-    /// The product spreads the names of pieces, which are not random.
+    #[inline]
+    fn chain_of(&self, index: usize) -> usize {
+        let Cell { rank, name, .. } = self.cells[index];
+        if rank == PIECE { self.chain_of_piece(name) } else { self.chain_of_key(name) }
+    }
+
     #[inline(always)]
-    fn chain_of(&self, name: u32) -> usize {
-        scale(name.wrapping_mul(0x9E37_79B1), self.header.chains.into())
+    fn chain_of_key(&self, name: u32) -> usize {
+        scale(name, self.header.chains.into())
+    }
+
+    /// One key's pieces have neighbouring chains, whose heads share cache lines. The product spreads the keys' indexes.
+    #[inline(always)]
+    fn chain_of_piece(&self, name: u32) -> usize {
+        let start = self.chain_of_key((name >> 16).wrapping_mul(0x9E37_79B1)) as u32;
+        ((start + (name & 0xFFFF)) % u32::from(self.header.chains).max(1)) as usize
     }
 }
