@@ -7,12 +7,11 @@ use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
 use arc_swap::{ArcSwap, Guard};
 
+use super::known::Known;
 use super::options::GateOptions;
 use super::plan::{Plan, Plans, Term};
 use super::rules::{GLOBAL, Rules};
 use crate::base::error::{Error, Result};
-use crate::base::registry::Registry;
-use crate::base::text::number_digest;
 use crate::limit::counter_id::{Draft, Owner, Stack};
 use crate::limit::naming::Naming;
 use crate::limit::place::Place;
@@ -23,8 +22,6 @@ use crate::store::counter::Counter;
 use crate::store::handle::Store;
 use crate::store::local::default;
 
-/// Where each customer has numbers of their own, so many of one counter's limits stand for all, up to the highest.
-const MOST_LIMITS: usize = 16;
 const APP: Owner<'static> = Owner::Anyone { label: Some(GLOBAL) };
 
 /// Decides on HTTP requests. Clones share their rules and counters.
@@ -47,16 +44,11 @@ struct Inner {
     scope: Scope,
     naming: Naming,
     origin: Origin,
-    /// The counters of its endpoints and of the plans that it has served, for `usage`, `reset` and `block`.
-    /// They are kept apart so that an app which makes plans without end crowds out no endpoint.
+    /// These two are kept apart so that an app which makes plans without end crowds out no endpoint.
     endpoints: Known,
     plans: Known,
-    /// The labels of both.
-    names: Registry<()>,
     compiled: Plans,
 }
-
-type Known = Registry<(Scope, Arc<Counter>)>;
 
 /// Where a gate's settings come from, now and after a reload.
 enum Origin {
@@ -123,9 +115,8 @@ impl Gate {
             scope,
             naming,
             origin,
-            endpoints: Registry::new(),
-            plans: Registry::new(),
-            names: Registry::new(),
+            endpoints: Known::new(),
+            plans: Known::new(),
             compiled: Plans::new(),
         }))
     }
@@ -200,36 +191,15 @@ impl Gate {
     }
 
     fn remember(&self, scope: Scope, stack: &Stack, list: fn(&Inner) -> &Known) {
-        for counter in stack {
-            // One counter may be keyed in two ways, each with keys of its own, and plans give it several limits.
-            let Policy { key_by, quota, .. } = &counter.policy;
-            let variant = number_digest(&format!("{key_by:?} {} {}", quota.limit, quota.capacity));
-            let key = counter.fingerprint() ^ scope.of(counter) ^ variant;
-            for Self(inner) in self.lineage().filter(|gate| list(&gate.0).get(key).is_none()) {
-                list(inner).get_or_insert(key, Arc::new((scope, counter.clone())), |_| true);
-                inner.names.get_or_insert(number_digest(&counter.label), Arc::new(()), |_| true);
-            }
+        for Self(inner) in self.lineage() {
+            stack.iter().for_each(|counter| list(inner).add(scope, counter));
         }
     }
 
     /// The counters of its endpoints, and then of the plans that this process has served, each by name.
     pub(super) fn remembered(&self, with_plans: bool) -> Stack {
-        let store = self.store();
-        let lists = [Some(&self.0.endpoints), with_plans.then_some(&self.0.plans)];
-        let sorted = lists.into_iter().flatten().flat_map(|list| {
-            let mut known = list.values();
-            let name = |it: &Arc<(Scope, Arc<Counter>)>| (it.1.label.to_string(), it.1.id.clone());
-            let key_type = |it: &Arc<(Scope, Arc<Counter>)>| it.1.policy.key_by.as_ref().map(ToString::to_string);
-            known.sort_by_cached_key(|it| (name(it), key_type(it), it.1.quota().capacity, it.1.quota().limit));
-            let is_same = |a: &Arc<(Scope, Arc<Counter>)>, b: &Arc<(Scope, Arc<Counter>)>| {
-                a.1.id == b.1.id && a.0.of(&a.1) == b.0.of(&b.1) && a.1.policy.key_by == b.1.policy.key_by
-            };
-            let limits = known.chunk_by(is_same);
-            let spread =
-                limits.flat_map(|all| all.rchunks(all.len().div_ceil(MOST_LIMITS)).rev().filter_map(<[_]>::last));
-            spread.cloned().collect::<Vec<_>>()
-        });
-        sorted.map(|known| known.0.applied(&known.1, &store)).collect()
+        let (store, lists) = (self.store(), [Some(&self.0.endpoints), with_plans.then_some(&self.0.plans)]);
+        lists.into_iter().flatten().flat_map(|list| list.listed(&store)).collect()
     }
 
     /// Tells whether a counter of the default store is in the scope of this gate or of one of its endpoints, and so
@@ -237,17 +207,17 @@ impl Gate {
     pub(super) fn ownership(&self) -> impl Fn(&Counter) -> bool {
         let scopes: Vec<_> = match self.0.origin {
             Origin::Parent { endpoint: Some(_), .. } => Vec::new(),
-            _ => self.0.endpoints.values().iter().map(|known| known.0).chain([self.0.scope]).collect(),
+            _ => self.0.endpoints.scopes().chain([self.0.scope]).collect(),
         };
         move |counter| counter.scope() != 0 && scopes.iter().any(|scope| scope.of(counter) == counter.scope())
     }
 
     pub(super) fn remembers(&self, name: &str) -> bool {
-        self.0.names.get(number_digest(name)).is_some()
+        self.0.endpoints.has_label(name) || self.0.plans.has_label(name)
     }
 
     pub(super) fn has_served_a_plan(&self) -> bool {
-        !self.0.plans.values().is_empty()
+        !self.0.plans.is_empty()
     }
 
     /// Checks that this gate and `other`, on one app, would not use up each other's allowance.

@@ -9,6 +9,7 @@ mod forwarding;
 pub(crate) mod gate;
 mod identity;
 pub(crate) mod inspect;
+mod known;
 pub(crate) mod options;
 pub(crate) mod overrides;
 pub(crate) mod passage;
