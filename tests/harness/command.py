@@ -1,10 +1,12 @@
 """The `ratewell` command, as cargo, pip and npm each start it."""
 
 import contextlib
+import functools
 import json
 import os
 import pty
 import select
+import signal
 import subprocess
 import sys
 import time
@@ -44,7 +46,10 @@ class Terminal:
 def on_a_terminal(*arguments, program="cargo"):
     screen, own = pty.openpty()
     command = [str(word) for word in [*PROGRAMS[program], *arguments]]
-    with subprocess.Popen(command, stdin=own, stdout=own, stderr=own, env={**os.environ, "TERM": "xterm"}) as popen:
+    # A shell makes its background jobs ignore Ctrl-C, and the command would inherit that from the tests.
+    heed_interrupts = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    env = {**os.environ, "TERM": "xterm"}
+    with subprocess.Popen(command, stdin=own, stdout=own, stderr=own, env=env, preexec_fn=heed_interrupts) as popen:
         try:
             yield Terminal(popen, screen)
         finally:
