@@ -17,6 +17,12 @@ test('the usual refusal says how long it is', async (t) => {
   assert.deepEqual([refusal.headers.get('content-length'), await refusal.text()], ['6', '그만'])
 })
 
+test("the app's controls do not report success for an endpoint's plan that they cannot know", async () => {
+  const limiter = rateLimit('9/hour', { store: new MemoryStore() })
+  limiter.limit(null, { policy: () => '1/hour' })
+  await assert.rejects(limiter.reset('ada'), /served no plan/)
+})
+
 test("express-rate-limit's options are refused, with their equivalent", () => {
   const theirs = { windowMs: 15 * 60 * 1000, limit: 100, keyGenerator: user }
   assert.throws(() => rateLimit(theirs), { name: 'ConfigError', message: /'100\/900s', with the option key for keyG/ })

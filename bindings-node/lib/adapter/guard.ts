@@ -123,6 +123,8 @@ export class Guard<Req, Refuse> {
     const { callbacks, settings } = split(options, LIMIT_OPTIONS)
     const { key, skip } = this.#callbacks
     const gate = this.gate.forEndpoint(endpoint, limit ?? [], settings)
+    // The app's controls cover its endpoints, and so their plans.
+    this.gate.hasPlans ||= callbacks.policy !== undefined
     const countsFailures = convert.list(limit).some((each) => each instanceof Policy && each.settings.success)
     return new Guard<Req, Refuse>(gate, { key, skip, onRefusal: this.onRefusal, ...callbacks }, countsFailures)
   }
