@@ -1,4 +1,5 @@
 import asyncio
+from functools import partial
 from urllib.parse import parse_qsl
 
 import common
@@ -21,15 +22,7 @@ async def answer(scope, receive, send):
 
 
 options = common.with_refusals(response=lambda: JSONResponse({"error": "later"}))
-
-
-def limited(*limits):
-    application = answer
-    for limit, own in reversed(limits):
-        application = RateLimitMiddleware(application, limit, **{**options, "policy": None, "cost": None, **own})
-    return application
-
-
+limited = partial(common.limited, RateLimitMiddleware, answer, options)
 routes = {f"/{name}": limited(*limits) for name, limits in common.ENDPOINTS.items()}
 if common.IN_CODE:
     routes["/private"] = limited(("2/day", {"key": lambda scope: header(scope, "x-login")}))

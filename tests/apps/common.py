@@ -31,6 +31,13 @@ def with_refusals(**ways):
     return {**options, "on_refusal": lambda request, _: ways[header(request, "x-refusal") or "nothing"]()}
 
 
+def limited(middleware, application, options, *limits):
+    """`application` inside one `middleware` for each of an endpoint's limits, the first outermost."""
+    for limit, own in reversed(limits):
+        application = middleware(application, limit, **{**options, "policy": None, "cost": None, **own})
+    return application
+
+
 def answer(handler, state, query):
     """A status, and JSON or an iterator of chunks."""
     time.sleep(float(query.get("pause", 0)))

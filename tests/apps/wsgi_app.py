@@ -1,4 +1,5 @@
 import json
+from functools import partial
 from urllib.parse import parse_qsl
 
 import common
@@ -27,15 +28,7 @@ def answer(environ, start_response):
 
 
 options = common.with_refusals(response=lambda: respond(200, {"error": "later"}))
-
-
-def limited(*limits):
-    application = answer
-    for limit, own in reversed(limits):
-        application = RateLimitMiddleware(application, limit, **{**options, "policy": None, "cost": None, **own})
-    return application
-
-
+limited = partial(common.limited, RateLimitMiddleware, answer, options)
 routes = {f"/{name}": limited(*limits) for name, limits in common.ENDPOINTS.items()}
 if common.IN_CODE:
     routes["/private"] = limited(("2/day", {"key": lambda environ: environ["HTTP_X_LOGIN"]}))
