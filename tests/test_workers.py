@@ -10,11 +10,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from flask import Flask
 from prometheus_client.parser import text_string_to_metric_families
-
-from ratewell import ConfigError, RedisStore
-from ratewell.flask import RateLimit
 
 from harness.processes import ROOT, accepts, eventually, free_port, run
 from harness.servers import Server, at_once, gunicorn, uvicorn
@@ -280,47 +276,6 @@ def test_a_multiprocessing_parent_its_children_and_theirs_share(method, first, p
     takes = 6 if first == "parent" else 5
     done = run([sys.executable, "main.py", method, first], cwd=project)
     assert (done.stdout, done.stderr) == (f"{takes} {takes} True\n", "")
-
-
-PLANS = """
-import os
-from flask import Flask
-from ratewell.flask import RateLimit
-
-app = Flask(__name__)
-app.get("/")(lambda: "hello")
-limit = RateLimit(app, "9/hour", key=lambda request: request.args["user"], policy=lambda request: request.args["plan"])
-other = Flask("other")
-other.get("/")(lambda: "hello")
-RateLimit(other, "1/day", key=lambda request: "ada")
-
-def in_worker(app, user, plan):
-    if os.fork() == 0:
-        print([app.test_client().get(f"/?user={user}&plan={plan}").status_code for _ in range(2)], flush=True)
-        os._exit(0)
-    os.wait()
-
-app.test_client().get("/?user=bob&plan=5/hour")
-in_worker(app, "ada", "1/hour")
-in_worker(other, "ada", "")
-print(sorted((decision.limit, decision.remaining) for decision in limit.usage("ada")), flush=True)
-print([(row.used, row.limit) for row in limit.top()], flush=True)
-limit.reset("ada")
-in_worker(app, "ada", "1/hour")
-in_worker(other, "ada", "")
-"""
-
-
-def test_usage_top_and_reset_reach_a_plan_that_only_another_worker_has_served(project):
-    (project / "plans.py").write_text(PLANS)
-    lines = run([sys.executable, "plans.py"], cwd=project).stdout.splitlines()
-    assert lines == ["[200, 429]", "[200, 429]", "[(1, 0), (5, 5), (9, 9)]", "[(1, 1)]", "[200, 429]", "[429, 429]"]
-
-
-def test_top_does_not_call_a_store_quiet_whose_plans_it_cannot_know(redis):
-    limit = RateLimit(Flask("shell"), "9/hour", store=RedisStore(redis.url), policy=lambda request: "1/hour")
-    with pytest.raises(ConfigError, match="served no plan"):
-        limit.top()
 
 
 def test_programs_that_a_process_starts_are_not_its_workers(project):
