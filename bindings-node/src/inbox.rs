@@ -28,8 +28,6 @@ pub const LAST_LOOK_MS: u32 = Lines::LAST_LOOK.as_millis() as u32;
 thread_local! {
     static LAST_NUMBER: Cell<u64> = const { Cell::new(0) };
     static UNSENT: Cell<Option<bridge::Pending<AnyOutcome>>> = const { Cell::new(None) };
-    /// Whether this thread will collect its answers next, and so needs no waking.
-    static IS_READING: Cell<bool> = const { Cell::new(false) };
 }
 
 /// Keeps a call for [`send`], which comes next, and gives it its number.
@@ -65,9 +63,7 @@ impl Inbox {
 pub fn open_inbox(deliver: Function<'_, (), ()>, reads_sockets: bool) -> napi::Result<Handle> {
     let deliver = deliver.build_threadsafe_function::<()>().weak::<true>().build()?;
     let wake = move || {
-        if !IS_READING.get() {
-            deliver.call((), ThreadsafeFunctionCallMode::NonBlocking);
-        }
+        deliver.call((), ThreadsafeFunctionCallMode::NonBlocking);
     };
     let (answers, (unread, tickets, lines, sockets)) = (Arc::new(bridge::Inbox::new(wake)), Default::default());
     Ok(handles::hold(Inbox { answers, unread, tickets, reads_sockets: reads_sockets && cfg!(unix), lines, sockets }))
@@ -122,14 +118,13 @@ pub fn sockets(inbox: Handle) -> Result<Vec<LentSocket>> {
 /// [`receive`].
 pub fn collect(mut arguments: Arguments<'_>) -> Result<Option<String>> {
     let inbox = handles::get::<Inbox>(arguments.word())?;
-    inbox.with_lines(|lines| {
-        if let Some(socket) = arguments.optional_word() {
-            IS_READING.set(true);
-            lines.receive(socket, arguments.bytes());
-            IS_READING.set(false);
-        }
+    let answers = inbox.answers.take_after(|| {
+        inbox.with_lines(|lines| {
+            if let Some(socket) = arguments.optional_word() {
+                lines.receive(socket, arguments.bytes());
+            }
+        });
     });
-    let answers = inbox.answers.take();
     results::set(Field::Answers, answers.len() as f64);
     inbox.unread.replace(answers.into_iter());
     Ok(None)

@@ -1,18 +1,16 @@
 //! Calls that wait on Redis: without the GIL, or on an event loop.
 
-use ratewell::bridge::ContextCalls;
 use std::cell::Cell;
-use std::io::{PipeReader, Read, Write};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use pyo3::IntoPyObjectExt;
-use pyo3::exceptions::{PyNotImplementedError, PyRuntimeError};
+use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
-use ratewell::bridge;
-use ratewell::bridge::Call;
+use ratewell::bridge::{self, Call, ContextCalls};
 
 use crate::constants::constants;
-use crate::convert::{self, Object, OrRaise};
+use crate::convert::{self, Object, OrRaise, lock};
+use crate::inbox::Inbox;
 use crate::process::flush_log;
 
 /// A call's result, which becomes a Python object once there is a GIL to make it under.
@@ -127,6 +125,13 @@ enum Stage {
     Answered(bridge::Answered<AnyOutcome>),
 }
 
+fn hear(stage: &Mutex<Stage>, answered: bridge::Answered<AnyOutcome>) {
+    let mut stage = lock(stage);
+    if matches!(*stage, Stage::Sent) {
+        *stage = Stage::Answered(answered);
+    }
+}
+
 /// A call that has yet to go to Redis. Dropping it withdraws it, unless it has been sent.
 #[pyclass(frozen, generic, module = "ratewell._native")]
 pub struct Pending(Arc<Mutex<Stage>>, Mutex<Option<bridge::Ticket>>);
@@ -146,22 +151,22 @@ impl Pending {
 impl Pending {
     #[pyo3(signature = (context=None))]
     fn wait(&self, py: Python<'_>, context: Option<&Bound<'_, Context>>) -> PyResult<Py<PyAny>> {
-        let pending = self.take_unsent()?;
-        *lock(&self.0) = Stage::Answered(without_gil(py, context, |context| pending.exchange(context))?);
+        self.exchange(py, context)?;
         self.result(py)
     }
 
+    /// Blocks until there is a result.
+    #[pyo3(signature = (context=None))]
+    fn exchange(&self, py: Python<'_>, context: Option<&Bound<'_, Context>>) -> PyResult<()> {
+        let pending = self.take_unsent()?;
+        hear(&self.0, without_gil(py, context, |context| pending.exchange(context))?);
+        Ok(())
+    }
+
     /// Sends the call. `number` arrives in `inbox` when there is a result.
-    fn submit(&self, inbox: &Inbox, number: u64) -> PyResult<()> {
-        let (stage, numbers) = (self.0.clone(), inbox.numbers.clone());
-        let ticket = self.take_unsent()?.submit(move |reply| {
-            let mut stage = lock(&stage);
-            if matches!(*stage, Stage::Sent) {
-                *stage = Stage::Answered(reply);
-                drop(stage);
-                numbers.push(number);
-            }
-        });
+    fn submit(&self, inbox: &Inbox, number: u64, by_thread: bool) -> PyResult<()> {
+        let stage = self.0.clone();
+        let ticket = inbox.submit(self.take_unsent()?, number, by_thread, move |answered| hear(&stage, answered));
         *lock(&self.1) = Some(ticket);
         Ok(())
     }
@@ -178,45 +183,5 @@ impl Pending {
         let result = reply.finish();
         flush_log(py)?;
         result.or_raise()?(py)
-    }
-}
-
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// The numbers of answered calls, and a pipe that is readable when there are some.
-#[pyclass(frozen, module = "ratewell._native")]
-pub struct Inbox {
-    numbers: Arc<bridge::Inbox<u64>>,
-    reader: Arc<PipeReader>,
-}
-
-#[pymethods]
-impl Inbox {
-    #[new]
-    fn new() -> PyResult<Self> {
-        let (reader, writer) = std::io::pipe()?;
-        let reader = Arc::new(reader);
-        // The writer keeps the reader open, as a write to a closed pipe would raise a signal.
-        let ends = (reader.clone(), writer);
-        let wake = move || {
-            let (_, writer) = &ends;
-            let _ = (&*writer).write_all(&[0]);
-        };
-        Ok(Self { numbers: Arc::new(bridge::Inbox::new(wake)), reader })
-    }
-
-    fn fileno(&self) -> PyResult<i32> {
-        #[cfg(unix)]
-        let descriptor = Some(std::os::fd::AsRawFd::as_raw_fd(&*self.reader));
-        #[cfg(not(unix))]
-        let descriptor = None;
-        descriptor.ok_or_else(|| PyNotImplementedError::new_err("an event loop cannot watch a pipe here"))
-    }
-
-    fn take(&self) -> Vec<u64> {
-        let _ = (&*self.reader).read(&mut [0; 64]);
-        self.numbers.take()
     }
 }

@@ -1,6 +1,7 @@
 //! Python's values as the core's, and the core's errors as Python's.
 
 use std::borrow::Cow;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use pyo3::prelude::*;
@@ -201,4 +202,8 @@ pub fn config_value(value: &Object<'_>, depth: usize) -> PyResult<ConfigValue> {
 pub fn repr(object: &Object<'_>, fields: &[&str]) -> PyResult<String> {
     let fields = fields.iter().map(|field| Ok(format!("{field}={}", object.getattr(field)?.repr()?)));
     Ok(format!("{}({})", object.get_type().name()?, fields.collect::<PyResult<Vec<_>>>()?.join(", ")))
+}
+
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

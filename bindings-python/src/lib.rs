@@ -7,6 +7,7 @@ mod convert;
 mod decision;
 mod gate;
 mod hold;
+mod inbox;
 mod limiter;
 mod parts;
 mod passage;
@@ -21,10 +22,11 @@ mod verdict;
 mod _native {
     #[pymodule_export]
     use crate::{
-        call::{Context, Inbox, Pending},
+        call::{Context, Pending},
         decision::{Decision, Reservation},
         gate::{Gate, GateSource},
         hold::{Hold, Waiter},
+        inbox::Inbox,
         limiter::{Limiter, Pacer, PeriodLimit},
         passage::Passage,
         policy::Policy,

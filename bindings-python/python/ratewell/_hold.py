@@ -32,7 +32,7 @@ class Holding:
 
     async def _take(self) -> Hold:
         while True:
-            seconds, held = await finish(self._waiter.begin_attempt())
+            seconds, held = await finish(self._waiter.begin_attempt(), by_thread=True)
             try:
                 if seconds:
                     await asyncio.sleep(seconds)

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 from . import _family, _native
 from ._hold import Holding, hold
-from ._native import Context, Decision, Hold, Reservation, Standing, Store
+from ._native import Context, Decision, Hold, Pending, Reservation, Standing, Store
 from ._place import Place
 from ._status import Status
 from ._types import Cost, Key, Keys, Limit, Seconds
-from ._waiting import block, finish, sleep
+from ._waiting import block, finish, sleep, submit
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -35,7 +35,16 @@ class Limiter(_native.Limiter):
 
     async def take_async(self, key: Keys, cost: Cost | None = None) -> Decision:
         """As `take`, without blocking."""
-        return await finish(self._begin_take(key, cost))
+        # This is `finish`, spelled out to spare the commonest call a second coroutine.
+        call = self._begin_take(key, cost)
+        if not isinstance(call, Pending):
+            return call
+        try:
+            await submit(call)
+        except BaseException:
+            call.withdraw()
+            raise
+        return call.result()
 
     def peek(self, key: Keys) -> Decision:
         """How `key` stands now, and whether a take would fit. Charges nothing."""

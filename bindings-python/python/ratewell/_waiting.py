@@ -1,74 +1,69 @@
-"""Waiting for Redis on a thread, an asyncio loop or a gevent hub.
-
-The Redis thread never takes the GIL. It leaves the numbers of answered calls in an inbox, and wakes
-the loop through a pipe, once for each batch.
-"""
+"""Waiting for Redis on a thread, an asyncio loop or a gevent hub."""
 
 from __future__ import annotations
 
 import asyncio
-import itertools
 import os
 import sys
 import time
+import weakref
 from typing import Any, TypeVar
-from weakref import WeakValueDictionary
 
-from ._native import Context, Inbox, Pending
+from ._mailbox import HubMailbox, LoopMailbox
+from ._native import Context, Pending
 
 T = TypeVar("T")
 
 _GREEN_LOOK_INTERVAL = 0.02
 """A hub cannot be woken by `Context.cancel`, so a greenlet under a context looks this often."""
 
-
-class _Mailbox:
-    """One loop's calls in flight, each with the future that waits for it."""
-
-    def __init__(self) -> None:
-        self.inbox = Inbox()
-        self.descriptor = self.inbox.fileno()
-        os.set_blocking(self.descriptor, False)
-        self.waiting: dict[int, Any] = {}
-        self.numbers = itertools.count()
-        self.watcher: Any = None
-
-    def deliver(self) -> None:
-        for number in self.inbox.take():
-            future = self.waiting.pop(number, None)
-            if future is not None and not future.done():
-                future.set_result(None)
-
-
-# A loop's reader is what keeps its mailbox alive, so closing the loop closes the pipe.
-_mailboxes: WeakValueDictionary[int, _Mailbox] = WeakValueDictionary()
+_mailboxes: dict[int, weakref.ref[Any]] = {}
+"""By the `id` of their loop or hub. A `WeakValueDictionary` would be slower to ask."""
 if sys.platform != "win32":
     os.register_at_fork(after_in_child=_mailboxes.clear)
 
 
-async def finish(call: T | Pending[T]) -> T:
-    """The call's result, without blocking the running loop."""
+def _keep(mailbox: T, key: int) -> T:
+    def forget(dead: weakref.ref[Any]) -> None:
+        if _mailboxes.get(key) is dead:
+            del _mailboxes[key]
+
+    _mailboxes[key] = weakref.ref(mailbox, forget)
+    return mailbox
+
+
+async def finish(call: T | Pending[T], by_thread: bool = False) -> T:
+    """The call's result, without blocking the running loop.
+
+    With `by_thread` the Redis thread hears the answer, and so can undo a cancelled call even if the loop has stopped.
+    """
     if not isinstance(call, Pending):
         return call
-    loop = asyncio.get_running_loop()
-    mailbox = _mailboxes.get(id(loop))
-    if mailbox is None:
-        try:
-            mailbox = _Mailbox()
-            loop.add_reader(mailbox.descriptor, mailbox.deliver)
-        except NotImplementedError:
-            return await loop.run_in_executor(None, call.wait)
-        _mailboxes[id(loop)] = mailbox
-    number = next(mailbox.numbers)
-    future = mailbox.waiting[number] = loop.create_future()
-    call.submit(mailbox.inbox, number)
     try:
-        await future
+        await submit(call, by_thread)
     except BaseException:
         call.withdraw()
-        mailbox.waiting.pop(number, None)
         raise
     return call.result()
+
+
+def submit(call: Pending[Any], by_thread: bool = False) -> asyncio.Future[None]:
+    """Sends the call. The future is done when it has a result."""
+    loop = asyncio.get_running_loop()
+    known = _mailboxes.get(id(loop))
+    mailbox = None if known is None else known()
+    if mailbox is None:
+        try:
+            mailbox = _keep(LoopMailbox(loop), id(loop))
+        except NotImplementedError:
+            return loop.run_in_executor(None, call.exchange)
+    number = next(mailbox.numbers)
+    future: asyncio.Future[None] = asyncio.Future(loop=loop)
+    call.submit(mailbox.inbox, number, by_thread)
+    mailbox.waiting[number] = future
+    if not mailbox.is_flush_due:
+        mailbox.flush_soon()
+    return future
 
 
 def block(call: T | Pending[T], context: Context | None = None) -> T:
@@ -99,16 +94,13 @@ def _block_greenlet(call: Pending[T], context: Context | None) -> T:
     import gevent.event
 
     hub = gevent.get_hub()
-    mailbox = _mailboxes.get(id(hub))
-    if mailbox is None:
-        mailbox = _mailboxes[id(hub)] = _Mailbox()
-        mailbox.watcher = hub.loop.io(mailbox.descriptor, 1)
-        mailbox.watcher.start(mailbox.deliver)
+    known = _mailboxes.get(id(hub))
+    mailbox: HubMailbox = (known() if known else None) or _keep(HubMailbox(hub), id(hub))
     number = next(mailbox.numbers)
     answered: gevent.event.AsyncResult[None] = gevent.event.AsyncResult()
     mailbox.waiting[number] = answered
     try:
-        call.submit(mailbox.inbox, number)
+        call.submit(mailbox.inbox, number, by_thread=True)
         while not answered.ready():
             if context is not None:
                 context.check()
@@ -119,7 +111,7 @@ def _block_greenlet(call: Pending[T], context: Context | None) -> T:
     finally:
         mailbox.waiting.pop(number, None)
         # A watcher that stayed on would keep the hub running, and would be inherited by a fork.
-        if not mailbox.waiting and _mailboxes.get(id(hub)) is mailbox:
+        if not mailbox.waiting and (known := _mailboxes.get(id(hub))) and known() is mailbox:
             del _mailboxes[id(hub)]
             mailbox.watcher.close()
     return call.result()

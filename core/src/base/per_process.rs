@@ -34,7 +34,7 @@ pub(crate) fn count_forks() {}
 ///
 /// It takes no lock, since a lock held during a fork stays held in the child. So threads that race
 /// may each make a value, and all but one are dropped.
-pub(crate) struct PerProcess<T>(OnceBox<Made<T>>);
+pub struct PerProcess<T>(OnceBox<Made<T>>);
 
 struct Made<T> {
     generation: u32,
@@ -51,13 +51,26 @@ impl<T> Drop for Made<T> {
     }
 }
 
+impl<T> std::fmt::Debug for PerProcess<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("PerProcess")
+    }
+}
+
+impl<T> Default for PerProcess<T> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 impl<T> PerProcess<T> {
     pub(crate) const fn new() -> Self {
         Self(OnceBox::new())
     }
 
+    /// This process's value.
     #[inline(always)]
-    pub(crate) fn get_or_init(&self, make: impl Fn() -> T) -> &T {
+    pub fn get_or_init(&self, make: impl Fn() -> T) -> &T {
         let own = self.0.get().filter(|made| made.generation == GENERATION.load(Relaxed));
         match own.and_then(|made| made.value.as_ref()) {
             Some(value) => value,

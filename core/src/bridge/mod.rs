@@ -14,6 +14,7 @@ pub use inbox::Inbox;
 pub use log::*;
 pub use values::*;
 
+pub use crate::base::per_process::PerProcess;
 pub use crate::base::range::{burst, seconds, timeout, whole};
 pub use crate::http::advice::{Language, set_language};
 pub use crate::http::plan::Term;

@@ -171,9 +171,12 @@ impl Line {
     }
 }
 
-/// A refund or a release is owed even if the loop has ended.
+/// A refund or a release is owed even if the loop has ended. An app may run a loop for each call, so the socket is kept.
 impl Drop for Line {
     fn drop(&mut self) {
         self.hand_over_gathered();
+        if let Some(loan) = self.loan.take().filter(|loan| loan.calls.is_empty()) {
+            loan.give_back(&self.server.target);
+        }
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::line::{LINGER, Line};
+use super::loan::Loan;
 use crate::store::redis::connection::patience::SLICE;
 use crate::store::redis::dispatch::{self, Caught};
 
@@ -68,6 +69,13 @@ impl Lines {
     pub fn receive(&mut self, socket: u32, bytes: &[u8]) {
         if let Some(line) = self.line_of(socket) {
             line.receive(|loan| loan.spare.direct.wire.absorb(bytes));
+        }
+    }
+
+    /// As [`receive`](Self::receive), for a loop that only tells when a socket is readable.
+    pub fn read(&mut self, socket: u32) {
+        if let Some(line) = self.line_of(socket) {
+            line.receive(Loan::read);
         }
     }
 
