@@ -15,7 +15,6 @@ use crate::base::error::Result;
 use crate::store::backend::{Deliver, Exchange, Ticket};
 use crate::store::operation::Outcomes;
 
-#[expect(clippy::large_enum_variant, reason = "nearly all are the large one, and boxed already")]
 pub(super) enum Purpose {
     Apply(Transaction),
     Ping,

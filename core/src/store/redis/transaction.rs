@@ -11,18 +11,18 @@ use crate::algorithm::registry::Algorithm;
 use crate::base::clock::{ManualClock, Micros};
 use crate::base::error::Result;
 use crate::metrics;
-use crate::store::operation::{Operations, Outcomes};
+use crate::store::operation::{Operation, Outcomes};
 
 #[derive(Default)]
 pub(super) struct Transaction {
-    /// Their keys are the full names that they have in Redis.
-    pub operations: Operations<'static>,
+    /// Their keys are the full names that they have in Redis. They are on the heap, as a transaction is moved often.
+    pub operations: Vec<Operation<'static>>,
     /// What a manual clock showed when it was made.
     pub manual_now: Option<Micros>,
 }
 
 impl Transaction {
-    pub(super) fn new(operations: Operations<'static>, clock: Option<&ManualClock>) -> Self {
+    pub(super) fn new(operations: Vec<Operation<'static>>, clock: Option<&ManualClock>) -> Self {
         let is_period = || operations.iter().any(|operation| operation.counter.quota().algorithm == Algorithm::Period);
         Self { manual_now: clock.filter(|_| !is_period()).map(ManualClock::micros), operations }
     }

@@ -86,7 +86,7 @@ impl Arrears {
         let _carrying = self.carrying.lock().unwrap_or_else(PoisonError::into_inner);
         let entry = self.router.is_up(name).then(|| self.book().entries.remove_entry(name));
         let Some((name, Entry { debt, failures, .. })) = entry.flatten() else { return };
-        let transaction = Transaction::new(debt.operations(&name, self.now()), self.manual.as_ref());
+        let transaction = Transaction::new(debt.operations(&name, self.now()).into_vec(), self.manual.as_ref());
         if transaction.operations.is_empty() {
             return;
         }

@@ -68,7 +68,7 @@ impl Queued {
             Policy::fixed_window(range::MAX_UNITS, Duration::from_millis(1)).expect("these numbers are in range");
         let counter = Counter::new(policy, String::new(), "");
         let take = Operation::new(&counter, target.directory.probe_key(&target.location), counter.taking(1));
-        let transaction = Transaction { operations: smallvec::smallvec![take.into_owned()], manual_now: None };
+        let transaction = Transaction { operations: vec![take.into_owned()], manual_now: None };
         let mut probe = Self::new(transaction, |_, result| match result {
             Err(Setback::Failed(error)) => then(Err(error)),
             _ => then(Ok(())),
