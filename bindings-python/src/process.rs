@@ -1,6 +1,7 @@
 //! What belongs to the whole process: the log, the server, the metrics, the switch and the command.
 
 use std::ffi::OsString;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use pyo3::prelude::*;
 use ratewell::bridge;
@@ -10,6 +11,9 @@ use crate::convert::OrRaise;
 
 const DEBUG: u8 = 10;
 const INFO: u8 = 20;
+const ASKS_AFTER_REFUSAL: u32 = 256;
+
+static ASKS_LEFT: AtomicU32 = AtomicU32::new(0);
 
 pub fn connect_core() {
     bridge::queue_log_lines();
@@ -17,12 +21,13 @@ pub fn connect_core() {
     bridge::set_language(bridge::Language::Python);
 }
 
-/// Spares the core from formatting a line for each refusal that `logging` would drop. Levels may change at
-/// any time, so this is asked before each check.
+/// Spares the core from formatting a line for each refusal of a flood, which `logging` would drop. Levels may change
+/// at any time, so `logging` is asked before each check, but only for a while after a refusal.
 #[inline]
 pub fn follow_log_level(py: Python<'_>) -> PyResult<()> {
-    let is_debugging = constants().is_logged.bind(py).call1((DEBUG,))?.is_truthy()?;
-    bridge::set_log_level(if is_debugging { DEBUG } else { INFO });
+    let is_asking = ASKS_LEFT.try_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_ok();
+    let is_dropped = is_asking && !constants().is_logged.bind(py).call1((DEBUG,))?.is_truthy()?;
+    bridge::set_log_level(if is_dropped { INFO } else { DEBUG });
     Ok(())
 }
 
@@ -33,8 +38,11 @@ pub fn flush_log(py: Python<'_>) -> PyResult<()> {
 
 #[cold]
 fn write_log(py: Python<'_>) -> PyResult<()> {
-    let logger = &constants().logger;
-    bridge::take_log_lines().into_iter().try_for_each(|line| logger.call_method1(py, "log", line).map(drop))
+    let (logger, lines) = (&constants().logger, bridge::take_log_lines());
+    if lines.iter().any(|(level, _)| *level == DEBUG) {
+        ASKS_LEFT.store(ASKS_AFTER_REFUSAL, Relaxed);
+    }
+    lines.into_iter().try_for_each(|line| logger.call_method1(py, "log", line).map(drop))
 }
 
 /// Turns every limiter and gate of this process off, or on again. For an app's own tests.

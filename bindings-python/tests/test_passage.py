@@ -55,15 +55,16 @@ def test_a_settle_goes_through_in_a_cancelled_scope(redis, unique):
     assert [asyncio.run(leave(key)) for key in range(20)] == [[970, 970]] * 20
 
 
-def test_a_refusal_is_logged_only_while_debugging(caplog, monkeypatch):
+def test_a_flood_of_refusals_is_put_into_words_only_while_debugging(caplog, monkeypatch):
     gate, written = Gate("1/hour"), []
     gate.check(REQUEST)
     monkeypatch.setattr(logging.getLogger("ratewell"), "log", lambda level, text: written.append(level))
-    gate.check(REQUEST)
-    assert written == []
+    assert not any(gate.check(REQUEST) for _ in range(1000))
+    assert len(written) < 5
+    written.clear()
     with caplog.at_level(logging.DEBUG, "ratewell"):
-        gate.check(REQUEST)
-    assert written == [logging.DEBUG]
+        assert not any(gate.check(REQUEST) for _ in range(1000))
+    assert written == [logging.DEBUG] * 1000
 
 
 def test_admit_gives_a_holdup_unless_the_request_may_go_on_at_once(store):
