@@ -88,7 +88,7 @@ def test_each_reference_page_is_in_the_index():
 
 FOR_ADAPTERS = {
     *("announced_method", "check_apart_from", "enforces", "expect_plans", "has_config", "has_passed"),
-    *("holds_slots", "needs_status", "raw_headers_after", "waive"),
+    *("holds_slots", "needs_status", "admit_scope", "start_raw_response", "waive"),
 }
 """The reference leaves these to their doc comments."""
 

@@ -1,7 +1,7 @@
 //! The base of `Passage`.
 
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyList};
+use pyo3::types::{PyBytes, PyDict, PyList};
 use ratewell::bridge::{Call, PassageCalls};
 use smallvec::SmallVec;
 
@@ -17,6 +17,18 @@ use crate::request::Request;
 pub struct Passage(ratewell::Passage);
 
 impl Passage {
+    #[inline(always)]
+    fn holdup(&self, gate: &Bound<'_, Gate>, request: &Request, given: &Given<'_, '_>) -> PyResult<Py<PyAny>> {
+        let py = gate.py();
+        let call = gate.get().begin(py, Some(&self.0), request, given)?;
+        match &call {
+            Call::Ready(Ok(verdict)) if verdict.allowed() && verdict.delay().is_zero() => {
+                flush_log(py).map(|()| py.None())
+            }
+            _ => call::begin(py, call),
+        }
+    }
+
     /// Visits each of its headers that is not among `present`, the app's own.
     fn for_each_missing(
         &self,
@@ -69,14 +81,13 @@ impl Passage {
         cost: Option<&Object<'py>>,
         global_rule: Option<&str>,
     ) -> PyResult<Py<PyAny>> {
-        let py = gate.py();
-        let call = gate.get().begin(py, Some(&self.0), request, &Given { key, policy, cost, global_rule })?;
-        match &call {
-            Call::Ready(Ok(verdict)) if verdict.allowed() && verdict.delay().is_zero() => {
-                flush_log(py).map(|()| py.None())
-            }
-            _ => call::begin(py, call),
-        }
+        self.holdup(gate, request, &Given { key, policy, cost, global_rule })
+    }
+
+    /// As `admit`, for the request of an ASGI scope.
+    #[pyo3(signature = (gate, scope, /))]
+    fn admit_scope(&self, gate: &Bound<'_, Gate>, scope: Py<PyDict>) -> PyResult<Py<PyAny>> {
+        self.holdup(gate, &Request::from_scope(scope), &Given::default())
     }
 
     fn _begin_waive(&self, py: Python<'_>, gate: &Gate) -> PyResult<Py<PyAny>> {
@@ -107,8 +118,10 @@ impl Passage {
         Ok(missing)
     }
 
-    /// A new list of an ASGI response's headers: those that it has, and then those of `headers` that it lacks.
-    fn raw_headers_after<'py>(&self, present: &Object<'py>) -> PyResult<Bound<'py, PyList>> {
+    /// For the start of an ASGI response, in one call: a new list of its headers and then those of `headers` that it
+    /// lacks, and `needs_response`.
+    #[pyo3(signature = (present, /))]
+    fn start_raw_response<'py>(&self, present: &Object<'py>) -> PyResult<(Bound<'py, PyList>, bool)> {
         let py = present.py();
         let all = convert::list(present)?.get_slice(0, usize::MAX);
         self.for_each_missing(&all, |name, value| {
@@ -119,7 +132,7 @@ impl Passage {
             })?;
             all.append((lower_case, PyBytes::new(py, value.as_bytes())))
         })?;
-        Ok(all)
+        Ok((all, self.needs_response()))
     }
 
     /// Tells the policies that count only failures how the request went, whatever its status.

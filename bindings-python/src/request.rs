@@ -129,7 +129,7 @@ impl Request {
 
     /// The request, or the WebSocket handshake, of an ASGI scope.
     #[staticmethod]
-    fn from_scope(scope: Py<PyDict>) -> Self {
+    pub fn from_scope(scope: Py<PyDict>) -> Self {
         Self::of(Source::Scope(scope))
     }
 

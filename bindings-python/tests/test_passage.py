@@ -89,5 +89,5 @@ def test_the_apps_raw_headers_are_kept_and_its_list_is_left_alone(form):
     passage, own = Passage(), [[b"X-RateLimit-Limit", b"own"], (b"x-ratelimit-reset", b"own")]
     passage.check(Gate("5/hour"), REQUEST)
     given = form(own)
-    assert passage.raw_headers_after(given) == [*own, (b"x-ratelimit-remaining", b"4")]
+    assert passage.start_raw_response(given) == ([*own, (b"x-ratelimit-remaining", b"4")], False)
     assert list(given) in (own, [])

@@ -87,15 +87,15 @@ class RateLimitMiddleware(Admin):
         def send_with_headers(message: Message) -> Awaitable[None]:
             nonlocal may_need_response
             if message["type"] in _STATUS_OF_START:
-                message = {**message, "headers": passage.raw_headers_after(message.get("headers") or ())}
-                may_need_response = passage.needs_response
+                headers, may_need_response = passage.start_raw_response(message.get("headers") or ())
+                message = {**message, "headers": headers}
             return _tell_and_send(passage, send, message) if may_need_response else send(message)
 
         try:
             if self._exemptions and self._is_exempt(scope):
                 refusal = None
             elif guard.is_plain:
-                holdup = passage.admit(guard.gate, Request.from_scope(scope))
+                holdup = passage.admit_scope(guard.gate, scope)
                 refusal = None if holdup is None else await passage.wait_out_async(holdup)
             else:
                 refusal = await guard.check_async(passage, Request.from_scope(scope), self._subject(scope))
