@@ -6,8 +6,15 @@ import { configNode, isMapping } from './config'
 import * as convert from './convert'
 import { type Cost, type Keys, number, optional, text } from './convert'
 import { type Decision, readDecisions } from './decision'
-import { ConfigError } from './errors'
-import { Field, GlobalRule, type Naming, type Selection, type Settings, type Standing } from './native'
+import {
+  Field,
+  GlobalRule,
+  type Naming,
+  type Keys as NativeKeys,
+  type Selection,
+  type Settings,
+  type Standing,
+} from './native'
 import { type Place, placeOfCall } from './place'
 import { type KeyType, type Limit, nativeLimit } from './policy'
 import { described, type Message, type Request, writeRequest } from './request'
@@ -224,9 +231,7 @@ export class Gate {
   /** @internal Throws what every request with this cost would. With plans, it may name a policy of any. */
   checkCost(cost: Cost): void {
     const named = convert.cost('cost', cost)
-    if (Array.isArray(named) && !this.hasPlans) {
-      for (const { policy } of named) native(() => addon.checkPolicyName(this.handle, policy))
-    }
+    if (!this.hasPlans) native(() => addon.checkCost(this.handle, named))
   }
 
   /** @internal Begins a check, alone or as a step of a passage. */
@@ -254,18 +259,14 @@ export class Gate {
     }
   }
 
-  async #control(key: Keys, options: ControlOptions | undefined, begin: (key: string, selection: Selection) => Begun) {
+  async #control(
+    key: Keys,
+    options: ControlOptions | undefined,
+    begin: (key: NativeKeys, selection: Selection) => Begun,
+  ) {
     const { policy } = convert.options(options, ['policy'])
     const [name, plan] = typeof policy === 'string' ? [policy] : [undefined, optional(nativeLimit, 'policy', policy)]
-    const keys = convert.keys(key)
-    const targets =
-      typeof keys === 'string' ? [[name, keys] as const] : keys.filter(([each]) => each === (name ?? each))
-    if (targets.length === 0) throw new ConfigError(`the mapping has no key for ${name ?? 'any policy'}`)
-    const decisions: Decision[] = []
-    for (const [policy, key] of targets) {
-      decisions.push(...(await perform(() => begin(key, { policy, plan, hasPlans: this.hasPlans }), readDecisions)))
-    }
-    return decisions
+    return perform(() => begin(convert.keys(key), { policy: name, plan, hasPlans: this.hasPlans }), readDecisions)
   }
 
   /** All the headers that this check may read. */

@@ -21,11 +21,10 @@ export declare function calendar(limit: number, unit: string, timezone?: string 
 
 export declare function checkApart(gate: Handle, other: Handle): void
 
+export declare function checkCost(gate: Handle, cost?: Cost | undefined | null): void
+
 /** Fails as an endpoint's gate would. */
 export declare function checkLimit(limit: Limit, naming: Naming): void
-
-/** Fails if the gate has no such policy. The call is never sent, so no store can fail it. */
-export declare function checkPolicyName(gate: Handle, name: string): void
 
 export declare function concurrent(limit: number, lease?: number | undefined | null): Handle
 
@@ -103,7 +102,7 @@ export declare function flush(inbox: Handle): void
 
 export declare function form(serial: number): string | null
 
-export declare function gateBlock(gate: Handle, key: string, span: number, selection: Selection): string | null
+export declare function gateBlock(gate: Handle, key: Keys, span: number, selection: Selection): string | null
 
 export declare function gateForEndpoint(gate: Handle, endpoint: string, limit: Limit, naming: Naming): Handle
 
@@ -119,13 +118,13 @@ export declare function gateOfLimit(limit: Limit, settings: Settings): Handle
 
 export declare function gateOfYaml(text: string, settings: Settings): Handle
 
-export declare function gateReset(gate: Handle, key: string, selection: Selection): string | null
+export declare function gateReset(gate: Handle, key: Keys, selection: Selection): string | null
 
 export declare function gateStore(gate: Handle): Handle
 
 export declare function gateTop(gate: Handle, count: number, hasPlans: boolean): Standing[] | Promise<Standing[]>
 
-export declare function gateUsage(gate: Handle, key: string, selection: Selection): string | null
+export declare function gateUsage(gate: Handle, key: Keys, selection: Selection): string | null
 
 export declare function generation(gate: Handle): number
 

@@ -3,9 +3,9 @@
 use napi::Either;
 use napi_derive::napi;
 use ratewell::bridge::{self, GateCalls};
-use ratewell::{ConfigValue, ErrorKind, Gate, GateOptions, GateSource, Plan};
+use ratewell::{ConfigValue, Gate, GateOptions, GateSource, Plan};
 
-use crate::convert::{self, OrThrow, Place, Result, seconds, whole};
+use crate::convert::{self, Cost, Keys, OrThrow, Place, Result, seconds, whole};
 use crate::handles::{self, Handle};
 use crate::policy::{Limit, policies};
 use crate::results::begin;
@@ -190,27 +190,22 @@ fn control(
 }
 
 #[napi(catch_unwind)]
-pub fn gate_usage(gate: Handle, key: String, selection: Selection) -> Result<Option<String>> {
-    control(gate, selection, |gate, selection| gate.begin_usage(&key, selection))
+pub fn gate_usage(gate: Handle, key: Keys, selection: Selection) -> Result<Option<String>> {
+    control(gate, selection, |gate, selection| gate.begin_usage(convert::key(key), selection))
 }
 
 #[napi(catch_unwind)]
-pub fn gate_reset(gate: Handle, key: String, selection: Selection) -> Result<Option<String>> {
-    control(gate, selection, |gate, selection| gate.begin_reset(&key, selection))
+pub fn gate_reset(gate: Handle, key: Keys, selection: Selection) -> Result<Option<String>> {
+    control(gate, selection, |gate, selection| gate.begin_reset(convert::key(key), selection))
 }
 
 #[napi(catch_unwind)]
-pub fn gate_block(gate: Handle, key: String, span: f64, selection: Selection) -> Result<Option<String>> {
+pub fn gate_block(gate: Handle, key: Keys, span: f64, selection: Selection) -> Result<Option<String>> {
     let span = seconds("seconds", span)?;
-    control(gate, selection, |gate, selection| gate.begin_block(&key, span, selection))
+    control(gate, selection, |gate, selection| gate.begin_block(convert::key(key), span, selection))
 }
 
-/// Fails if the gate has no such policy. The call is never sent, so no store can fail it.
 #[napi(catch_unwind)]
-pub fn check_policy_name(gate: Handle, name: String) -> Result<()> {
-    let selection = ratewell::Selection { policy: Some(&name), ..Default::default() };
-    match handles::get::<Gate>(gate)?.begin_usage("ip:unknown", &selection) {
-        bridge::Call::Ready(Err(error)) if error.kind() == ErrorKind::Config => Err(error).or_throw(),
-        _ => Ok(()),
-    }
+pub fn check_cost(gate: Handle, cost: Option<Cost>) -> Result<()> {
+    handles::get::<Gate>(gate)?.check_cost(&convert::cost("cost", cost)?).or_throw()
 }

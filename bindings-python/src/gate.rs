@@ -10,7 +10,7 @@ use arc_swap::ArcSwapOption;
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyString, PyTuple};
 use ratewell::bridge::{Call, GateCalls, PassageCalls, PlanCalls, Term};
-use ratewell::{Error, GateOptions, GlobalRule, Naming, Overrides, Plan, Selection};
+use ratewell::{Error, GateOptions, GlobalRule, Key, Naming, Overrides, Plan, Selection};
 use smallvec::SmallVec;
 
 use crate::call;
@@ -30,9 +30,6 @@ pub struct Given<'py, 'a> {
     pub cost: Option<&'a Object<'py>>,
     pub global_rule: Option<&'a str>,
 }
-
-/// A client's key, the name of the one policy to act on, and the client's plan.
-type Target<'py> = (Object<'py>, Option<Object<'py>>, Option<Object<'py>>);
 
 fn global_rule(word: Option<&str>) -> PyResult<GlobalRule> {
     match word {
@@ -167,16 +164,18 @@ impl Gate {
         })
     }
 
+    /// `policy` is the name of the one policy to act on, or the client's plan.
     fn begin_on(
         &self,
-        (key, name, plan): Target<'_>,
-        act: impl FnOnce(&str, &Selection<'_>) -> Call<Vec<ratewell::Decision>>,
+        key: &Object<'_>,
+        policy: Option<&Object<'_>>,
+        act: impl FnOnce(Key<'_>, &Selection<'_>) -> Call<Vec<ratewell::Decision>>,
     ) -> PyResult<Py<PyAny>> {
-        let name = convert::optional_text("a policy's name", name.as_ref())?;
-        let plan = plan.map(|limit| self.plan(&limit)).transpose()?;
+        let name = convert::optional_text("policy", policy.filter(|it| it.is_instance_of::<PyString>()))?;
+        let plan = policy.filter(|_| name.is_none()).map(|limit| self.plan(limit)).transpose()?;
         let selection =
             Selection { policy: name.as_deref(), plan: plan.as_ref(), has_plans: self.has_plans.load(Relaxed) };
-        call::begin(key.py(), act(&convert::key(&key)?, &selection))
+        call::begin(key.py(), act(convert::keys(key)?, &selection))
     }
 }
 
@@ -296,17 +295,17 @@ impl Gate {
         call::begin(py, self.begin(py, None, request, &Given { key, policy, cost, ..Given::default() })?)
     }
 
-    fn _begin_usage(&self, target: Target<'_>) -> PyResult<Py<PyAny>> {
-        self.begin_on(target, |key, selection| self.gate.begin_usage(key, selection))
+    fn _begin_usage(&self, key: &Object<'_>, policy: Option<&Object<'_>>) -> PyResult<Py<PyAny>> {
+        self.begin_on(key, policy, |key, selection| self.gate.begin_usage(key, selection))
     }
 
-    fn _begin_reset(&self, target: Target<'_>) -> PyResult<Py<PyAny>> {
-        self.begin_on(target, |key, selection| self.gate.begin_reset(key, selection))
+    fn _begin_reset(&self, key: &Object<'_>, policy: Option<&Object<'_>>) -> PyResult<Py<PyAny>> {
+        self.begin_on(key, policy, |key, selection| self.gate.begin_reset(key, selection))
     }
 
-    fn _begin_block(&self, target: Target<'_>, seconds: &Object<'_>) -> PyResult<Py<PyAny>> {
+    fn _begin_block(&self, key: &Object<'_>, policy: Option<&Object<'_>>, seconds: &Object<'_>) -> PyResult<Py<PyAny>> {
         let span = convert::duration("seconds", seconds)?;
-        self.begin_on(target, |key, selection| self.gate.begin_block(key, span, selection))
+        self.begin_on(key, policy, |key, selection| self.gate.begin_block(key, span, selection))
     }
 
     fn _top(&self, count: &Object<'_>) -> PyResult<Vec<Standing>> {

@@ -67,7 +67,7 @@ def test_usage_and_reset_take_the_mapping_that_a_key_callback_gives():
     gate.reset(keys, "user")
     assert [(each.policy, each.remaining) for each in gate.usage(keys)] == [("user", 2), ("tenant", 8)]
     assert not any(asyncio.run(gate.block_async(keys, 60)))
-    with pytest.raises(ConfigError, match="no key for 'user'"):
+    with pytest.raises(ConfigError, match='no key for "user"'):
         gate.reset({"tenant": 7}, "user")
 
 

@@ -8,10 +8,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from . import _family, _native
-from ._errors import ConfigError
 from ._native import Decision, GateSource, Request, Standing, Store, Verdict
 from ._place import Place
-from ._types import Cost, Key, Keys, Limit, Seconds
+from ._types import Cost, Keys, Limit, Seconds
 from ._waiting import block, finish
 
 if TYPE_CHECKING:
@@ -79,24 +78,24 @@ class Gate(_native.Gate):
         policy to look at, or the client's plan as a `Policy` or a list. A mapping of keys covers the policies
         that it names.
         """
-        return [each for target in _targets(key, policy) for each in block(self._begin_usage(target))]
+        return block(self._begin_usage(key, policy))
 
     async def usage_async(self, key: Keys, policy: Limit | None = None) -> list[Decision]:
-        return [each for target in _targets(key, policy) for each in await finish(self._begin_usage(target))]
+        return await finish(self._begin_usage(key, policy))
 
     def reset(self, key: Keys, policy: Limit | None = None) -> list[Decision]:
         """Makes `key` as new, and lifts any block. The arguments are as for `usage`."""
-        return [each for target in _targets(key, policy) for each in block(self._begin_reset(target))]
+        return block(self._begin_reset(key, policy))
 
     async def reset_async(self, key: Keys, policy: Limit | None = None) -> list[Decision]:
-        return [each for target in _targets(key, policy) for each in await finish(self._begin_reset(target))]
+        return await finish(self._begin_reset(key, policy))
 
     def block(self, key: Keys, seconds: Seconds, policy: Limit | None = None) -> list[Decision]:
         """Refuses `key` for that long. The other arguments are as for `usage`."""
-        return [each for target in _targets(key, policy) for each in block(self._begin_block(target, seconds))]
+        return block(self._begin_block(key, policy, seconds))
 
     async def block_async(self, key: Keys, seconds: Seconds, policy: Limit | None = None) -> list[Decision]:
-        return [each for target in _targets(key, policy) for each in await finish(self._begin_block(target, seconds))]
+        return await finish(self._begin_block(key, policy, seconds))
 
     def top(self, count: int = 20) -> list[Standing]:
         """Up to `count` keys that are refused or have used half of a limit, the busiest first. Charges nothing."""
@@ -104,13 +103,3 @@ class Gate(_native.Gate):
 
     async def top_async(self, count: int = 20) -> list[Standing]:
         return await asyncio.to_thread(self._top, count)
-
-
-def _targets(key: Keys, policy: Limit | None) -> list[tuple[Key, str | None, Limit | None]]:
-    """Each key to act on, with the name of its policy and the client's plan."""
-    name, plan = (policy, None) if isinstance(policy, str) else (None, policy)
-    if not isinstance(key, Mapping):
-        return [(key, name, plan)]
-    if not key or (name is not None and name not in key):
-        raise ConfigError(f"the mapping has no key for {'any policy' if name is None else repr(name)}")
-    return [(each, its_name, plan) for its_name, each in key.items() if name in (None, its_name)]

@@ -68,10 +68,11 @@ expose!(StoreCalls for Store {
 
 expose!(GateCalls for Gate {
     fn begin_check(request: &Request<'_>, overrides: &Overrides<'_>) -> Call<Verdict>;
-    fn begin_usage(key: &str, selection: &Selection<'_>) -> Call<Vec<Decision>>;
-    fn begin_reset(key: &str, selection: &Selection<'_>) -> Call<Vec<Decision>>;
-    fn begin_block(key: &str, span: Duration, selection: &Selection<'_>) -> Call<Vec<Decision>>;
+    fn begin_usage(key: impl Into<Key<'k>>, selection: &Selection<'_>) -> Call<Vec<Decision>>;
+    fn begin_reset(key: impl Into<Key<'k>>, selection: &Selection<'_>) -> Call<Vec<Decision>>;
+    fn begin_block(key: impl Into<Key<'k>>, span: Duration, selection: &Selection<'_>) -> Call<Vec<Decision>>;
     fn top_with_plans(count: usize, has_plans: bool) -> Result<Vec<Standing>>;
+    fn check_cost(cost: &Cost) -> Result<()>;
     fn enforces(method: &str) -> bool;
     fn header_names(is_options: bool, plan: Option<&Plan>) -> Vec<String>;
     fn generation() -> u32;

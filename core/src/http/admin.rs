@@ -18,6 +18,7 @@ use crate::limit::counter_id::Stack;
 use crate::limit::decision::Decision;
 use crate::limit::engine::Engine;
 use crate::policy::fields::KeyBy;
+use crate::policy::key::Key;
 use crate::store::call::Call;
 use crate::store::counter::Counter;
 use crate::store::operation::Operation;
@@ -42,7 +43,7 @@ impl Gate {
     ///
     /// `key` is what the app gives as the client's key, or one such as `ip:203.0.113.7`, `apikey:VALUE`,
     /// `header:NAME:VALUE` or `global`. Put `app:` before a key of the app's that looks like one of those. An address
-    /// or an API key is also found without its type.
+    /// or an API key is also found without its type. Keys by policy cover the policies that they name.
     ///
     /// ```
     /// use ratewell::{Gate, Request, Selection};
@@ -57,60 +58,76 @@ impl Gate {
     /// # Errors
     /// [`Config`](crate::ErrorKind::Config), if no selected policy counts such a key.
     /// [`Store`](crate::ErrorKind::Store), if the store could not do it.
-    pub fn usage(&self, key: &str, selection: &Selection<'_>) -> Result<Vec<Decision>> {
+    pub fn usage<'k>(&self, key: impl Into<Key<'k>>, selection: &Selection<'_>) -> Result<Vec<Decision>> {
         self.begin_usage(key, selection).wait()
     }
 
     /// As [`usage`](Self::usage), without blocking.
-    pub async fn usage_async(&self, key: &str, selection: &Selection<'_>) -> Result<Vec<Decision>> {
+    pub async fn usage_async<'k>(&self, key: impl Into<Key<'k>>, selection: &Selection<'_>) -> Result<Vec<Decision>> {
         self.begin_usage(key, selection).wait_async().await
     }
 
     /// Lets a client start afresh, and lifts any block. The key, the result and the errors are as for
     /// [`usage`](Self::usage).
-    pub fn reset(&self, key: &str, selection: &Selection<'_>) -> Result<Vec<Decision>> {
+    pub fn reset<'k>(&self, key: impl Into<Key<'k>>, selection: &Selection<'_>) -> Result<Vec<Decision>> {
         self.begin_reset(key, selection).wait()
     }
 
     /// As [`reset`](Self::reset), without blocking.
-    pub async fn reset_async(&self, key: &str, selection: &Selection<'_>) -> Result<Vec<Decision>> {
+    pub async fn reset_async<'k>(&self, key: impl Into<Key<'k>>, selection: &Selection<'_>) -> Result<Vec<Decision>> {
         self.begin_reset(key, selection).wait_async().await
     }
 
     /// Refuses a client for `span`. The key, the result and the errors are as for [`usage`](Self::usage).
-    pub fn block(&self, key: &str, span: Duration, selection: &Selection<'_>) -> Result<Vec<Decision>> {
+    pub fn block<'k>(
+        &self,
+        key: impl Into<Key<'k>>,
+        span: Duration,
+        selection: &Selection<'_>,
+    ) -> Result<Vec<Decision>> {
         self.begin_block(key, span, selection).wait()
     }
 
     /// As [`block`](Self::block), without blocking.
-    pub async fn block_async(&self, key: &str, span: Duration, selection: &Selection<'_>) -> Result<Vec<Decision>> {
+    pub async fn block_async<'k>(
+        &self,
+        key: impl Into<Key<'k>>,
+        span: Duration,
+        selection: &Selection<'_>,
+    ) -> Result<Vec<Decision>> {
         self.begin_block(key, span, selection).wait_async().await
     }
 
-    pub(crate) fn begin_usage(&self, key: &str, selection: &Selection<'_>) -> Call<Vec<Decision>> {
-        self.begin_on_client(key, selection, Ok(Action::Peek))
+    pub(crate) fn begin_usage<'k>(&self, key: impl Into<Key<'k>>, selection: &Selection<'_>) -> Call<Vec<Decision>> {
+        self.begin_on_client(key.into(), selection, Ok(Action::Peek))
     }
 
-    pub(crate) fn begin_reset(&self, key: &str, selection: &Selection<'_>) -> Call<Vec<Decision>> {
-        self.begin_on_client(key, selection, Ok(Action::Reset))
+    pub(crate) fn begin_reset<'k>(&self, key: impl Into<Key<'k>>, selection: &Selection<'_>) -> Call<Vec<Decision>> {
+        self.begin_on_client(key.into(), selection, Ok(Action::Reset))
     }
 
-    pub(crate) fn begin_block(&self, key: &str, span: Duration, selection: &Selection<'_>) -> Call<Vec<Decision>> {
-        self.begin_on_client(key, selection, range::span("a block", span).map(Action::Block))
+    pub(crate) fn begin_block<'k>(
+        &self,
+        key: impl Into<Key<'k>>,
+        span: Duration,
+        selection: &Selection<'_>,
+    ) -> Call<Vec<Decision>> {
+        self.begin_on_client(key.into(), selection, range::span("a block", span).map(Action::Block))
     }
 
-    /// A key may have several readings. A reset or a block of a wrong one harms nobody, so all are acted on, and the
-    /// first that is in use is reported.
-    fn begin_on_client(&self, key: &str, selection: &Selection<'_>, action: Result<Action>) -> Call<Vec<Decision>> {
+    /// Nothing is sent unless every key of a mapping is valid.
+    fn begin_on_client(&self, key: Key<'_>, selection: &Selection<'_>, action: Result<Action>) -> Call<Vec<Decision>> {
         let begin = || {
-            let (action, rules, counters) = (action?, self.rules(), self.selected(selection)?);
-            let typed = TypedKey::parse(key, rules.client_ip.ipv6_prefix)?;
-            let calls = readings_of(typed, rules.client_ip.ipv6_prefix, &counters, selection, action)?
-                .into_iter()
-                .map(|errands| run_in_turns(rules.engine.strict(), errands, Vec::new()));
-            Ok(calls.fold(Call::Ready(Ok(Vec::new())), |earlier, next| {
-                earlier.map(|earlier| next.map(|next| in_use_or_first(earlier, next))).flatten()
-            }))
+            let (action, rules) = (action?, self.rules());
+            let prepare = |(policy, key): (Option<&str>, &str)| {
+                let counters = self.selected(&Selection { policy, ..*selection })?;
+                let typed = TypedKey::parse(key, rules.client_ip.ipv6_prefix)?;
+                readings_of(typed, rules.client_ip.ipv6_prefix, &counters, policy.is_some(), action)
+            };
+            let clients =
+                keys_to_act_on(&key, selection.policy)?.into_iter().map(prepare).collect::<Result<Vec<_>>>()?;
+            let calls = clients.into_iter().map(|readings| run_each(&rules.engine, readings));
+            Ok(in_sequence(calls, |earlier, next| [earlier, next].concat()))
         };
         Call::Ready(begin()).flatten()
     }
@@ -144,6 +161,19 @@ impl Gate {
     }
 }
 
+/// Each key, with the name of the one policy that it is for.
+fn keys_to_act_on<'a>(key: &'a Key<'_>, policy: Option<&'a str>) -> Result<Vec<(Option<&'a str>, &'a str)>> {
+    let by_policy = match key {
+        Key::One(key) => return Ok(vec![(policy, key)]),
+        Key::ByPolicy(keys) => keys.iter().filter(|(name, _)| policy.is_none_or(|wanted| wanted == name)),
+    };
+    let keys: Vec<_> = by_policy.map(|(name, key)| (Some(name.as_str()), key.as_str())).collect();
+    match keys.is_empty() {
+        true => Err(Error::config(format!("the mapping has no key for {}", policy.map_or("any policy".into(), quote)))),
+        false => Ok(keys),
+    }
+}
+
 pub(super) fn named(mut counters: Stack, name: &str) -> Result<Stack> {
     // An unnamed stack's policies are called `rule (rate)`.
     counters.retain(|counter| {
@@ -166,13 +196,29 @@ pub(super) fn readings_of(
     typed: TypedKey<'_>,
     ipv6_prefix: u8,
     counters: &[Arc<Counter>],
-    selection: &Selection<'_>,
+    is_singled_out: bool,
     action: Action,
 ) -> Result<Vec<Vec<Errand>>> {
     let uncounted = typed.uncounted();
-    let readings = typed.readings(ipv6_prefix).into_iter().map(|it| operations_on(&it, counters, selection, action));
+    let readings =
+        typed.readings(ipv6_prefix).into_iter().map(|it| operations_on(&it, counters, is_singled_out, action));
     let counted: Vec<_> = readings.filter(|errands| !errands.is_empty()).collect();
     if counted.is_empty() { Err(uncounted) } else { Ok(counted) }
+}
+
+/// A key may have several readings. A reset or a block of a wrong one harms nobody, so all are acted on, and the first
+/// that is in use is reported.
+fn run_each(engine: &Engine, readings: Vec<Vec<Errand>>) -> Call<Vec<Decision>> {
+    in_sequence(readings.into_iter().map(|errands| run_in_turns(engine.strict(), errands, Vec::new())), in_use_or_first)
+}
+
+fn in_sequence(
+    calls: impl Iterator<Item = Call<Vec<Decision>>>,
+    join: fn(Vec<Decision>, Vec<Decision>) -> Vec<Decision>,
+) -> Call<Vec<Decision>> {
+    calls.fold(Call::Ready(Ok(Vec::new())), |earlier, next| {
+        earlier.map(move |earlier| next.map(move |next| join(earlier, next))).flatten()
+    })
 }
 
 fn in_use_or_first(first: Vec<Decision>, second: Vec<Decision>) -> Vec<Decision> {
@@ -182,16 +228,11 @@ fn in_use_or_first(first: Vec<Decision>, second: Vec<Decision>) -> Vec<Decision>
 
 /// Besides a client's own key, there are those of its preflights and of its requests that stopped short of a limit.
 /// An address also has its ceilings.
-fn operations_on(
-    typed: &TypedKey<'_>,
-    counters: &[Arc<Counter>],
-    selection: &Selection<'_>,
-    action: Action,
-) -> Vec<Errand> {
+fn operations_on(typed: &TypedKey<'_>, counters: &[Arc<Counter>], is_singled_out: bool, action: Action) -> Vec<Errand> {
     let is_block = matches!(action, Action::Block(_));
     let (mut errands, mut seen) = (Vec::new(), HashSet::new());
     for counter in counters {
-        let Some(key) = typed.stored_for(&counter.policy, selection.policy.is_some()) else { continue };
+        let Some(key) = typed.stored_for(&counter.policy, is_singled_out) else { continue };
         if seen.insert((counter.fingerprint(), counter.quota().limit, counter.quota().capacity, key.clone())) {
             for prefix in ["", UNREACHED, PREFLIGHT].into_iter().take(if is_block { 1 } else { 3 }) {
                 errands.push((

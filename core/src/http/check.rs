@@ -14,6 +14,7 @@ use super::verdict::Verdict;
 use crate::base::error::Result;
 use crate::base::switch;
 use crate::limit::hold::slots;
+use crate::policy::cost::Cost;
 use crate::policy::key::Key;
 use crate::store::call::Call;
 
@@ -90,6 +91,12 @@ impl Gate {
     #[cfg(feature = "tower")]
     pub(super) fn needs_peer(&self, request: &Request<'_>, overrides: &Overrides<'_>) -> bool {
         switch::is_enabled() && self.current_rules().needs_peer(request, overrides)
+    }
+
+    /// Fails as every check with this cost would, in a gate that has no plans.
+    #[cfg_attr(not(feature = "bridge"), expect(dead_code))]
+    pub(crate) fn check_cost(&self, cost: &Cost) -> Result<()> {
+        cost.check("cost", |name| self.current_rules().has_policy(name))
     }
 
     /// Whether the global rule can refuse a request of this method. Only then may an endpoint's gate

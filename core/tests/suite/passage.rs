@@ -280,7 +280,7 @@ fn an_address_or_an_api_key_is_found_without_its_type() {
     for (typed, request) in [("sk1", get("/").header("X-API-Key", "sk1")), ("203.0.113.7", get("/"))] {
         assert!(gate.check(&request).allowed());
         assert_eq!(remaining(&gate, typed), [4]);
-        gate.block(&format!("app:{typed}"), secs(600), &Selection::default()).unwrap();
+        gate.block(format!("app:{typed}"), secs(600), &Selection::default()).unwrap();
         assert!(gate.check(&request).allowed());
         gate.block(typed, secs(600), &Selection::default()).unwrap();
         assert!(!gate.check(&request).allowed());
@@ -324,4 +324,22 @@ fn the_drafts_t_is_the_time_until_more_quota() {
     let yaml = "rate_limit: {enable: true, limit: 1000, window: 1d, cost: 1000}\nratewell: {header_style: draft-10}";
     let verdict = gate_on(yaml, &clock()).check(&get("/"));
     assert_eq!(verdict.headers().last(), Some(("RateLimit", "\"global\";r=0;t=87")));
+}
+
+#[test]
+fn keys_by_policy_reset_those_policies_and_none_if_one_is_wrong() {
+    let redis = Redis::start();
+    for store in redis.all_stores(&clock()) {
+        let gate = gate_in(&store, [named("user", 2), named("tenant", 9)]);
+        let keys = [("user", "7"), ("tenant", "7")];
+        let overrides = Overrides { key: Some(keys.into()), ..Overrides::default() };
+        assert!(passes(&Passage::new(), &gate, &overrides));
+
+        let (all, only_user) = (Selection::default(), Selection { policy: Some("user"), ..Selection::default() });
+        assert!(config_error(gate.reset([("user", "7"), ("tennant", "7")], &all)).contains("tennant"));
+        assert!(config_error(gate.reset([("tenant", "7")], &only_user)).contains("no key for \"user\""));
+        assert_eq!(remaining(&gate, "7"), [1, 8]);
+        gate.reset(keys, &only_user).unwrap();
+        assert_eq!(remaining(&gate, "7"), [2, 8]);
+    }
 }

@@ -10,7 +10,7 @@ use crate::algorithm::Action;
 use crate::base::error::{Error, Result};
 use crate::base::range;
 use crate::base::text::quote;
-use crate::http::admin::{Errand, Selection, named, readings_of};
+use crate::http::admin::{Errand, named, readings_of};
 use crate::http::typed_key::TypedKey;
 use crate::policy::fields::KeyBy;
 
@@ -105,8 +105,7 @@ impl Inspector {
             });
             parts.collect()
         };
-        let selection = Selection { policy, ..Selection::default() };
-        Ok(readings_of(typed, ipv6_prefix, &counters, &selection, action)?.into_iter().map(reading).collect())
+        Ok(readings_of(typed, ipv6_prefix, &counters, policy.is_some(), action)?.into_iter().map(reading).collect())
     }
 }
 
