@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use super::gate::Gate;
 use super::identity::PREFLIGHT;
-use super::inspect::watched;
 use super::plan::Plan;
 use super::rules::UNREACHED;
+use super::served;
 use super::typed_key::TypedKey;
 use crate::algorithm::Action;
 use crate::base::error::{Error, Result};
@@ -27,14 +27,14 @@ use crate::store::operation::Operation;
 const OPERATIONS_IN_CALL: usize = 256;
 
 /// Which of a gate's policies to act on. By default it is all of them: those of its rules, of its endpoints, and of
-/// the plans that this process has served or, on the default store, any worker of its server.
+/// the plans that it has served.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Selection<'a> {
     /// Only the policy of this name.
     pub policy: Option<&'a str>,
     /// The client's plan, in place of the global rule and of other plans.
     pub plan: Option<&'a Plan>,
-    /// Whether clients have plans. If so, a process that has served none and is given none cannot know the policies.
+    /// Whether clients have plans. If so, the default store or Redis is asked which of them other processes have served.
     pub has_plans: bool,
 }
 
@@ -117,47 +117,61 @@ impl Gate {
 
     /// Nothing is sent unless every key of a mapping is valid.
     fn begin_on_client(&self, key: Key<'_>, selection: &Selection<'_>, action: Result<Action>) -> Call<Vec<Decision>> {
-        let begin = || {
-            let (action, rules) = (action?, self.rules());
+        let (rules, key, policy) = (self.rules(), key.into_owned(), selection.policy.map(str::to_owned));
+        let act = move |reach: Result<Reach>| {
+            let (action, reach, ipv6_prefix) = (action?, reach?, rules.client_ip.ipv6_prefix);
             let prepare = |(policy, key): (Option<&str>, &str)| {
-                let counters = self.selected(&Selection { policy, ..*selection })?;
-                let typed = TypedKey::parse(key, rules.client_ip.ipv6_prefix)?;
-                readings_of(typed, rules.client_ip.ipv6_prefix, &counters, policy.is_some(), action)
+                let counters = reach.counters(policy)?;
+                readings_of(TypedKey::parse(key, ipv6_prefix)?, ipv6_prefix, &counters, policy.is_some(), action)
             };
             let clients =
-                keys_to_act_on(&key, selection.policy)?.into_iter().map(prepare).collect::<Result<Vec<_>>>()?;
+                keys_to_act_on(&key, policy.as_deref())?.into_iter().map(prepare).collect::<Result<Vec<_>>>()?;
             let calls = clients.into_iter().map(|readings| run_each(&rules.engine, readings));
             Ok(in_sequence(calls, |earlier, next| [earlier, next].concat()))
         };
-        Call::Ready(begin()).flatten()
+        self.begin_reach(selection).then(act).flatten()
     }
 
-    /// The counters that `selection` stands for, in the order of the rules.
-    pub(super) fn selected(&self, selection: &Selection<'_>) -> Result<Stack> {
-        let rules = self.rules();
-        let global = selection.plan.map_or(&rules.global, Plan::stack);
-        let own = global.iter().chain(rules.routes.iter().flat_map(|route| &route.stack)).cloned();
-        let lookouts = rules.lookouts().filter(|_| selection.plan.is_some()).cloned();
-        let mut counters: Stack = own.chain(self.remembered(selection.plan.is_none())).chain(lookouts).collect();
-        if selection.has_plans && selection.plan.is_none() {
-            let elsewhere = self.served_by_other_workers(&counters);
-            if elsewhere.is_empty() && selection.policy.is_none() && !self.has_served_a_plan() {
-                return Err(Error::config(
-                    "limits here come from a policy callback, and this process has served no plan yet; pass the \
-                     client's plan as policy",
-                ));
-            }
-            counters.extend(elsewhere);
+    /// It takes a round trip only if the client's plan is left open, on Redis.
+    pub(super) fn begin_reach(&self, selection: &Selection<'_>) -> Call<Reach> {
+        let known = self.known_counters(selection.plan);
+        if !selection.has_plans || selection.plan.is_some() {
+            return Call::Ready(Ok(Reach { counters: known, lacks_plans: false }));
         }
-        selection.policy.into_iter().try_fold(counters, named)
+        let has_served = self.has_served_a_plan();
+        self.begin_served_elsewhere().map(move |served| {
+            let elsewhere = served::beyond(&known, served);
+            Reach { lacks_plans: elsewhere.is_empty() && !has_served, counters: [known, elsewhere].concat() }
+        })
     }
 
-    /// The counters of this gate that the default store has seen, beyond the `known` ones.
-    fn served_by_other_workers(&self, known: &Stack) -> Stack {
-        let (store, is_own) = (self.store(), self.ownership());
-        let known: HashSet<_> = known.iter().map(|counter| counter.fingerprint()).collect();
-        let seen = store.as_local().filter(|local| local.is_default()).into_iter().flat_map(watched::policies_in);
-        seen.filter(|counter| is_own(counter) && !known.contains(&counter.fingerprint())).collect()
+    /// Those that this process knows, in the order of the rules.
+    pub(super) fn known_counters(&self, plan: Option<&Plan>) -> Stack {
+        let rules = self.rules();
+        let global = plan.map_or(&rules.global, Plan::stack);
+        let own = global.iter().chain(rules.routes.iter().flat_map(|route| &route.stack)).cloned();
+        let lookouts = rules.lookouts().filter(|_| plan.is_some()).cloned();
+        own.chain(self.remembered(plan.is_none())).chain(lookouts).collect()
+    }
+}
+
+/// The counters that a client may have.
+pub(super) struct Reach {
+    pub counters: Stack,
+    /// Clients have plans, and none is known.
+    pub lacks_plans: bool,
+}
+
+impl Reach {
+    fn counters(&self, policy: Option<&str>) -> Result<Stack> {
+        match policy {
+            Some(name) => named(self.counters.clone(), name),
+            None if self.lacks_plans => Err(Error::config(
+                "limits here come from a policy callback, and the app has served no plan yet; pass the client's plan \
+                 as policy",
+            )),
+            None => Ok(self.counters.clone()),
+        }
     }
 }
 

@@ -70,7 +70,7 @@ impl Gate {
         }
     }
 
-    /// The rules, having seen that a key by policy has to do with them.
+    /// The rules, having seen that a key by policy has to do with them, and that the store knows of the plan.
     #[inline]
     pub(super) fn rules_for(&self, overrides: &Overrides<'_>) -> Guard<Arc<Rules>> {
         if let Some(Key::ByPolicy(keys)) = &overrides.key
@@ -79,7 +79,11 @@ impl Gate {
         {
             complain_of_names("key", keys.iter().map(|(name, _)| name.as_str()));
         }
-        self.current_rules()
+        let rules = self.current_rules();
+        if let Some(plan) = overrides.plan.filter(|_| rules.engine.store.is_remote() && switch::is_enabled()) {
+            self.note_served(plan);
+        }
+        rules
     }
 
     /// Whether any rule, endpoint or plan of the app has a policy of this name.

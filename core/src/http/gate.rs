@@ -12,6 +12,8 @@ use super::options::GateOptions;
 use super::plan::{Plan, Plans, Term};
 use super::rules::{GLOBAL, Rules};
 use crate::base::error::{Error, Result};
+use crate::base::registry::Registry;
+use crate::base::text::number_digest;
 use crate::limit::counter_id::{Draft, Owner, Stack};
 use crate::limit::naming::Naming;
 use crate::limit::place::Place;
@@ -42,12 +44,19 @@ struct Inner {
     rules: ArcSwap<Rules>,
     generation: AtomicU32,
     scope: Scope,
+    /// Where it was made, unless it has an endpoint's name.
+    place: Option<Place>,
     naming: Naming,
     origin: Origin,
     /// These two are kept apart so that an app which makes plans without end crowds out no endpoint.
     endpoints: Known,
     plans: Known,
     compiled: Plans,
+    /// What its endpoints are [called among hosts](Gate::name_among_hosts).
+    endpoint_names: Registry<()>,
+    /// Until when each is busy with telling Redis of plans.
+    #[cfg(feature = "redis")]
+    posting_lanes: [std::sync::atomic::AtomicU64; 64],
 }
 
 /// Where a gate's settings come from, now and after a reload.
@@ -93,7 +102,7 @@ impl Gate {
             false if options.store.is_some() => Scope::default(),
             false => Scope::of_app(place, "", &rules.global),
         };
-        Ok(Self::assemble(rules, scope, naming, Origin::Fixed))
+        Ok(Self::assemble(rules, scope, place, naming, Origin::Fixed))
     }
 
     /// A gate of the rules that a config gave.
@@ -104,20 +113,25 @@ impl Gate {
         }
         let config = source.as_ref().map(ToString::to_string).unwrap_or_default();
         let scope = Scope::of_app(options.place.as_ref(), &config, &rules.global);
-        Ok(Self::assemble(rules, scope, Naming::default(), source.map_or(Origin::Fixed, Origin::Source)))
+        let origin = source.map_or(Origin::Fixed, Origin::Source);
+        Ok(Self::assemble(rules, scope, options.place.as_ref(), Naming::default(), origin))
     }
 
-    fn assemble(rules: Rules, scope: Scope, naming: Naming, origin: Origin) -> Self {
+    fn assemble(rules: Rules, scope: Scope, place: Option<&Place>, naming: Naming, origin: Origin) -> Self {
         let generation = if let Origin::Parent { gate, .. } = &origin { gate.0.generation.load(SeqCst) } else { 0 };
         Self(Arc::new(Inner {
             rules: ArcSwap::from_pointee(put_in_force(rules, scope)),
             generation: AtomicU32::new(generation),
             scope,
+            place: place.cloned(),
             naming,
             origin,
             endpoints: Known::new(),
             plans: Known::new(),
             compiled: Plans::new(),
+            endpoint_names: Registry::new(),
+            #[cfg(feature = "redis")]
+            posting_lanes: std::array::from_fn(|_| 0.into()),
         }))
     }
 
@@ -142,7 +156,7 @@ impl Gate {
     /// As [`for_endpoint`](Self::for_endpoint), with a name or methods for its policies and for its plans.
     pub fn for_endpoint_with(&self, endpoint: &str, policies: impl IntoPolicies, naming: Naming) -> Result<Self> {
         let global = child_stack(naming.apply(policies.into_policies()?)?, Some(endpoint))?;
-        Ok(self.child(global, self.0.scope, naming, Some(endpoint.to_owned())))
+        Ok(self.child(global, self.0.scope, None, naming, Some(endpoint.to_owned())))
     }
 
     /// As [`for_endpoint_with`](Self::for_endpoint_with), where routes have no stable names. Its counters go by the
@@ -150,12 +164,24 @@ impl Gate {
     pub fn for_place(&self, policies: impl IntoPolicies, place: Option<&Place>, naming: Naming) -> Result<Self> {
         let global = child_stack(naming.apply(policies.into_policies()?)?, None)?;
         let scope = Scope::of_limiter(Kind::Middleware, place, &global, &self.store())?;
-        Ok(self.child(global, scope, naming, None))
+        Ok(self.child(global, scope, place, naming, None))
     }
 
-    fn child(&self, global: Stack, scope: Scope, naming: Naming, endpoint: Option<String>) -> Self {
+    fn child(
+        &self,
+        global: Stack,
+        scope: Scope,
+        place: Option<&Place>,
+        naming: Naming,
+        endpoint: Option<String>,
+    ) -> Self {
         self.remember(scope, &global, |inner| &inner.endpoints);
-        Self::assemble(self.rules_like_own(global), scope, naming, Origin::Parent { gate: self.clone(), endpoint })
+        let origin = Origin::Parent { gate: self.clone(), endpoint };
+        let child = Self::assemble(self.rules_like_own(global), scope, place, naming, origin);
+        for Self(inner) in self.lineage() {
+            inner.endpoint_names.get_or_insert(child.name_among_hosts(), Arc::new(()), |_| true);
+        }
+        child
     }
 
     fn rules_like_own(&self, global: Stack) -> Rules {
@@ -210,6 +236,24 @@ impl Gate {
             _ => self.0.endpoints.scopes().chain([self.0.scope]).collect(),
         };
         move |counter| counter.scope() != 0 && scopes.iter().any(|scope| scope.of(counter) == counter.scope())
+    }
+
+    /// The same in every process of the app, on any host. Apps whose global rules share their counters have one name.
+    pub(super) fn name_among_hosts(&self) -> u128 {
+        if let Origin::Parent { endpoint: Some(endpoint), .. } = &self.0.origin {
+            return number_digest(endpoint);
+        }
+        let mut parts: Vec<_> = self.0.rules.load().global.iter().map(|counter| counter.id.clone()).collect();
+        if parts.is_empty() {
+            parts.extend(self.0.naming.name.clone().or_else(|| self.0.place.as_ref().map(Place::on_any_host)));
+        }
+        number_digest(&parts.join("\n"))
+    }
+
+    /// Whether that is its own name among hosts, or that of one of its endpoints.
+    #[cfg(feature = "redis")]
+    pub(super) fn answers_to(&self, name: u128) -> bool {
+        self.0.endpoint_names.get(name).is_some() || name == self.name_among_hosts()
     }
 
     pub(super) fn remembers(&self, name: &str) -> bool {
@@ -297,6 +341,11 @@ impl Gate {
 
     pub(super) fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    #[cfg(feature = "redis")]
+    pub(super) fn posting_lanes(&self) -> &[std::sync::atomic::AtomicU64] {
+        &self.0.posting_lanes
     }
 
     /// Itself, and then each gate that it follows the settings of.

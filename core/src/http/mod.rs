@@ -20,6 +20,7 @@ pub(crate) mod request;
 pub(crate) mod response;
 pub(crate) mod route;
 pub(crate) mod rules;
+mod served;
 mod stops;
 mod template;
 mod toll;

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::hash::BuildHasher;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use crate::base::error::Result;
 use crate::base::registry::Registry;
@@ -22,6 +23,8 @@ struct Compiled {
     generation: u32,
     stack: Stack,
     own_header_names: Vec<String>,
+    /// When a remote store was last told that it is being served.
+    posted: AtomicU64,
 }
 
 /// One item of a plan, as the app wrote it.
@@ -39,6 +42,11 @@ impl Plan {
     #[inline]
     pub(super) fn stack(&self) -> &Stack {
         &self.0.stack
+    }
+
+    #[cfg_attr(not(feature = "redis"), expect(dead_code))]
+    pub(super) fn posted(&self) -> &AtomicU64 {
+        &self.0.posted
     }
 
     /// The lower-case names of the headers that it reads and its gate's rules do not. Mostly there are none.
@@ -92,8 +100,8 @@ impl Plans {
         }
         let (stack, own_header_names) =
             compile(terms.iter().map(Term::policies).collect::<Result<Vec<_>>>()?.concat())?;
-        let compiled =
-            Arc::new(Compiled { terms: terms.iter().map(Term::owned).collect(), generation, stack, own_header_names });
+        let (terms, posted) = (terms.iter().map(Term::owned).collect(), AtomicU64::new(0));
+        let compiled = Arc::new(Compiled { terms, generation, stack, own_header_names, posted });
         self.0.get_or_insert(key, compiled.clone(), |known| known.generation >= generation);
         Ok(Plan(compiled))
     }

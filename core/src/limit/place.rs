@@ -25,6 +25,11 @@ impl Place {
         Self { file: file.into(), line, column }
     }
 
+    /// Without the folders, which differ from one deployment to the next.
+    pub(crate) fn on_any_host(&self) -> String {
+        format!("{}:{}", self.file.rsplit(['/', '\\']).next().unwrap_or_default(), self.line)
+    }
+
     /// The place of this call, or of the call of the `#[track_caller]` function that it is in.
     #[track_caller]
     pub fn caller() -> Self {

@@ -7,6 +7,7 @@ pub(crate) mod call;
 pub(crate) mod counter;
 pub(crate) mod handle;
 pub(crate) mod local;
+pub(crate) mod note;
 pub(crate) mod operation;
 #[cfg(feature = "redis")]
 pub(crate) mod redis;

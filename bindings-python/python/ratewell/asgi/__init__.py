@@ -42,6 +42,9 @@ class RateLimitMiddleware(Admin):
             self._unplaced, self._placing = (limit, options, place), threading.Lock()
             # Until the first request shows the mount, this guard serves only to find mistakes.
             options = {**options, "store": MemoryStore(max_keys=1)}
+        elif is_made_by_starlette and (code := getattr(options.get("policy"), "__code__", None)):
+            # In a store, the place only tells one app's list of plans from another's.
+            place = Place(code.co_filename, code.co_firstlineno)
         self._wrap(app, Guard.for_middleware(limit, options, place))
 
     def _wrap(self, app: App, guard: Guard) -> None:

@@ -5,7 +5,6 @@ use std::fmt;
 
 use super::watched::Watched;
 use crate::base::error::Result;
-use crate::http::admin::Selection;
 use crate::http::gate::Gate;
 use crate::limit::counter_id::Stack;
 use crate::store::handle::Store;
@@ -44,8 +43,7 @@ pub(super) enum Extent {
 impl Inspector {
     /// For the policies of `gate`, in its store.
     pub fn of_gate(gate: &Gate) -> Self {
-        // Only a policy's name can fail to be found.
-        Self::of_counters(gate, &gate.selected(&Selection::default()).unwrap_or_default())
+        Self::of_counters(gate, &gate.known_counters(None))
     }
 
     pub(super) fn of_counters(gate: &Gate, counters: &Stack) -> Self {

@@ -139,15 +139,15 @@ impl Gate {
     /// As [`top`](Self::top), where a callback may give clients plans that this process has not served.
     #[cfg_attr(not(feature = "bridge"), expect(dead_code))]
     pub(crate) fn top_with_plans(&self, count: usize, has_plans: bool) -> Result<Vec<Standing>> {
-        match self.selected(&Selection { has_plans, ..Selection::default() }) {
-            Ok(counters) => Inspector::of_counters(self, &counters).top(count),
-            // No worker has served one either.
-            Err(_) if self.store().is_default() => self.top(count),
-            Err(_) => Err(Error::config(
-                "limits here come from a policy callback, and this process has served no plan yet; call top in a \
-                 worker of the app, or run `ratewell top`",
-            )),
+        let reach = self.begin_reach(&Selection { has_plans, ..Selection::default() }).wait()?;
+        // The default store would know if any worker had served one.
+        if reach.lacks_plans && !self.store().is_default() {
+            return Err(Error::config(
+                "limits here come from a policy callback, and the app has served no plan yet; `ratewell top` shows all \
+                 that is counted",
+            ));
         }
+        Inspector::of_counters(self, &reach.counters).top(count)
     }
 }
 

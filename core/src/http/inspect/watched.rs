@@ -12,6 +12,7 @@ use crate::store::call::Call;
 use crate::store::counter::Counter;
 use crate::store::handle::Store;
 use crate::store::local::store::LocalStore;
+use crate::store::note::CounterNote;
 use crate::store::operation::Operation;
 
 /// How many operations go to a store at once. Redis does nothing else while it works on them.
@@ -45,11 +46,9 @@ impl Watched {
 
     /// All that have been used in a table, by any process.
     pub(super) fn all_in(store: &LocalStore) -> Vec<Self> {
-        let watched = store.counters().into_iter().filter_map(|note| {
-            let mut policy = StoredId::parse(&note.id)?.policy(Some((note.limit, note.capacity)))?.shadow(note.shadow);
-            policy.key_by = key_type(&note.key_type);
-            let unscoped = Counter::new(policy, note.id, &note.label);
-            Some(Self::own(&unscoped.in_scope(unscoped.fingerprint() ^ note.fingerprint), false))
+        let watched = store.counters().into_iter().filter_map(|(fingerprint, note)| {
+            let unscoped = counter_of(note)?;
+            Some(Self::own(&unscoped.in_scope(unscoped.fingerprint() ^ fingerprint), false))
         });
         watched.collect()
     }
@@ -74,6 +73,13 @@ impl Watched {
 /// The policies' counters that any process has used in a table.
 pub(crate) fn policies_in(store: &LocalStore) -> impl Iterator<Item = Arc<Counter>> {
     Watched::all_in(store).into_iter().filter(|watched| !watched.is_ceiling()).map(|watched| watched.counter)
+}
+
+/// A counter that reads the keys of the one in `note`, in no scope.
+pub(crate) fn counter_of(note: CounterNote) -> Option<Arc<Counter>> {
+    let mut policy = StoredId::parse(&note.id)?.policy(Some((note.limit, note.capacity)))?.shadow(note.shadow);
+    policy.key_by = key_type(&note.key_type);
+    Some(Counter::new(policy, note.id, &note.label))
 }
 
 /// Reads a key type as keys start with it.

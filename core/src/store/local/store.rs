@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use once_cell::race::OnceBox;
 
-use super::table::{Access, CounterNote, Layout, NotedKey, Table};
+use super::table::{Access, Layout, NotedKey, Table};
 use crate::algorithm::outcome::Outcome;
 use crate::base::clock::ManualClock;
 use crate::base::error::Result;
@@ -13,6 +13,7 @@ use crate::base::text;
 use crate::os::family;
 use crate::os::per_family::PerFamily;
 use crate::store::backend::{Applied, Backend};
+use crate::store::note::CounterNote;
 use crate::store::operation::{Operation, Outcomes};
 
 /// What the segment of a family's table is called.
@@ -121,8 +122,8 @@ impl LocalStore {
         self.table().map(Table::noted_keys).unwrap_or_default()
     }
 
-    /// The counters that processes have used of late. A private store lists none.
-    pub(crate) fn counters(&self) -> Vec<CounterNote> {
+    /// The counters that processes have used of late, by fingerprint. A private store lists none.
+    pub(crate) fn counters(&self) -> Vec<(u128, CounterNote)> {
         self.table().map(Table::counters).unwrap_or_default()
     }
 

@@ -16,7 +16,7 @@
 //! | Routing | `split`, `router`, `keyspace` | Taking a transaction, or a scan, to the servers that have its keys |
 //! | Arrears | `arrears` | What was counted in an outage, until Redis has it |
 //! | Prefetching | `prefetch` | A `Backend` round another, which serves busy keys from batches |
-//! | Store | `round_trip`, `store` | The plain `Backend`, and the public type |
+//! | Store | `round_trip`, `roster`, `store` | The plain `Backend`, and the public type |
 
 mod arrears;
 mod batching;
@@ -29,6 +29,7 @@ mod fault;
 pub(crate) mod keyspace;
 mod prefetch;
 mod refusals;
+pub(crate) mod roster;
 mod round_trip;
 mod router;
 mod script;

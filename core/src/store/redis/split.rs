@@ -89,7 +89,11 @@ fn groups(whole: &Transaction, grouping: Grouping) -> Vec<Vec<usize>> {
 /// The operations at the given positions, with the given actions.
 fn part_of(whole: &Transaction, actions: impl IntoIterator<Item = (usize, Action)>) -> Transaction {
     let operation = |(index, action): (usize, Action)| Operation { action, ..whole.operations[index].clone() };
-    Transaction { operations: actions.into_iter().map(operation).collect(), manual_now: whole.manual_now }
+    Transaction {
+        operations: actions.into_iter().map(operation).collect(),
+        manual_now: whole.manual_now,
+        own_call: None,
+    }
 }
 
 /// What gives back the charge of a take in a part that was admitted.

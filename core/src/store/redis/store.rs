@@ -14,6 +14,7 @@ use super::connection::io_thread::{self, Mailbox};
 use super::endpoint::Endpoint;
 use super::keyspace::{Keyspace, Moved, StoredKey};
 use super::prefetch::layer::Prefetching;
+use super::roster;
 use super::round_trip::{Purpose, RoundTrip};
 use super::router::Router;
 use super::script;
@@ -26,6 +27,7 @@ use crate::base::error::Result;
 use crate::base::per_process::PerProcess;
 use crate::base::range;
 use crate::store::backend::{Applied, Backend};
+use crate::store::call::Call;
 use crate::store::handle::Store;
 use crate::store::local::store::LocalStore;
 use crate::store::operation::Operation;
@@ -166,6 +168,11 @@ impl RedisStore {
         let name = |key: &str, counter_id: &str| script::counter_key(&self.0.plain.stem, key, counter_id);
         let names = keys.iter().map(|key| (name(key, from_id), name(key, to_id))).collect();
         self.with_keyspace(|mut keyspace| async move { keyspace.rename(names).await })
+    }
+
+    /// Adds `entries` to the roster of this name or, if there are none, gives all its texts.
+    pub(crate) fn update_roster(&self, name: &str, entries: &[roster::Entry]) -> Call<Vec<String>> {
+        Call::Ready(self.0.plain.connections().map(|it| roster::update(&it.router, name, entries))).flatten()
     }
 
     /// Blocks while `work` is done on the I/O thread.

@@ -1,7 +1,8 @@
 //! Operations that Redis is to apply as one, and their way into a call of the script and out of its reply.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Instant;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use redis::{Cmd, Value};
 
@@ -10,7 +11,10 @@ use crate::algorithm::action::Action;
 use crate::algorithm::registry::Algorithm;
 use crate::base::clock::{ManualClock, Micros};
 use crate::base::error::Result;
+use crate::base::range;
 use crate::metrics;
+use crate::policy::definition::Policy;
+use crate::store::counter::Counter;
 use crate::store::operation::{Operation, Outcomes};
 
 #[derive(Default)]
@@ -19,12 +23,27 @@ pub(super) struct Transaction {
     pub operations: Vec<Operation<'static>>,
     /// What a manual clock showed when it was made.
     pub manual_now: Option<Micros>,
+    /// Sent in place of the script. The operations then only say which server it is for.
+    pub own_call: Option<Arc<OwnCall>>,
+}
+
+/// A command that is answered with a string, and that travels as any transaction does.
+pub(super) struct OwnCall {
+    pub command: Cmd,
+    pub reply: OnceLock<Value>,
 }
 
 impl Transaction {
     pub(super) fn new(operations: Vec<Operation<'static>>, clock: Option<&ManualClock>) -> Self {
         let is_period = || operations.iter().any(|operation| operation.counter.quota().algorithm == Algorithm::Period);
-        Self { manual_now: clock.filter(|_| !is_period()).map(ManualClock::micros), operations }
+        Self { manual_now: clock.filter(|_| !is_period()).map(ManualClock::micros), operations, own_call: None }
+    }
+
+    /// One action on a key that is no client's, under a policy that allows all and forgets it in a moment.
+    pub(super) fn on_own_key(key: String, action: Action) -> Self {
+        let policy =
+            Policy::fixed_window(range::MAX_UNITS, Duration::from_millis(1)).expect("these numbers are in range");
+        Self::new(vec![Operation::new(&Counter::new(policy, String::new(), ""), key, action).into_owned()], None)
     }
 
     pub(super) fn keys(&self) -> impl Iterator<Item = &str> {
@@ -54,7 +73,11 @@ impl Codec {
         transactions: impl Iterator<Item = &'a Transaction> + Clone,
         with_source: bool,
     ) -> Cmd {
-        let time = match transactions.clone().next().and_then(|first| first.manual_now) {
+        let first = transactions.clone().next();
+        if let Some(own) = first.and_then(|first| first.own_call.as_ref()) {
+            return own.command.clone();
+        }
+        let time = match first.and_then(|first| first.manual_now) {
             Some(now) => Time::Manual(now),
             None if self.time_is_refused.load(Relaxed) => Time::Client,
             None => Time::Server,
@@ -64,15 +87,29 @@ impl Codec {
 
     /// Opens the reply to a call that was `sent` then. The result reads each transaction's share, in their order.
     pub(super) fn decode<'a>(
-        &self,
+        &'a self,
         value: &'a Value,
         sent: Instant,
     ) -> impl FnMut(&Transaction) -> Result<Outcomes> + use<'a> {
         metrics::registry().time_store_call(sent.elapsed());
-        let mut reply = Reply::parse(value);
-        if reply.as_ref().is_ok_and(|reply| reply.time_was_refused) && !self.time_is_refused.swap(true, Relaxed) {
+        let mut reply = None;
+        move |transaction| match &transaction.own_call {
+            Some(own) => {
+                own.reply.get_or_init(|| value.clone());
+                Ok(Outcomes::new())
+            }
+            None => {
+                let reply = reply.get_or_insert_with(|| self.open(value));
+                reply.as_mut().map_err(|error| error.clone())?.next_for(&transaction.operations)
+            }
+        }
+    }
+
+    fn open<'a>(&self, value: &'a Value) -> Result<Reply<'a>> {
+        let reply = Reply::parse(value)?;
+        if reply.time_was_refused && !self.time_is_refused.swap(true, Relaxed) {
             tracing::warn!("Redis refuses TIME in scripts, so limits go by this host's clock");
         }
-        move |transaction| reply.as_mut().map_err(|error| error.clone())?.next_for(&transaction.operations)
+        Ok(reply)
     }
 }

@@ -23,5 +23,5 @@ mod upgrade;
 
 pub(crate) use apply::Access;
 pub(crate) use layout::Layout;
-pub(crate) use notes::{CounterNote, NotedKey};
+pub(crate) use notes::NotedKey;
 pub(crate) use open::Table;

@@ -7,6 +7,7 @@ use super::board::{CounterBoard, KeyBoard, Standing};
 use crate::base::clock::Micros;
 use crate::base::text::hex_digest;
 use crate::store::counter::Counter;
+use crate::store::note::CounterNote;
 
 const DIGEST_PREFIX: &str = "sha256:";
 /// A key's note is its counter's fingerprint, its hash and its text.
@@ -20,19 +21,6 @@ pub(crate) struct NotedKey {
     /// As [`shown_key`] gives it. A peek, a reset or a block with this text reaches the real key.
     pub key: String,
     pub(super) hash: u128,
-}
-
-/// Enough about a counter for another process to read and block its keys.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct CounterNote {
-    pub fingerprint: u128,
-    pub id: String,
-    pub label: String,
-    pub limit: u64,
-    pub capacity: u64,
-    /// Empty if the policy has none.
-    pub key_type: String,
-    pub shadow: bool,
 }
 
 /// The key itself, or its digest if it is long or has the look of a token: a run of 16 letters and
@@ -87,25 +75,22 @@ pub(super) fn post_counter(board: CounterBoard<'_>, counter: &Counter, now: Micr
         ^ (quota.capacity << 17)
         ^ (u64::from(counter.policy.shadow) << 63);
     board.post(tag, Standing::new(0, now), now, || {
-        let key_type = counter.policy.key_by.as_ref().map(ToString::to_string).unwrap_or_default();
-        let packed = (&counter.id, &*counter.label, quota.limit, quota.capacity, key_type, counter.policy.shadow);
-        let packed = serde_json::to_vec(&packed).unwrap_or_default();
-        [counter.fingerprint().to_le_bytes().as_slice(), &now.to_le_bytes(), &packed].concat()
+        [counter.fingerprint().to_le_bytes().as_slice(), &now.to_le_bytes(), CounterNote::write(counter).as_bytes()]
+            .concat()
     });
 }
 
-/// Each counter, with its newest numbers.
-pub(super) fn counters(board: CounterBoard<'_>) -> Vec<CounterNote> {
+/// Each counter's fingerprint, with its newest numbers.
+pub(super) fn counters(board: CounterBoard<'_>) -> Vec<(u128, CounterNote)> {
     let mut found = distinct(board.notes().filter_map(|note| {
         let (fingerprint, rest) = note.split_first_chunk()?;
         let (posted, packed) = rest.split_first_chunk()?;
-        let (id, label, limit, capacity, key_type, shadow) = serde_json::from_slice(packed).ok()?;
         let fingerprint = u128::from_le_bytes(*fingerprint);
         let newest_first = std::cmp::Reverse(Micros::from_le_bytes(*posted));
-        Some((fingerprint, newest_first, CounterNote { fingerprint, id, label, limit, capacity, key_type, shadow }))
+        Some((fingerprint, newest_first, CounterNote::read(packed)?))
     }));
     found.dedup_by_key(|(fingerprint, ..)| *fingerprint);
-    found.into_iter().map(|(.., note)| note).collect()
+    found.into_iter().map(|(fingerprint, _, note)| (fingerprint, note)).collect()
 }
 
 /// Two writers may post one note at once, in two rows.

@@ -5,13 +5,14 @@ use std::cell::Cell;
 use super::board::Board;
 use super::hash::KeyHash;
 use super::layout::Layout;
-use super::notes::{self, CounterNote, NotedKey};
+use super::notes::{self, NotedKey};
 use super::region::Region;
 use super::upgrade::OldSegment;
 use crate::base::clock::SteadyClock;
 use crate::base::error::{Error, Result};
 use crate::os::per_family;
 use crate::os::segment::{self, Plan, Segment};
+use crate::store::note::CounterNote;
 
 pub(crate) struct Table {
     pub(super) region: Region,
@@ -70,7 +71,7 @@ impl Table {
         notes::keys(self.region.boards().0)
     }
 
-    pub(crate) fn counters(&self) -> Vec<CounterNote> {
+    pub(crate) fn counters(&self) -> Vec<(u128, CounterNote)> {
         self.region.boards().1.map(notes::counters).unwrap_or_default()
     }
 }

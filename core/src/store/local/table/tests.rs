@@ -271,7 +271,10 @@ mod between_processes {
             holder.join().unwrap();
         });
         assert!(have_all_used(&other, 2));
-        assert_eq!(other.counters().iter().map(|it| (&*it.label, it.limit)).collect::<Vec<_>>(), [("100/hour", 100)]);
+        assert_eq!(
+            other.counters().iter().map(|(_, it)| (&*it.label, it.limit)).collect::<Vec<_>>(),
+            [("100/hour", 100)]
+        );
     }
 
     #[test]

@@ -3,16 +3,13 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Duration;
 
 use smallvec::SmallVec;
 
 use super::target::Target;
+use crate::algorithm::action::{Action, Take};
 use crate::base::error::Error;
-use crate::base::range;
-use crate::policy::definition::Policy;
-use crate::store::counter::Counter;
-use crate::store::operation::{Operation, Outcomes};
+use crate::store::operation::Outcomes;
 use crate::store::redis::endpoint::Address;
 use crate::store::redis::transaction::Transaction;
 
@@ -39,7 +36,7 @@ pub struct Queued {
     pub is_asking: bool,
     /// It finds out whether the server can count, and so goes out during an outage too.
     pub(super) is_probe: bool,
-    /// It goes in a call of its own, because something in its batch was turned away.
+    /// It goes in a call of its own, as when something in its batch was turned away.
     pub(super) is_alone: bool,
     /// Its call brings the script's source, which the server lacks.
     pub(super) brings_source: bool,
@@ -57,6 +54,7 @@ impl Queued {
         then: impl FnOnce(Transaction, Result<Outcomes, Setback>) + Send + 'static,
     ) -> Self {
         let mut queued = Self::default();
+        queued.is_alone = transaction.own_call.is_some();
         queued.transaction = transaction;
         queued.then = Some(Box::new(then));
         queued
@@ -64,11 +62,8 @@ impl Queued {
 
     /// A real take, on a key that is gone in a moment: a PING passes on a replica or a full server.
     pub fn probe(target: &Target, then: impl FnOnce(Result<(), Error>) + Send + 'static) -> Self {
-        let policy =
-            Policy::fixed_window(range::MAX_UNITS, Duration::from_millis(1)).expect("these numbers are in range");
-        let counter = Counter::new(policy, String::new(), "");
-        let take = Operation::new(&counter, target.directory.probe_key(&target.location), counter.taking(1));
-        let transaction = Transaction { operations: vec![take.into_owned()], manual_now: None };
+        let transaction =
+            Transaction::on_own_key(target.directory.probe_key(&target.location), Action::Take(Take::of(1)));
         let mut probe = Self::new(transaction, |_, result| match result {
             Err(Setback::Failed(error)) => then(Err(error)),
             _ => then(Ok(())),

@@ -33,3 +33,8 @@ pub(crate) fn counter_key(stem: &str, key: &str, counter_id: &str) -> String {
     name.push_str(counter_id);
     name
 }
+
+/// `<prefix>v1:plans:{<name>}`, which no scan for counters finds.
+pub(crate) fn roster_key(stem: &str, name: &str) -> String {
+    format!("{}plans:{{{name}}}", stem.trim_end_matches('{'))
+}

@@ -5,5 +5,7 @@ mod keys;
 mod protocol;
 mod source;
 
-pub(super) use keys::{counter_key, key_name, key_stem};
+pub(super) use keys::{counter_key, key_name, key_stem, roster_key};
 pub(super) use protocol::{Reply, Time, command};
+
+pub(super) const ROSTER: &str = include_str!("roster.lua");

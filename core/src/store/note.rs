@@ -1,0 +1,29 @@
+//! Enough about a counter for another process to read, reset and block its keys.
+
+use super::counter::Counter;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct CounterNote {
+    pub id: String,
+    pub label: String,
+    pub limit: u64,
+    pub capacity: u64,
+    /// Empty if the policy has none.
+    pub key_type: String,
+    pub shadow: bool,
+}
+
+impl CounterNote {
+    /// One line of JSON. It is stored, in segments and in Redis.
+    pub(crate) fn write(counter: &Counter) -> String {
+        let (policy, quota) = (&counter.policy, counter.quota());
+        let key_type = policy.key_by.as_ref().map(ToString::to_string).unwrap_or_default();
+        let fields = (&counter.id, &*counter.label, quota.limit, quota.capacity, key_type, policy.shadow);
+        serde_json::to_string(&fields).unwrap_or_default()
+    }
+
+    pub(crate) fn read(text: &[u8]) -> Option<Self> {
+        let (id, label, limit, capacity, key_type, shadow) = serde_json::from_slice(text).ok()?;
+        Some(Self { id, label, limit, capacity, key_type, shadow })
+    }
+}
