@@ -49,11 +49,13 @@ pub(crate) fn quote(text: &str) -> String {
     format!("{shown:?}{ellipsis}")
 }
 
+/// A word in lower case, and without its separators.
+pub(crate) fn letters(word: &str) -> impl Iterator<Item = char> {
+    word.chars().filter(|c| !matches!(c, '-' | '_') && !c.is_whitespace()).map(|c| c.to_ascii_lowercase())
+}
+
 /// Looks a word up, whatever its case and separators: `Fixed_Window` is `fixed-window`.
 pub(crate) fn choose<T: Clone>(field: &str, word: &str, choices: &[(&str, T)]) -> Result<T> {
-    fn letters(word: &str) -> impl Iterator<Item = char> {
-        word.chars().filter(|c| !matches!(c, '-' | '_') && !c.is_whitespace()).map(|c| c.to_ascii_lowercase())
-    }
     let found = choices.iter().find(|(name, _)| letters(name).eq(letters(word)));
     found.map(|(_, value)| value.clone()).ok_or_else(|| {
         let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();

@@ -7,6 +7,7 @@ use std::time::Duration;
 use regex::{Captures, Regex};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_ignored::Path;
 use serde_saphyr::{Spanned, UserMessageFormatter};
 
 #[cfg(feature = "schema")]
@@ -27,6 +28,10 @@ macro_rules! block {
         $(#[$meta])*
         pub(crate) struct $name {
             $($(#[$field_meta])* #[serde(default)] #[cfg_attr(feature = "schema", schemars(with = $shown))] pub(super) $field: Option<$type>,)*
+        }
+
+        impl $name {
+            pub(super) const FIELDS: &[&str] = &[$(stringify!($field)),*];
         }
     };
 }
@@ -200,7 +205,8 @@ impl Document {
         self.rate_limit.iter().chain(of_routes).flat_map(|blocks| &blocks.items).any(|block| block.enable.is_some())
     }
 
-    pub(super) fn parse(text: &str, origin: Origin<'_>) -> Result<Self> {
+    /// `ignored` hears of each key that is no field.
+    pub(super) fn parse(text: &str, origin: Origin<'_>, ignored: impl FnMut(Path<'_>)) -> Result<Self> {
         // The parser's other budgets stop an alias bomb. These would stop a long list of routes that share one block.
         let mut budget = serde_saphyr::Budget::default();
         budget.enforce_alias_anchor_ratio = false;
@@ -210,7 +216,10 @@ impl Document {
         let text = with_plain_spaces(text.trim_end().strip_suffix("\n---").unwrap_or(text));
         let mut track = serde_path_to_error::Track::new();
         let document = serde_saphyr::with_deserializer_from_str_with_options(&text, options, |deserializer| {
-            Option::<Self>::deserialize(serde_path_to_error::Deserializer::new(deserializer, &mut track))
+            serde_ignored::deserialize::<_, _, Option<Self>>(
+                serde_path_to_error::Deserializer::new(deserializer, &mut track),
+                ignored,
+            )
         });
         document.map(Option::unwrap_or_default).map_err(|error| {
             let line = error.location().map_or(0, |location| location.line());
@@ -218,8 +227,9 @@ impl Document {
         })
     }
 
-    pub(super) fn of_value(value: &ConfigValue) -> Result<Self> {
-        let document = serde_path_to_error::deserialize::<_, Option<Self>>(ValueReader(value));
+    pub(super) fn of_value(value: &ConfigValue, mut ignored: impl FnMut(Path<'_>)) -> Result<Self> {
+        let reader = serde_ignored::Deserializer::new(ValueReader(value), &mut ignored);
+        let document = serde_path_to_error::deserialize::<_, Option<Self>>(reader);
         document.map(Option::unwrap_or_default).map_err(|error| {
             Error::config(Origin::Mapping.describe(
                 0,

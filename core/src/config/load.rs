@@ -8,6 +8,7 @@ use super::document::Document;
 use super::mapping::ConfigValue;
 use super::scope::{Origin, Scope};
 use super::settings::Stores;
+use super::strays::Strays;
 use super::{routes, settings};
 use crate::base::error::{Error, Result};
 use crate::http::options::GateOptions;
@@ -34,7 +35,9 @@ impl Loader {
     }
 
     pub(crate) fn load_value(&self, value: &ConfigValue) -> Result<Rules> {
-        self.build(&Document::of_value(value)?, Origin::Mapping, &mut self.stores())
+        let mut strays = Strays::default();
+        let document = Document::of_value(value, |path| strays.note(&path))?;
+        self.build(&(document, strays), Origin::Mapping, &mut self.stores())
     }
 
     pub(crate) fn load_file(&self, path: &Path) -> Result<Rules> {
@@ -51,9 +54,10 @@ impl Loader {
         self.stores.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn build(&self, document: &Document, origin: Origin<'_>, stores: &mut Stores) -> Result<Rules> {
+    fn build(&self, (document, strays): &(Document, Strays), origin: Origin<'_>, stores: &mut Stores) -> Result<Rules> {
         let warnings = Default::default();
         let top = Scope { origin, place: String::new(), warnings: &warnings };
+        strays.warn(&top, document);
         if document.limit.is_some() && document.rate_limit.is_none() && document.routes.is_none() {
             return Err(
                 top.error(0, "in a config, a limit goes under rate_limit; in code, give a rate such as \"100/minute\"")
@@ -71,11 +75,12 @@ impl Loader {
     }
 }
 
-fn parse(text: &str, origin: Origin<'_>) -> Result<Document> {
+fn parse(text: &str, origin: Origin<'_>) -> Result<(Document, Strays)> {
     if text.len() > LARGEST_CONFIG {
         return Err(too_large(origin));
     }
-    Document::parse(text, origin)
+    let mut strays = Strays::default();
+    Ok((Document::parse(text, origin, |path| strays.note(&path))?, strays))
 }
 
 fn read(path: &Path) -> Result<String> {

@@ -23,6 +23,8 @@ mod scope;
 mod settings;
 mod source;
 #[cfg(feature = "config")]
+mod strays;
+#[cfg(feature = "config")]
 mod value;
 #[cfg(feature = "config")]
 mod watch;

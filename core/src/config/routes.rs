@@ -54,6 +54,9 @@ pub(super) fn read(top: &Scope<'_>, document: &Document, base: &str) -> Result<(
         {
             scope.warn(line, "the path starts with baseuri, which is stripped before routes are matched");
         }
+        if !route.pattern.is_regex() && [" /", ",/"].iter().any(|sign| route.pattern.as_str().contains(sign)) {
+            scope.warn(line, "the path is read as one path; methods have a field, and each path needs a route");
+        }
         let earlier = decided.entry(route.pattern.meaning()).or_default();
         if let Some(methods) = decides_for(&route, &policies) {
             if earlier.contains(&methods) {

@@ -69,6 +69,11 @@ impl Stores {
         let location = cache.and_then(|cache| {
             Some((cache, [&cache.url, &cache.host].into_iter().flatten().find(|field| !field.is_blank())?))
         });
+        if let Some(Cache { url: None, host: None, port, password, db, .. }) = cache
+            && let Some(field) = [port, password, db].into_iter().flatten().next()
+        {
+            scope.warn(field.line(), "there is no url or host, so Redis is not used");
+        }
         match location {
             None => Ok(default::store()),
             #[cfg(feature = "redis")]
@@ -127,6 +132,12 @@ mod redis {
                 .map_err(|_| Error::config("host must be a name or an address, with a port at most")),
         };
         let mut endpoint = endpoint.map_err(|error| scope.error(location.line(), error))?;
+        if let (Some(field), Topology::Single(address)) = (&cache.port, &endpoint.topology)
+            && !field.is_blank()
+            && address.port != port
+        {
+            scope.warn(field.line(), format_args!("port is ignored, as the address means port {}", address.port));
+        }
         let text = |field: &Option<Scalar>| {
             field.as_ref().map(|field| field.text().to_owned()).filter(|text| !text.is_empty())
         };

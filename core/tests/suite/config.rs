@@ -89,6 +89,39 @@ fn the_gateways_leniencies_each_warn() {
 }
 
 #[test]
+fn a_key_that_is_misspelled_or_misplaced_is_named_with_its_cure() {
+    let route = |field: &str| json!({"routes": [{"path": "/a", "rate_limit": "1/s"}, {"path": "/b", field: "1"}]});
+    for (mut config, expected) in [
+        (route("limit"), "routes[1]: limit is ignored; it belongs under the route's rate_limit"),
+        (route("Rate-Limits"), "routes[1]: Rate-Limits is ignored; if it is meant for Ratewell, write rate_limit"),
+        (route("rate_limiting"), "write rate_limit"),
+        (route("method"), "write methods"),
+        (json!({"route": [{"path": "/a"}]}), "write routes"),
+        (json!({"limit": 5}), "limit is ignored; it belongs under rate_limit"),
+        (json!({"trustedProxies": 1}), "trustedProxies is ignored; the settings under ratewell are"),
+        (json!({"shadow": true}), "shadow is ignored; it belongs under rate_limit"),
+        (json!({"rules": []}), "write routes"),
+        (route("rate"), "routes[1]: rate is ignored; a route has no such field"),
+        (json!({"routes": [{"path": "POST /a", "rate_limit": "1/s"}]}), "is read as one path"),
+        (json!({"cache": {"url": "redis://127.0.0.1", "port": 6380}}), "port is ignored"),
+        (json!({"redis_url": "redis://:hunter2@db"}), "write cache"),
+        (json!({"cache": {"uri": "redis://:hunter2@db"}}), "cache: uri is ignored; the fields here are url, host"),
+        (json!({"cache": {"host": "127.0.0.1", "tls": true}}), "cache: tls is ignored"),
+        (json!({"cache": {"host": "127.0.0.1", "password hunter": null}}), "cache: a key is ignored"),
+        (json!({"cache": {"port": 6379}}), "no url or host, so Redis is not used"),
+    ] {
+        config["rate_limit"] = "5/minute".into();
+        for gate in [Gate::from_yaml(&config.to_string()), from_value(config)] {
+            let [warning] = &gate.unwrap().warnings()[..] else { panic!("{expected}") };
+            assert!(warning.contains(expected) && !warning.contains("hunter"), "{warning}");
+        }
+    }
+    let gateways = "version: v1\nport: 80\nhost: h\nlimits: &x {limit: 1}\ncache: {engine: redis, prefix: p}\nrate_limit: 1/s\n\
+        routes: [{path: /a, host: h, post: 1, backend: {limit: 1}}]";
+    assert_eq!(Gate::from_yaml(gateways).unwrap().warnings(), [""; 0]);
+}
+
+#[test]
 fn errors_name_the_line_the_place_and_the_field() {
     let route = |fields: &str| {
         format!("routes:\n  - name: login\n    path: /login\n    rate_limit:\n      enable: true\n      {fields}\n")
