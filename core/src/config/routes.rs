@@ -116,6 +116,8 @@ fn route(scope: &Scope<'_>, block: &RouteBlock, name: Option<&str>, policies: &[
 
 /// The methods for which the route has the last word, if that is plain to see.
 fn decides_for(route: &Route, policies: &[Policy]) -> Option<Methods> {
-    let Some(first) = policies.first() else { return Some(route.methods.clone()) };
-    policies.iter().all(|policy| !policy.shadow && policy.methods == first.methods).then(|| first.methods.clone())
+    let methods = policies.first().map_or(&route.methods, |first| &first.methods);
+    let is_plain = (route.methods.is_all() || route.methods == *methods)
+        && policies.iter().all(|policy| !policy.shadow && policy.methods == *methods);
+    is_plain.then(|| methods.clone())
 }

@@ -122,6 +122,18 @@ fn a_key_that_is_misspelled_or_misplaced_is_named_with_its_cure() {
 }
 
 #[test]
+fn routes_for_other_methods_both_apply_though_they_share_a_block() {
+    let gate = Gate::from_yaml(
+        "block: &block {enable: true, limit: 2, window: 60, methods: [GET, POST]}
+routes:
+  - {name: write, path: /a, methods: POST, rate_limit: *block}
+  - {name: read, path: /a, methods: GET, rate_limit: *block}",
+    );
+    let gate = gate.unwrap();
+    assert_eq!((admitted(&gate, &get("/a")), gate.warnings()), (2, vec![]));
+}
+
+#[test]
 fn errors_name_the_line_the_place_and_the_field() {
     let route = |fields: &str| {
         format!("routes:\n  - name: login\n    path: /login\n    rate_limit:\n      enable: true\n      {fields}\n")
