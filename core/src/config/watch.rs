@@ -26,11 +26,12 @@ struct Seen {
     version: Version,
 }
 
-type Version = Option<(SystemTime, u64)>;
+/// When the file was written, its length, and where its links lead. Nix and some image builders give all files one time.
+type Version = Option<(SystemTime, u64, PathBuf)>;
 
 fn version_of(path: &Path) -> Version {
     let metadata = std::fs::metadata(path).ok()?;
-    Some((metadata.modified().ok()?, metadata.len()))
+    Some((metadata.modified().ok()?, metadata.len(), path.canonicalize().ok()?))
 }
 
 impl Watch {
@@ -63,8 +64,9 @@ impl RuleSource for Watch {
         }
         seen.at = Instant::now();
         let version = version_of(&self.path);
-        let is_being_written =
-            version.is_some_and(|(modified, len)| len == 0 || modified.elapsed().is_ok_and(|age| age < SETTLING_TIME));
-        !is_being_written && std::mem::replace(&mut seen.version, version) != version
+        let is_being_written = version
+            .as_ref()
+            .is_some_and(|(modified, len, _)| *len == 0 || modified.elapsed().is_ok_and(|age| age < SETTLING_TIME));
+        !is_being_written && std::mem::replace(&mut seen.version, version) != seen.version
     }
 }

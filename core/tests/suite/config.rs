@@ -1,5 +1,6 @@
 //! Configs as people write them, and as they get them wrong.
 
+use std::path::Path;
 use std::time::{Duration, Instant, SystemTime};
 
 use ratewell::{ConfigValue, Gate, GateOptions, GateSource, Overrides, Policy};
@@ -318,22 +319,44 @@ fn a_plan_is_made_afresh_for_the_store_that_a_reload_brings() {
     assert_eq!([(); 3].map(|()| check()), [true, true, false]);
 }
 
+fn watching(path: &Path) -> Gate {
+    let options = GateOptions { watch: true, ..GateOptions::default() };
+    Gate::with_options(GateSource::File(path.to_owned()), options).unwrap()
+}
+
+fn await_rule(gate: &Gate, name: &str) {
+    let deadline = Instant::now() + secs(10);
+    while rule(gate, &get("/")) != name {
+        assert!(Instant::now() < deadline);
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
 #[test]
 fn a_watched_file_is_followed() {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, CLEAN).unwrap();
-    let gate = Gate::with_options(
-        GateSource::File(file.path().to_owned()),
-        GateOptions { watch: true, ..GateOptions::default() },
-    )
-    .unwrap();
+    let gate = watching(file.path());
     std::fs::write(&file, CLEAN.to_owned() + "  name: renamed").unwrap();
     file.as_file().set_modified(SystemTime::now() - secs(5)).unwrap();
-    let deadline = Instant::now() + secs(10);
-    while rule(&gate, &get("/")) != "renamed" {
-        assert!(Instant::now() < deadline);
-        std::thread::sleep(Duration::from_millis(20));
-    }
+    await_rule(&gate, "renamed");
+}
+
+#[cfg(unix)]
+#[test]
+fn a_watched_link_is_followed_to_a_file_of_the_same_time_and_length() {
+    let folder = tempfile::tempdir().unwrap();
+    let deploy = |name: &str| {
+        let (file, link) = (folder.path().join(name), folder.path().join("next"));
+        std::fs::write(&file, format!("{CLEAN}  name: {name}")).unwrap();
+        std::fs::File::open(&file).unwrap().set_modified(SystemTime::UNIX_EPOCH + secs(1)).unwrap();
+        std::os::unix::fs::symlink(file, &link).unwrap();
+        std::fs::rename(link, folder.path().join("current")).unwrap();
+    };
+    deploy("old");
+    let gate = watching(&folder.path().join("current"));
+    deploy("new");
+    await_rule(&gate, "new");
 }
 
 #[test]
