@@ -185,11 +185,12 @@ def test_forwarded_addresses_count_once_the_proxy_is_trusted(write_log):
     assert counts("--rate", "1/hour", log, "--trusted-proxies", "private") == [2, 0, 0, 2, 0]
 
 
-@pytest.mark.parametrize("is_in_config", [False, True])
-def test_a_suggestion_keeps_the_settings_that_it_rests_on(is_in_config, write_log, write_config, tmp_path):
+@pytest.mark.parametrize("encoding", [None, "utf-8", "utf-16"])
+def test_a_suggestion_keeps_the_settings_that_it_rests_on(encoding, write_log, tmp_path):
     log = write_log([f'{combined(hit._replace(client="10.0.0.1"))} "{hit.client}"' for hit in traffic(500)])
-    config = write_config(ratewell={"trusted_proxies": ["10.0.0.0/8"]}, rate_limit=limit(1))
-    flags = ["--config", config] if is_in_config else ["--trusted-proxies", "private"]
+    config = tmp_path / "limits.yaml"
+    config.write_text("ratewell: {trusted_proxies: [10.0.0.0/8]}\nrate_limit: 1/minute\n", encoding)
+    flags = ["--config", config] if encoding else ["--trusted-proxies", "private"]
     (tmp_path / "suggested.yaml").write_text(ratewell("replay", "--suggest", log, *flags).stdout)
     summary = ratewell_json("replay", "--config", tmp_path / "suggested.yaml", log)
     assert (summary["refused"], summary["warnings"]) == (0, [])

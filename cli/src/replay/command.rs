@@ -9,7 +9,6 @@ use super::backlog::Backlog;
 use super::log::{FORWARDED_FOR, Micros, Reading, SECOND, read_in_order};
 use super::page;
 use super::player::Player;
-use super::settings;
 use super::suggest::{Journal, Suggestions};
 use super::summary::Summary;
 use crate::output::{Result, counted, printable};
@@ -57,8 +56,7 @@ impl Replay {
 
         let Player { routes, tally, journal, key_by, .. } = player;
         let mut summary = Summary::new(&tally, &routes, reading, self.rows);
-        let settings = || settings::carried_over(self.config.as_deref(), self.trusted_proxies.as_deref());
-        let suggest = |journal| Suggestions::new(journal, &routes, &tally.routes, &key_by, &settings());
+        let suggest = |journal| Suggestions::new(journal, &routes, &tally.routes, &key_by, &gate.describe());
         summary.suggestions = journal.map(suggest).transpose()?;
         if let Some(path) = &self.html {
             let name = printable(&path.to_string_lossy());

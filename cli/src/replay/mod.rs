@@ -11,7 +11,6 @@ mod page;
 mod player;
 mod record;
 mod routes;
-mod settings;
 mod suggest;
 mod summary;
 mod tally;

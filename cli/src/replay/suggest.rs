@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
 
 use foldhash::HashMap;
-use ratewell::KeyBy;
+use ratewell::{KeyBy, RulesSummary};
 use serde::Serialize;
 use serde_json::json;
 use tempfile::SpooledTempFile;
@@ -96,13 +96,12 @@ struct Limits {
 
 impl Suggestions {
     /// `traffic` has each route's counts, and `key_by` tells apart the clients of the whole log.
-    /// `settings` are lines of YAML.
     pub(super) fn new(
         journal: Journal,
         routes: &Routes,
         traffic: &[Counts],
         key_by: &KeyBy,
-        settings: &str,
+        rules: &RulesSummary,
     ) -> Result<Self> {
         let chosen = chosen_routes(routes, traffic);
         let new_demand = || WINDOWS.map(|(.., length)| Demand::new(length));
@@ -122,7 +121,7 @@ impl Suggestions {
         let mut scopes = vec![Scope::new(None, key_by, &whole)];
         // Without the routes' requests, a client's windows open at other times, and one may hold more.
         let floors = rest.each_ref().map(|demand| demand.limit_sparing(1000));
-        let mut yaml = format!("{PREAMBLE}\n{settings}rate_limit:{}", scopes[0].stack("  ", key_by, floors));
+        let mut yaml = format!("{PREAMBLE}\n{}rate_limit:{}", settings(rules), scopes[0].stack("  ", key_by, floors));
         yaml += if chosen.is_empty() { "" } else { "\nroutes:\n" };
         for route in chosen {
             let (name, configured) = (routes.name(route), routes.configured(route));
@@ -154,6 +153,14 @@ const PREAMBLE: &str = "\
 # The smallest limits that would have left all clients untouched. Beside each are those that would have
 # left 99% and 99.9% untouched. Keep the lines that you want, and put in the number that you choose.
 ";
+
+/// Lines of YAML with what decides who a client is and which route it meets. A suggestion holds only under those.
+fn settings(RulesSummary { base_path, client_settings, .. }: &RulesSummary) -> String {
+    let base = (!base_path.is_empty()).then(|| format!("baseuri: {}\n", quoted(base_path)));
+    let block = (!client_settings.is_empty()).then(|| "ratewell:\n".to_owned());
+    let fields = client_settings.iter().map(|(name, value)| format!("  {name}: {}\n", quoted(value)));
+    base.into_iter().chain(block).chain(fields).collect()
+}
 
 /// A config's routes stay in its order, on which the meaning of regexes depends.
 fn chosen_routes(routes: &Routes, traffic: &[Counts]) -> Vec<RouteId> {

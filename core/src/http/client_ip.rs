@@ -10,6 +10,7 @@ use super::request::{PeerSource, Request};
 use crate::base::error::{Error, Result};
 use crate::policy::fields::header_name;
 
+pub(super) const USUAL_IPV6_PREFIX: u8 = 64;
 const GENERAL_HEADERS: [&str; 3] = [FORWARDED_FOR, REAL_IP, FORWARDED];
 /// Each holds the client alone, so a client that differs from it shows a setting to be wrong.
 const PLATFORM_HEADERS: [&str; 3] = [FLY, CLOUDFLARE, CLOUDFRONT];
@@ -57,7 +58,7 @@ impl Origin<'_> {
 impl ClientIp {
     pub(crate) fn new(trusted: Option<TrustedProxies>, header: Option<&str>, ipv6_prefix: Option<u64>) -> Result<Self> {
         let header = header.map(|name| header_name("client_ip_header", name.trim())).transpose()?;
-        let ipv6_prefix = match ipv6_prefix.unwrap_or(64) {
+        let ipv6_prefix = match ipv6_prefix.unwrap_or(USUAL_IPV6_PREFIX.into()) {
             bits @ 1..=128 => bits as u8,
             bits => return Err(Error::config(format!("ipv6_prefix must be from 1 to 128, not {bits}"))),
         };
@@ -68,6 +69,16 @@ impl ClientIp {
             header: header.map(|name| name.to_ascii_lowercase()),
             ipv6_prefix,
         })
+    }
+
+    /// Those that are not the default, as a config spells them.
+    pub(super) fn settings(&self) -> Vec<(&'static str, String)> {
+        let settings = [
+            ("trusted_proxies", self.is_configured.then(|| self.trusted.to_string())),
+            ("client_ip_header", self.header.clone()),
+            ("ipv6_prefix", (self.ipv6_prefix != USUAL_IPV6_PREFIX).then(|| self.ipv6_prefix.to_string())),
+        ];
+        settings.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
     }
 
     /// Whether a request with no peer can be told from others, by the word of a proxy on a Unix socket.

@@ -1,5 +1,6 @@
 //! Whose word to take for a client's address.
 
+use std::fmt;
 use std::net::IpAddr;
 use std::str::FromStr;
 
@@ -126,5 +127,21 @@ impl FromStr for TrustedProxies {
             Ok(hops) => Self::hops(hops),
             Err(_) => Self::networks(text.split([',', ' ']).filter(|entry| !entry.trim().is_empty())),
         }
+    }
+}
+
+/// Writes what [`FromStr`] reads.
+///
+/// ```
+/// for text in ["0", "2", "unix", "private, 198.51.100.0/24"] {
+///     assert_eq!(text.parse::<ratewell::TrustedProxies>()?.to_string(), text);
+/// }
+/// # Ok::<(), ratewell::Error>(())
+/// ```
+impl fmt::Display for TrustedProxies {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let word = self.unix.then(|| if self.private { "private" } else { "unix" }.to_owned());
+        let entries: Vec<_> = word.into_iter().chain(self.networks.iter().map(IpNet::to_string)).collect();
+        if entries.is_empty() { self.hops.fmt(f) } else { f.write_str(&entries.join(", ")) }
     }
 }

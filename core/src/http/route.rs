@@ -97,7 +97,7 @@ fn compile(source: &str, ignore_case: bool) -> Result<Regex, regex::Error> {
 /// Finds routes by their index in the config.
 #[derive(Default)]
 pub(crate) struct Router {
-    base: String,
+    pub base: String,
     /// In the order of precedence.
     patterns: Vec<(Pattern, usize)>,
     exact: Index,

@@ -46,7 +46,7 @@ pub(crate) struct Rules {
     pub engine: Engine,
     pub header_style: HeaderStyle,
     pub warnings: Vec<String>,
-    router: Router,
+    pub router: Router,
     /// Of the routes' policies.
     route_labels: HashSet<String>,
     usual_header_names: OnceBox<Vec<String>>,

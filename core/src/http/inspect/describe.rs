@@ -15,6 +15,10 @@ pub struct RulesSummary {
     pub global: Vec<PolicySummary>,
     /// In the config's order.
     pub routes: Vec<RouteSummary>,
+    /// A config's `baseuri`, or else empty.
+    pub base_path: String,
+    /// What has been set for finding a client's address, each by its name and as a config spells it.
+    pub client_settings: Vec<(&'static str, String)>,
 }
 
 /// One route of a config.
@@ -74,6 +78,8 @@ impl Gate {
         RulesSummary {
             global: rules.global.iter().map(|counter| PolicySummary::of(counter)).collect(),
             routes: rules.routes.iter().map(RouteSummary::of).collect(),
+            base_path: rules.router.base.clone(),
+            client_settings: rules.client_ip.settings(),
         }
     }
 }

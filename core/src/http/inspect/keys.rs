@@ -11,10 +11,9 @@ use crate::base::error::{Error, Result};
 use crate::base::range;
 use crate::base::text::quote;
 use crate::http::admin::{Errand, named, readings_of};
+use crate::http::client_ip::USUAL_IPV6_PREFIX;
 use crate::http::typed_key::TypedKey;
 use crate::policy::fields::KeyBy;
-
-const USUAL_IPV6_PREFIX: u8 = 64;
 
 impl Inspector {
     /// How a client stands under each policy that could count it, or under the one named `policy`.
