@@ -18,6 +18,12 @@ KOTLIN := bindings-uniffi/kotlin/target
 LONE_TESTS := tests/test_cli.py tests/test_cli_top.py tests/test_guide.py
 # From conda-forge, as NAME-VERSION.
 CONDA_TOOLS := actionlint-1 nodejs-22 nodejs-24 python-3.10 python-3.14 python-freethreading-3.14
+OPTIMIZED := $(VENV)/bin/python scripts/optimize/run.py
+# That needs the compiler's own version of llvm-profdata. If rustup's llvm-tools are not there, it comes from conda-forge.
+ifeq ($(wildcard $(shell rustc --print target-libdir)/../bin/llvm-profdata),)
+LLVM_TOOLS := $(TOOLS)/conda/llvm-tools-$(shell rustc -vV | sed -nE 's/LLVM version: ([0-9]+).*/\1/p')
+export LLVM_PROFDATA := $(LLVM_TOOLS)/bin/llvm-profdata
+endif
 # Cargo would look for make's job server.
 OWN_JOBS := MAKEFLAGS= MFLAGS=
 # Without the other tests' fixtures, which import the checkout's own build.
@@ -50,9 +56,9 @@ test-servers: build nutcracker
 	done
 
 # ONLY="node growth" runs the rows whose titles have one of the words, and renews only their figures.
-bench: .venv/.bench node_modules/.package-lock.json gozero redis-server
-	$(VENV)/bin/maturin develop --locked --quiet --release
-	node bindings-node/scripts/build.mjs
+bench: .venv/.bench node_modules/.package-lock.json gozero redis-server $(LLVM_TOOLS)
+	$(OWN_JOBS) $(OPTIMIZED) $(VENV)/bin/maturin develop --locked --quiet --release
+	$(OWN_JOBS) $(OPTIMIZED) node bindings-node/scripts/build.mjs
 	cargo build --locked --release --package ratewell-bench --package ratewell-cli
 	PYTHONPATH=tests $(VENV)/bin/python bench/run.py --write $(ONLY)
 
@@ -70,7 +76,7 @@ dist-sources: .venv/.demo
 	$(OWN_JOBS) cargo package --locked --package ratewell --package ratewell-cli --no-verify --allow-dirty
 	cp target/package/*.crate dist
 
-dist: dist-sources node_modules/.package-lock.json
+dist: dist-sources node_modules/.package-lock.json redis-server $(LLVM_TOOLS)
 	$(OWN_JOBS) scripts/build-binaries.sh
 
 # Installs each package outside the checkout, and the last commit from its git URL. Needs micromamba, and a JDK with
@@ -91,7 +97,7 @@ lint: build .venv/.lint
 	cargo clippy --locked --package ratewell --no-default-features -- --deny warnings
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
-	$(VENV)/bin/mypy bindings-python/python/ratewell bindings-python/tests/typed_usage.py examples
+	$(VENV)/bin/mypy bindings-python/python/ratewell bindings-python/tests/typed_usage.py examples scripts/optimize
 	$(VENV)/bin/pyright --pythonpath $(VENV)/bin/python --warnings bindings-python/tests/typed_usage.py
 	$(VENV)/bin/pytest --quiet tests/check_guide_types.py
 	$(VENV)/bin/stubtest ratewell._native

@@ -3,15 +3,16 @@
 # Each free-threaded PYTHON gets a wheel of its own. Run it in a Python environment that it may install into.
 set -eu
 python -m pip install --quiet maturin
+[ -d node_modules ] || npm ci --ignore-scripts --no-audit --no-fund
+
 for python in "$(python -c 'import sys; print(sys.executable)')" "$@"; do
-  python -m maturin build --locked --release --interpreter "$python" --out dist
+  python scripts/optimize/run.py maturin build --locked --release --interpreter "$python" --out dist
   wheels=$(mktemp -d)
   python -m pip --python "$python" install --quiet --no-index --find-links dist --target "$wheels" ratewell
   PYTHONPATH=$wheels "$python" -m ratewell check examples/ratelimit.yaml
   rm -r "$wheels"
 done
 
-[ -d node_modules ] || npm ci --ignore-scripts --no-audit --no-fund
-node bindings-node/scripts/build.mjs
+python scripts/optimize/run.py node bindings-node/scripts/build.mjs
 node bindings-node/dist/cli.js check examples/ratelimit.yaml
 node bindings-node/scripts/pack.mjs dist

@@ -51,11 +51,11 @@ jobs:
           - libc: gnu
             image: almalinux:8
             install: >-
-              dnf -y module enable nodejs:20 && dnf -y install gcc make nodejs npm python3.11 python3.11-pip
+              dnf -y module enable nodejs:20 && dnf -y install gcc make nodejs npm python3.11 python3.11-pip redis
               && ln -sf python3.11 /usr/bin/python3
           - libc: musl
             image: node:20-alpine
-            install: apk add build-base curl linux-headers patchelf python3 && export RUSTFLAGS=-Ctarget-feature=-crt-static
+            install: apk add build-base curl linux-headers patchelf python3 redis && export RUSTFLAGS=-Ctarget-feature=-crt-static
     runs-on: ${{ matrix.runner }}
     steps:
       - uses: actions/checkout@v5
@@ -64,7 +64,7 @@ jobs:
           IMAGE: ${{ matrix.image }}
           SCRIPT: |
             ${{ matrix.install }}
-            curl --proto =https -sSf https://sh.rustup.rs | sh -s -- -y --profile minimal --default-toolchain "$RUSTUP_TOOLCHAIN"
+            curl --proto =https -sSf https://sh.rustup.rs | sh -s -- -y --profile minimal --component llvm-tools --default-toolchain "$RUSTUP_TOOLCHAIN"
             . ~/.cargo/env
             python3 -m venv /tmp/venv && . /tmp/venv/bin/activate
             pip install uv && uv python install "$FREE_THREADED"
@@ -92,7 +92,11 @@ jobs:
       - uses: actions/setup-python@v6
         id: free-threaded
         with: { python-version: "${{ env.FREE_THREADED }}", update-environment: false }
-      - run: rustup toolchain install --profile minimal "$RUSTUP_TOOLCHAIN" && scripts/build-binaries.sh "$OTHER_PYTHON"
+      - run: brew install redis
+        if: runner.os == 'macOS'
+      - run: rustup toolchain install --profile minimal --component llvm-tools "$RUSTUP_TOOLCHAIN"
+        shell: bash
+      - run: scripts/build-binaries.sh "$OTHER_PYTHON"
         shell: bash
         env:
           OTHER_PYTHON: ${{ steps.free-threaded.outputs.python-path }}
