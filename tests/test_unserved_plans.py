@@ -117,7 +117,7 @@ def site(store, path, plan):
     """An app with the usual app-wide limit, and a plan on one endpoint."""
     app = Flask(path)
     limit = RateLimit(app, "1000/minute", store=store)
-    app.get(path)(limit.limit(key=lambda _: "ada", policy=lambda _: plan)(lambda: "hello"))
+    app.get(path, endpoint=path)(limit.limit(key=lambda _: "ada", policy=lambda _: plan)(lambda: "hello"))
     return limit, lambda: app.test_client().get(path).status_code
 
 
@@ -155,3 +155,17 @@ def test_two_starlette_apps_with_nothing_but_plans_keep_their_lists_apart(redis,
         app.add_middleware(RateLimitMiddleware, policy=plan, store=store)
         assert TestClient(app).get("/").status_code == 404
     eventually(lambda: len(redis.client.keys(f"{unique}v1:plans:*")) == 2, "a list for each")
+
+
+@pytest.mark.parametrize("given", ["1/hour", ["1/hour"]])
+def test_an_unnamed_plan_that_is_passed_is_found_on_the_endpoint_that_serves_it(given, redis, unique):
+    (limit, order), (shell, _) = (
+        site(RedisStore(redis.url, prefix=unique, timeout=10), "/orders", "1/hour") for _ in range(2)
+    )
+    for each in [limit, shell]:
+        assert (order(), order()) == (200, 429)
+        assert [row.remaining for row in each.usage("ada", given) if not row] == [0]
+        each.reset("ada", given)
+    assert order() == 200
+    with pytest.raises(ConfigError, match="no policy named"):
+        limit.reset("ada", "1/huor")

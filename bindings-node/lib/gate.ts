@@ -66,7 +66,7 @@ export interface Overrides extends Pick<Request, 'peer' | 'pathCase'> {
 export type GlobalRuleUse = 'applies' | 'lifted' | 'untilReplaced' | 'untilRechecked'
 
 export interface ControlOptions {
-  /** One policy's name, or the client's plan as a `Policy` or a list. By default, all policies and endpoints. */
+  /** One policy's name, or the client's plan as its callback gives it. By default, all policies and endpoints. */
   policy?: Limit
 }
 

@@ -75,7 +75,7 @@ class Gate(_native.Gate):
         """How `key` stands with each policy, those of its endpoints included. Charges nothing.
 
         `key` is what a `key` callback returns, or one such as "ip:203.0.113.7". `policy` is the name of the one
-        policy to look at, or the client's plan as a `Policy` or a list. A mapping of keys covers the policies
+        policy to look at, or the client's plan as its callback gives it. A mapping of keys covers the policies
         that it names.
         """
         return block(self._begin_usage(key, policy))

@@ -34,6 +34,11 @@ impl Quota {
         Self { algorithm, limit, capacity: limit, window, alignment: None, usual_cost: 1, lockout: 0 }
     }
 
+    /// Whether the two allow the same, whatever a take costs and whatever follows going over.
+    pub(crate) fn has_numbers_of(&self, other: &Self) -> bool {
+        *self == Self { usual_cost: self.usual_cost, lockout: self.lockout, ..other.clone() }
+    }
+
     #[inline(always)]
     pub(crate) fn holds_slots(&self) -> bool {
         self.algorithm == Algorithm::Concurrent

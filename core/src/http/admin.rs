@@ -30,7 +30,7 @@ const OPERATIONS_IN_CALL: usize = 256;
 /// the plans that it has served.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Selection<'a> {
-    /// Only the policy of this name.
+    /// Only the policy of this name. Where clients have plans, a rate that is no name stands for the `plan`.
     pub policy: Option<&'a str>,
     /// The client's plan, in place of the global rule and of other plans.
     pub plan: Option<&'a Plan>,
@@ -117,6 +117,12 @@ impl Gate {
 
     /// Nothing is sent unless every key of a mapping is valid.
     fn begin_on_client(&self, key: Key<'_>, selection: &Selection<'_>, action: Result<Action>) -> Call<Vec<Decision>> {
+        // A callback may give its plan as a rate, and so whoever helps the client has it as one.
+        let rate = selection.policy.filter(|text| named(self.known_counters(None), text).is_err());
+        let plan =
+            rate.filter(|_| selection.has_plans && selection.plan.is_none()).and_then(|rate| self.plan(rate).ok());
+        let selection =
+            &plan.as_ref().map_or(*selection, |plan| Selection { policy: None, plan: Some(plan), ..*selection });
         let (rules, key, policy) = (self.rules(), key.into_owned(), selection.policy.map(str::to_owned));
         let act = move |reach: Result<Reach>| {
             let (action, reach, ipv6_prefix) = (action?, reach?, rules.client_ip.ipv6_prefix);
@@ -132,16 +138,23 @@ impl Gate {
         self.begin_reach(selection).then(act).flatten()
     }
 
-    /// It takes a round trip only if the client's plan is left open, on Redis.
+    /// It takes a round trip only on Redis, and only if the plans that were served elsewhere matter.
     pub(super) fn begin_reach(&self, selection: &Selection<'_>) -> Call<Reach> {
         let known = self.known_counters(selection.plan);
-        if !selection.has_plans || selection.plan.is_some() {
+        // Each endpoint has a counter of its own for a policy with no name.
+        let unnamed = selection.plan.map(Plan::unnamed_policies);
+        if !selection.has_plans || unnamed.as_ref().is_some_and(|it| it.is_empty() || !self.has_endpoints()) {
             return Call::Ready(Ok(Reach { counters: known, lacks_plans: false }));
         }
-        let has_served = self.has_served_a_plan();
-        self.begin_served_elsewhere().map(move |served| {
-            let elsewhere = served::beyond(&known, served);
-            Reach { lacks_plans: elsewhere.is_empty() && !has_served, counters: [known, elsewhere].concat() }
+        let served_here = self.served_plans();
+        self.begin_served_elsewhere().map(move |elsewhere| {
+            let has_served_here = !served_here.is_empty();
+            let mut served = served::beyond(&known, [served_here, elsewhere].concat());
+            let lacks_plans = unnamed.is_none() && !has_served_here && served.is_empty();
+            if let Some(unnamed) = unnamed {
+                served.retain(|counter| unnamed.iter().any(|policy| policy.quota.has_numbers_of(counter.quota())));
+            }
+            Reach { lacks_plans, counters: [known, served].concat() }
         })
     }
 
@@ -151,7 +164,8 @@ impl Gate {
         let global = plan.map_or(&rules.global, Plan::stack);
         let own = global.iter().chain(rules.routes.iter().flat_map(|route| &route.stack)).cloned();
         let lookouts = rules.lookouts().filter(|_| plan.is_some()).cloned();
-        own.chain(self.remembered(plan.is_none())).chain(lookouts).collect()
+        let served = if plan.is_none() { self.served_plans() } else { Stack::new() };
+        own.chain(self.endpoint_counters()).chain(served).chain(lookouts).collect()
     }
 }
 

@@ -222,10 +222,13 @@ impl Gate {
         }
     }
 
-    /// The counters of its endpoints, and then of the plans that this process has served, each by name.
-    pub(super) fn remembered(&self, with_plans: bool) -> Stack {
-        let (store, lists) = (self.store(), [Some(&self.0.endpoints), with_plans.then_some(&self.0.plans)]);
-        lists.into_iter().flatten().flat_map(|list| list.listed(&store)).collect()
+    pub(super) fn endpoint_counters(&self) -> Stack {
+        self.0.endpoints.listed(&self.store())
+    }
+
+    /// The counters of the plans that this process has served, its endpoints' too.
+    pub(super) fn served_plans(&self) -> Stack {
+        self.0.plans.listed(&self.store())
     }
 
     /// Tells whether a counter of the default store is in the scope of this gate or of one of its endpoints, and so
@@ -260,8 +263,8 @@ impl Gate {
         self.0.endpoints.has_label(name) || self.0.plans.has_label(name)
     }
 
-    pub(super) fn has_served_a_plan(&self) -> bool {
-        !self.0.plans.is_empty()
+    pub(super) fn has_endpoints(&self) -> bool {
+        !self.0.endpoint_names.values().is_empty()
     }
 
     /// Checks that this gate and `other`, on one app, would not use up each other's allowance.

@@ -59,8 +59,4 @@ impl Known {
     pub(super) fn has_label(&self, label: &str) -> bool {
         self.labels.get(number_digest(label)).is_some()
     }
-
-    pub(super) fn is_empty(&self) -> bool {
-        self.entries.values().is_empty()
-    }
 }

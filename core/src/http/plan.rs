@@ -49,6 +49,11 @@ impl Plan {
         &self.0.posted
     }
 
+    /// As the app wrote them, before its gate gave them any name.
+    pub(super) fn unnamed_policies(&self) -> Vec<Policy> {
+        self.0.terms.iter().flat_map(Term::policies).flatten().filter(|policy| policy.name.is_none()).collect()
+    }
+
     /// The lower-case names of the headers that it reads and its gate's rules do not. Mostly there are none.
     #[cfg_attr(not(feature = "bridge"), expect(dead_code))]
     pub(crate) fn own_header_names(&self) -> &[String] {
