@@ -7,6 +7,7 @@ mod config;
 mod counters;
 mod gate;
 mod hold;
+mod inspect;
 mod limiter;
 mod lua;
 mod memory;

@@ -12,7 +12,7 @@ use crate::store::local::running;
 #[cfg(feature = "redis")]
 use crate::store::redis::store::RedisStore;
 
-/// Looks into counters, as the `ratewell` command does. Every operation blocks.
+/// Looks into counters, as the `ratewell` command does.
 ///
 /// ```
 /// use ratewell::{Gate, Inspector, Request};
@@ -61,6 +61,20 @@ impl Inspector {
 
     fn of_store(store: Store) -> Self {
         Self { store, extent: Extent::Stored, ipv6_prefix: None }
+    }
+
+    /// An operation on Redis is many round trips, and its async form must work on any executor. So it gets a thread.
+    pub(super) async fn aside<T: Send + 'static>(
+        &self,
+        operation: impl FnOnce(&Self) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        #[cfg(feature = "redis")]
+        if self.store.is_remote() {
+            let (inspector, (sender, receiver)) = (self.clone(), tokio::sync::oneshot::channel());
+            let _ = std::thread::Builder::new().spawn(move || drop(sender.send(operation(&inspector))));
+            return receiver.await.map_err(|_| crate::base::error::Error::store("no thread could look into Redis"))?;
+        }
+        operation(self)
     }
 
     pub(super) fn known(&self) -> &[Watched] {

@@ -27,14 +27,34 @@ impl Inspector {
         self.act(key, policy, Action::Peek)
     }
 
+    /// As [`usage`](Self::usage), without blocking.
+    pub async fn usage_async(&self, key: &str, policy: Option<&str>) -> Result<Vec<Standing>> {
+        self.act_async(key, policy, Action::Peek).await
+    }
+
     /// Lets a client start afresh, and lifts any block. The rest is as for [`usage`](Self::usage).
     pub fn reset(&self, key: &str, policy: Option<&str>) -> Result<Vec<Standing>> {
         self.act(key, policy, Action::Reset)
     }
 
+    /// As [`reset`](Self::reset), without blocking.
+    pub async fn reset_async(&self, key: &str, policy: Option<&str>) -> Result<Vec<Standing>> {
+        self.act_async(key, policy, Action::Reset).await
+    }
+
     /// Refuses a client for `span`. The rest is as for [`usage`](Self::usage).
     pub fn block(&self, key: &str, span: Duration, policy: Option<&str>) -> Result<Vec<Standing>> {
         self.act(key, policy, Action::Block(range::span("a block", span)?))
+    }
+
+    /// As [`block`](Self::block), without blocking.
+    pub async fn block_async(&self, key: &str, span: Duration, policy: Option<&str>) -> Result<Vec<Standing>> {
+        self.act_async(key, policy, Action::Block(range::span("a block", span)?)).await
+    }
+
+    async fn act_async(&self, key: &str, policy: Option<&str>, action: Action) -> Result<Vec<Standing>> {
+        let (key, policy) = (key.to_owned(), policy.map(str::to_owned));
+        self.aside(move |inspector| inspector.act(&key, policy.as_deref(), action)).await
     }
 
     /// Acts on every reading of `key`, since a wrong one harms nobody. It reports those in use, if any is.

@@ -56,6 +56,11 @@ impl Inspector {
         Ok(counts.into_iter().map(|(id, keys)| StoredCounter { policy: policy(&id), id, keys }).collect())
     }
 
+    /// As [`counters`](Self::counters), without blocking.
+    pub async fn counters_async(&self) -> Result<Vec<StoredCounter>> {
+        self.aside(Self::counters).await
+    }
+
     /// Moves keys to another policy of the same algorithm and window, with their usage, blocks and TTLs. It is safe
     /// while the app is serving, and to run again.
     ///
@@ -112,6 +117,12 @@ impl Inspector {
             Ok(())
         })?;
         Ok(moves)
+    }
+
+    /// As [`rename`](Self::rename), without blocking. Once it has been polled, dropping it does not stop it.
+    pub async fn rename_async(&self, from: &str, to: &str) -> Result<Vec<Renamed>> {
+        let (from, to) = (from.to_owned(), to.to_owned());
+        self.aside(move |inspector| inspector.rename(&from, &to)).await
     }
 
     /// The id that `to` stands for, as the new home of the counter `from`.

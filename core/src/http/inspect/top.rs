@@ -47,15 +47,9 @@ impl Inspector {
         Ok(busiest)
     }
 
-    async fn top_async(self, count: usize) -> Result<Vec<Standing>> {
-        #[cfg(feature = "redis")]
-        if self.store.is_remote() {
-            // A scan is many round trips, and this must work on any executor.
-            let (sender, receiver) = tokio::sync::oneshot::channel();
-            let _ = std::thread::Builder::new().spawn(move || sender.send(self.top(count)));
-            return receiver.await.map_err(|_| Error::store("no thread could scan Redis"))?;
-        }
-        self.top(count)
+    /// As [`top`](Self::top), without blocking.
+    pub async fn top_async(&self, count: usize) -> Result<Vec<Standing>> {
+        self.aside(move |inspector| inspector.top(count)).await
     }
 
     fn of_limiter(limiter: &Limiter) -> Self {
