@@ -68,6 +68,21 @@ def test_a_caller_may_wait_for_a_slot(limiter):
     assert free(limiter) == 2
 
 
+def test_a_hold_can_be_a_task_of_its_own(limiter):
+    async def race():
+        first = await asyncio.create_task(limiter.hold_async("key", {"slots": 2}))
+        waiting = asyncio.create_task(limiter.hold_async("key", timeout=60))
+        await asyncio.sleep(0)
+        waiting.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await waiting
+        await first.release_async()
+        return bool(first)
+
+    assert asyncio.run(race())
+    eventually(lambda: free(limiter) == 2, "the release", 10)
+
+
 def test_take_names_the_call_to_use(limiter):
     with pytest.raises(ConfigError, match="hold"):
         limiter.take("key")
