@@ -193,4 +193,4 @@ def races(stage: Stage) -> Iterator[Race]:
     python, node = Pace(warm=0.2, timed=1, turn=0.02), Pace(warm=2, timed=1.2, turn=0.02)
     yield hello_race(stage, "Flask", flask, "Flask-Limiter", 0.75, python)
     yield hello_race(stage, "FastAPI", fastapi, "slowapi", 0.85, python)
-    yield hello_race(stage, "Express", ["node", "hello_express.js"], "express-rate-limit", 0.9, node)
+    yield hello_race(stage, "Express", ["node", "hello.js", "express"], "express-rate-limit", 0.9, node)

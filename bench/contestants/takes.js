@@ -15,8 +15,6 @@ function checks() {
     'refused check': ['1/hour'],
     'fixed check': [stack],
     'planned check': ['1/hour', stack],
-    'only-planned check': [[], stack],
-    'text-planned check': ['1/hour', `${LIMIT}/minute; ${LIMIT}/hour`],
   }[name]
   const [gate, request] = [new Gate(rule), { method: 'GET', path: '/', peer: '203.0.113.7' }]
   gate.checkSync(request)
@@ -42,9 +40,21 @@ function takes() {
     return [(key) => store.increment(key), (result) => result.totalHits <= LIMIT]
   }
   const { Limiter, Policy, RedisStore } = require('ratewell')
-  const policy = Policy[name.replace(/_(.)/, (_, letter) => letter.toUpperCase())](LIMIT, 3600)
-  const limiter = new Limiter(policy, url && new RedisStore(url, { timeout: 10 }), { onStoreError: 'raise' })
-  return [(key) => limiter.take(key), (decision) => decision.allowed]
+  const options = { store: url && new RedisStore(url, { timeout: 10 }), onStoreError: 'raise' }
+  const algorithm = name.replace(/_(.)/, (_, letter) => letter.toUpperCase())
+  const policy = name === 'hold' ? Policy.concurrent(100) : (Policy[algorithm] ?? Policy.fixedWindow)(LIMIT, 3600)
+  const limiter = new Limiter(policy, options)
+  const ended = async (begun, end) => {
+    const decision = await begun
+    await end(decision)
+    return decision
+  }
+  const others = {
+    hold: (key) => ended(limiter.hold(key), (hold) => hold.release()),
+    reserve: (key) => ended(limiter.reserve(key, 10), (reservation) => reservation.settle(7)),
+    'new limiter': (key) => new Limiter(`${LIMIT}/hour`, { ...options, name: 'api' }).take(key),
+  }
+  return [others[name] ?? ((key) => limiter.take(key)), (decision) => decision.allowed]
 }
 
 const [decide, isExpected] = name.endsWith('check') ? checks() : takes()
