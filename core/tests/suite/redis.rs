@@ -91,6 +91,19 @@ async fn a_foreign_value_fails_its_own_request_and_no_other() {
 }
 
 #[test]
+fn a_foreign_value_fails_its_whole_stack_and_is_never_overwritten() {
+    let redis = Redis::start();
+    let limiter = Limiter::new("5/minute; 9/hour").unwrap().with_store(store_of(&redis, None));
+    let key = "ratewell:v1:{key}::fixed-window:1h:9";
+    redis.run::<()>(&["LPUSH", key, "precious"]);
+    let limiter = limiter.on_store_error(OnStoreError::Raise);
+    for result in [limiter.take("key", 1), limiter.refund("key", 1), limiter.peek("key")] {
+        assert!(result.unwrap_err().to_string().contains("is not a counter"));
+    }
+    assert_eq!(redis.run::<Vec<String>>(&["KEYS", "*fixed*"]), [key]);
+}
+
+#[test]
 fn a_flood_of_refusals_stays_away_from_redis() {
     let redis = Redis::start();
     let limiter = Limiter::new("1/hour").unwrap().with_store(redis.store(None));
@@ -193,6 +206,24 @@ fn on_the_real_clock_a_window_keeps_its_ttl_and_a_block_extends_it() {
     assert!((3500..=3600).contains(&ttl()));
     assert!(!limiter.block("key", secs(7200)).unwrap().allowed());
     assert!((7100..=7200).contains(&ttl()));
+}
+
+#[test]
+fn on_the_real_clock_a_ttl_is_set_anew_only_when_the_keys_end_moves() {
+    let redis = Redis::start();
+    let can_keep = redis.run::<bool>(&["EVAL", "return redis.setresp ~= nil", "0"]);
+    let year = secs(365 * 86_400);
+    for (algorithm, stays) in
+        [(Policy::fixed_window as fn(_, _) -> _, true), (Policy::sliding_window, true), (Policy::token_bucket, false)]
+    {
+        redis.run::<()>(&["FLUSHALL"]);
+        let limiter = Limiter::new(algorithm(5, year).unwrap()).unwrap().with_store(redis.store(None));
+        assert!(limiter.take("key", 1).unwrap().allowed());
+        let key: String = redis.run(&["RANDOMKEY"]);
+        redis.run::<()>(&["EXPIRE", &key, "1000"]);
+        assert_eq!(limiter.take("key", 1).unwrap().remaining(), 3);
+        assert_eq!(redis.run::<u64>(&["TTL", &key]) <= 1000, stays && can_keep);
+    }
 }
 
 #[test]

@@ -4,7 +4,7 @@
 use redis::{Cmd, Value};
 
 use super::codes::{CARRY, OUT_OF_TURN};
-use super::protocol::{Time, begin, encode, write};
+use super::protocol::{Time, begin_input, call, encode, write};
 use crate::algorithm::change::Change;
 use crate::algorithm::copy::Amendment;
 use crate::base::error::{Error, Result};
@@ -39,12 +39,11 @@ pub(crate) fn carry_command(
     time: Time,
     with_source: bool,
 ) -> Cmd {
-    let (mut command, mut input, now) = begin([&*peek.key, receipt].into_iter(), 2, time, with_source);
+    let (mut input, now) = begin_input(time, 1);
     let action_at = input.len() + 1;
-    encode(&mut input, peek, true, now);
+    encode(&mut input, peek, 1, true, now);
     input[action_at] = CARRY;
-    command.arg(input.as_slice()).arg(delivery);
-    command
+    call(&[&peek.key, receipt], &input, with_source).arg(delivery).take()
 }
 
 /// A key that holds something else can never take the change, so that counts as made too.

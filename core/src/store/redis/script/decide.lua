@@ -59,6 +59,8 @@ if clock == SERVER_CLOCK then
 end
 -- A manual clock may stand still while Redis's runs.
 local margin = clock == MANUAL_CLOCK and 60000 or 1
+-- Keeping a TTL costs much less than setting it. Redis 6 brought KEEPTTL, and `setresp` with it.
+local can_keep_ttl = redis.setresp and clock ~= MANUAL_CLOCK
 
 local change
 if ARGV[2] then
@@ -66,18 +68,19 @@ if ARGV[2] then
 end
 
 local reply = { pack('<dB', now, time_refused), '', '' }
--- `written` has false for a key that has become empty. It is deleted only at the end, because while its cluster slot
--- is moving, Redis lets no command touch a key that has gone.
-local stored, written, apply
--- A list is read twice: first only to judge it, and then, from its start, to change it.
-local index, first_index, first_position = 1, 1, position
+-- By a key's number: its value, if it is a meter's, and whether it has become empty. It is then deleted only at the end,
+-- because while its cluster slot is moving, Redis lets no command touch a key that has gone.
+local stored, emptied, apply
+-- A list of several is read twice: first only to judge it, and then, from its start, to change it.
+local replied, list_start = 1, position
 local admitted, sound, is_judged = true, true, false
 
-while index <= #keys do
-  local key = keys[index]
-  local algorithm, action, flags, limit, capacity, window, amount, bound, block_for
-  algorithm, action, flags, limit, capacity, window, amount, bound, block_for, position =
-    read('<BBBdddddd', input, position)
+while position <= #input do
+  local is_first = position == list_start
+  local algorithm, action, flags, number, limit, capacity, window, amount, bound, block_for
+  algorithm, action, flags, number, limit, capacity, window, amount, bound, block_for, position =
+    read('<BBBHdddddd', input, position)
+  local key, is_emptied = keys[number], emptied and emptied[number]
   local lockout, usual_cost, aligned_window = 0, 1, nil
   if flags >= DETAILED then
     lockout, usual_cost, position = read('<dd', input, position)
@@ -95,34 +98,34 @@ while index <= #keys do
     flags = flags - ALIGNED
   end
   local is_last = flags % 2 == LAST
-  local is_final = is_judged or (is_last and index == first_index)
+  local is_final = is_judged or (is_last and is_first)
   local verdict, record = FITS, nil
 
   if HAS(apply) then
     -- For an algorithm that keeps its key in its own way. Returns the verdict and, if `is_final`, the record.
-    apply = apply or function(algorithm, key, action, capacity, window, amount, bound, block_for, lockout, usual_cost,
-                              aligned_window, is_final, admitted)
-      local is_emptied = written and written[key] == false
+    apply = apply or function(algorithm, key, number, is_emptied, action, capacity, window, amount, bound, block_for,
+                              lockout, usual_cost, aligned_window, is_final, admitted)
       local function set_emptied(is_so)
-        is_emptied, written = is_so, written or {}
-        if is_so then written[key] = false else written[key] = nil end
+        is_emptied, emptied = is_so, emptied or {}
+        emptied[number] = is_so or nil
       end
       EACH(apply)
     end
-    verdict, record = apply(algorithm, key, action, capacity, window, amount, bound, block_for, lockout, usual_cost,
-                            aligned_window, is_final and sound, admitted)
+    verdict, record = apply(algorithm, key, number, is_emptied, action, capacity, window, amount, bound, block_for,
+                            lockout, usual_cost, aligned_window, is_final and sound, admitted)
     if verdict == FOREIGN then sound = false end
     if verdict == OVER then admitted = admitted and flags >= SHADOW end
   else
     -- Bring a meter's stored state up to now. `began` is when a provisional block did, with the state then.
     local blocked, at, used, extra, load, began, used_then, extra_then = 0, now, 0, 0, 0
-    if action ~= RESET then
-      stored = stored or call('MGET', unpack(keys))
-      local value = written and written[key]
-      if value == nil then value = stored[index] end
+    local stored_end, must_be_new
+    stored = stored or call('MGET', unpack(keys))
+    if action ~= RESET and not is_emptied then
+      local value = stored[number]
       if not value then
-        -- MGET shows a key of another type as missing.
-        if is_foreign(redis.pcall('GET', key)) then verdict = FOREIGN end
+        -- MGET shows a key of another type as missing. A lone take finds that out as it writes.
+        must_be_new = action == TAKE and is_last and is_first
+        if not (must_be_new or is_judged and sound) and is_foreign(redis.pcall('GET', key)) then verdict = FOREIGN end
       elseif #value ~= 25 then
         verdict = FOREIGN
       else
@@ -136,6 +139,10 @@ while index <= #keys do
             at = at - at % 1
             began, used_then, extra_then = math.max(at - lockout, 0), used, extra
             used, extra = after(algorithm, at - began, limit, window, began, used, extra)
+          elseif can_keep_ttl and blocked == 0 then
+            local lifetime
+            EACH(lifetime)
+            stored_end = at + lifetime
           end
           used, extra, load = after(algorithm, now > at and now - at or 0, limit, window, at, used, extra)
           if now >= at then blocked, at, began = 0, now, nil end
@@ -209,34 +216,38 @@ while index <= #keys do
       record = pack('<Bddd', blocked, at, used, extra)
       if changed then
         local value = (used > 0 or extra > 0 or blocked == 1) and (provisional or record)
-        if value then
-          local lifetime
-          EACH(lifetime)
+        local lifetime
+        EACH(lifetime)
+        if not value then
+          emptied = emptied or {}
+          emptied[number] = true
+        elseif at + lifetime == stored_end then
+          call('SET', key, value, 'KEEPTTL')
+        elseif not must_be_new then
           call('SET', key, value, 'PX', ttl_of(at - now + lifetime, margin))
+        elseif not call('SET', key, value, 'PX', ttl_of(at - now + lifetime, margin), 'NX') then
+          verdict, sound, value = FOREIGN, false, false
         end
-        if index < #keys or not value then
-          written = written or {}
-          written[key] = value
-        end
+        stored[number] = value
+        if value and is_emptied then emptied[number] = nil end
       end
     end
   end
 
   if is_final then
     if not sound then verdict, record = verdict == FOREIGN and FOREIGN or SKIPPED, '' end
-    reply[2 * index], reply[2 * index + 1] = verdict, record
+    reply[replied + 1] = verdict
+    reply[replied + 2] = record
+    replied = replied + 2
   end
-  index = index + 1
   if is_last and is_final then
-    first_index, first_position, admitted, sound, is_judged = index, position, true, true, false
+    list_start, admitted, sound, is_judged = position, true, true, false
   elseif is_last then
-    index, position, is_judged = first_index, first_position, true
+    position, is_judged = list_start, true
   end
 end
 
-if written then
-  for key, value in pairs(written) do
-    if not value then call('DEL', key) end
-  end
+if emptied then
+  for number in pairs(emptied) do call('DEL', keys[number]) end
 end
 return table.concat(reply)

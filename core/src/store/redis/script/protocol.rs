@@ -1,7 +1,7 @@
 //! What the script is sent, and what it answers. Numbers are little-endian doubles, and codes are bytes.
 //!
-//! `KEYS` has a key for each operation. `ARGV[1]` has the clock's code and the client's time, and then for each:
-//! - the codes of its algorithm, action and flags;
+//! `KEYS` has each key once. `ARGV[1]` has the clock's code and the client's time, and then for each operation:
+//! - the codes of its algorithm, action and flags, and in two bytes the number of its key, from 1;
 //! - limit, capacity and window, and the action's amount, bound and `block_for`;
 //! - if `DETAILED`, the lockout and the usual cost; if `ALIGNED`, three times that tell where windows end;
 //! - for a claim, its priority and the code of its intent; for a lesson, the code of its news and four numbers.
@@ -11,6 +11,9 @@
 //! The reply has the time and whether `TIME` was refused, and then a verdict for each operation. Unless the list
 //! failed, the state follows: blocked (a byte), `at`, `used`, `extra` and, for a ledger, its outlook.
 
+use std::collections::HashMap;
+
+use foldhash::fast::FixedState;
 use redis::{Cmd, Value};
 
 use super::codes::{
@@ -44,48 +47,48 @@ pub(crate) fn command<'a>(
     time: Time,
     with_source: bool,
 ) -> Cmd {
-    let keys = lists.clone().flatten().map(|operation| &*operation.key);
-    let count = keys.clone().count();
-    let (mut command, mut input, now) = begin(keys, count, time, with_source);
+    let count = lists.clone().map(<[_]>::len).sum();
+    let (mut input, now) = begin_input(time, count);
+    let (mut keys, mut numbers) = (Vec::new(), HashMap::with_capacity_and_hasher(count, FixedState::default()));
     for list in lists {
         for (index, operation) in list.iter().enumerate() {
-            encode(&mut input, operation, index + 1 == list.len(), now);
+            let number = numbers.entry(&*operation.key).or_insert_with(|| {
+                keys.push(&*operation.key);
+                keys.len() as u16
+            });
+            encode(&mut input, operation, *number, index + 1 == list.len(), now);
         }
     }
-    command.arg(input.as_slice());
-    command
+    call(&keys, &input, with_source)
 }
 
-/// A command as far as its keys, the start of its input, and the time in that.
-pub(super) fn begin<'a>(
-    keys: impl Iterator<Item = &'a str>,
-    count: usize,
-    time: Time,
-    with_source: bool,
-) -> (Cmd, Vec<u8>, Micros) {
+/// The start of the input for so many operations, and the time in it.
+pub(super) fn begin_input(time: Time, operations: usize) -> (Vec<u8>, Micros) {
     let (clock, now) = match time {
         Time::Server => (SERVER_CLOCK, clock::system_now()),
         Time::Client => (CLIENT_CLOCK, clock::system_now()),
         Time::Manual(now) => (MANUAL_CLOCK, now),
     };
-    let mut command = Cmd::with_capacity(count + 4, 64 + count * 128);
+    let mut input = Vec::with_capacity(16 + operations * 69);
+    input.push(clock);
+    write(&mut input, [now]);
+    (input, now)
+}
+
+pub(super) fn call(keys: &[&str], input: &[u8], with_source: bool) -> Cmd {
+    let mut command = Cmd::with_capacity(keys.len() + 4, 64 + keys.len() * 96 + input.len());
     match with_source {
         true => command.arg("EVAL").arg(script().source.as_str()),
         false => command.arg("EVALSHA").arg(script().sha1.as_str()),
     };
-    command.arg(count);
-    for key in keys {
-        command.arg(key);
-    }
-    let mut input = Vec::with_capacity(16 + count * 67);
-    input.push(clock);
-    write(&mut input, [now]);
-    (command, input, now)
+    command.arg(keys.len()).arg(keys).arg(input);
+    command
 }
 
 pub(super) fn encode(
     input: &mut Vec<u8>,
     Operation { counter, action, .. }: &Operation<'_>,
+    key_number: u16,
     is_last: bool,
     now: Micros,
 ) {
@@ -108,6 +111,7 @@ pub(super) fn encode(
     let is_shadow = matches!(action, Action::Take(take) if take.shadow);
     let flags = [(is_detailed, DETAILED), (quota.alignment.is_some(), ALIGNED), (is_shadow, SHADOW), (is_last, LAST)];
     input.extend([quota.algorithm as u8, code, flags.iter().map(|&(is_set, flag)| u8::from(is_set) * flag).sum()]);
+    input.extend(key_number.to_le_bytes());
     write(input, [quota.rate(), quota.capacity, quota.window, amount]);
     input.extend(bound.map_or(-1.0, |bound| bound as f64).to_le_bytes());
     let early_by = if let Action::Take(take) = action { take.early_by } else { 0 };
