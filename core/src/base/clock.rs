@@ -24,6 +24,12 @@ pub(crate) fn system_now() -> Micros {
     since_epoch.as_secs() * SECOND + Micros::from(since_epoch.subsec_micros())
 }
 
+/// The time since the host started, which is quicker to read than an `Instant`.
+#[inline]
+pub(crate) fn uptime() -> Micros {
+    uptime::nanos() / 1000
+}
+
 /// A clock that agreed with the system's when it was started, and never steps.
 #[derive(Clone, Copy)]
 pub(crate) struct SteadyClock {
@@ -33,12 +39,12 @@ pub(crate) struct SteadyClock {
 
 impl SteadyClock {
     pub(crate) fn start() -> Self {
-        Self { origin: system_now().saturating_sub(uptime::nanos() / 1000) }
+        Self { origin: system_now().saturating_sub(uptime()) }
     }
 
     #[inline]
     pub(crate) fn now(self) -> Micros {
-        self.origin + uptime::nanos() / 1000
+        self.origin + uptime()
     }
 }
 

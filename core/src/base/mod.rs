@@ -21,3 +21,16 @@ pub use switch::set_enabled;
 pub(crate) fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }
+
+/// Implements `Debug` as the name alone, for types that have nothing to show.
+macro_rules! debug_by_name {
+    ($($name:ident $(<$parameter:ident>)?),+) => {$(
+        impl$(<$parameter>)? std::fmt::Debug for $name$(<$parameter>)? {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str(stringify!($name))
+            }
+        }
+    )+};
+}
+
+pub(crate) use debug_by_name;

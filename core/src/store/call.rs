@@ -3,7 +3,6 @@
 //! A call is queued when it is made, so calls keep their order however each is waited for. What is to be made of its
 //! answer is done once, by the thread that hears it, whether or not the caller is still there.
 
-use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::task::{Poll, Waker};
@@ -11,45 +10,50 @@ use std::task::{Poll, Waker};
 use super::transport::Transport;
 use crate::base::context::Context;
 use crate::base::error::{Error, Result};
-use crate::base::lock;
+use crate::base::{debug_by_name, lock};
 
 /// A call to block on or to await.
 #[derive(Debug)]
 #[must_use]
-pub enum Call<T> {
+pub enum Call<T: 'static> {
     /// The store has answered already.
     Ready(Result<T>),
     /// It takes a round trip.
     Pending(Pending<T>),
 }
 
-type Deliver<T> = Box<dyn FnOnce(Result<T>) + Send>;
-
-/// Is told, once, who gets the result, if anybody does.
-type Listen<T> = Box<dyn FnOnce(Option<Deliver<T>>) + Send>;
-
 /// A call that is queued. Dropping it is like dropping its [`Ticket`].
-pub struct Pending<T>(Option<(Listen<T>, Ticket)>);
+pub struct Pending<T: 'static>(Option<(Finish<T>, Ticket)>);
+
+/// Makes the result of the store's answer, once that is there. It may take a further round trip.
+type Finish<T> = Box<dyn FnOnce() -> Call<T> + Send>;
 
 /// Dropping the ticket withdraws a take that has not been sent yet. What is given back goes ahead all the same.
 #[must_use]
 pub struct Ticket {
-    is_withdrawn: Arc<AtomicBool>,
+    /// `None` if the call can no longer be withdrawn.
+    slot: Option<Arc<dyn AnySlot>>,
     /// `None` if the call needs no driving.
     pub(crate) transport: Option<Arc<dyn Transport>>,
 }
 
 /// The store's end of a [`Pending`].
-pub(crate) struct Promise<T> {
-    slot: Option<Arc<Mutex<Slot<T>>>>,
-    is_withdrawn: Arc<AtomicBool>,
+pub(crate) struct Promise<T>(Option<Arc<Slot<T>>>);
+
+/// Where an answer and its listener meet, whichever comes first.
+struct Slot<T> {
+    held: Mutex<(Option<Result<T>>, Option<Listener>)>,
+    is_withdrawn: AtomicBool,
 }
 
-/// Holds whichever comes first.
-enum Slot<T> {
-    Empty,
-    Answer(Result<T>),
-    Listener(Option<Deliver<T>>),
+type Listener = Box<dyn FnOnce() + Send>;
+
+/// A slot for an answer of any type.
+pub(crate) trait AnySlot: Send + Sync {
+    fn listen(&self, listener: Listener);
+
+    /// It is set when the caller has gone.
+    fn is_withdrawn(&self) -> &AtomicBool;
 }
 
 impl<T: Send + 'static> Call<T> {
@@ -75,27 +79,35 @@ impl<T: Send + 'static> Call<T> {
             Self::Pending(pending) => pending.wait_async().await,
         }
     }
+}
 
+impl<T> Call<T> {
     /// The same call with its result converted.
     #[inline]
-    pub fn map<U: 'static>(self, convert: impl FnOnce(T) -> U + Send + 'static) -> Call<U> {
+    pub fn map<U>(self, convert: impl FnOnce(T) -> U + Send + 'static) -> Call<U> {
         self.then(|result| result.map(convert))
     }
 
     /// The same call with its result or its error converted.
     #[inline]
-    pub(crate) fn then<U: 'static>(self, convert: impl FnOnce(Result<T>) -> Result<U> + Send + 'static) -> Call<U> {
+    pub(crate) fn then<U>(self, convert: impl FnOnce(Result<T>) -> Result<U> + Send + 'static) -> Call<U> {
         match self {
             Self::Ready(result) => Call::Ready(convert(result)),
-            Self::Pending(pending) => pending.then(|result, deliver| hand_to(deliver, convert(result))),
+            Self::Pending(pending) => pending.then(|call| call.then(convert)),
+        }
+    }
+
+    /// Has `deliver` run once with the result, on any thread. The call can then no longer be withdrawn.
+    pub(crate) fn detach(self, deliver: impl FnOnce(Result<T>) + Send + 'static) {
+        match self {
+            Self::Ready(result) => deliver(result),
+            Self::Pending(pending) => pending.submit(deliver).slot = None,
         }
     }
 
     /// Lets it go on with nobody waiting.
     pub(crate) fn forget(self) {
-        if let Self::Pending(pending) = self {
-            pending.detach(drop);
-        }
+        self.detach(drop);
     }
 
     /// As [`forget`](Self::forget), for one that cannot be withdrawn, and is driven with a call that is queued behind it.
@@ -119,32 +131,17 @@ impl Call<()> {
     }
 }
 
-impl<T: Send + 'static> Call<Call<T>> {
+impl<T> Call<Call<T>> {
     /// One call for both round trips. Once the first is answered, the second is not withdrawn.
     pub(crate) fn flatten(self) -> Call<T> {
         match self {
             Self::Ready(first) => first.unwrap_or_else(|error| Call::Ready(Err(error))),
-            Self::Pending(first) => first.then(|first, deliver| match Self::Ready(first).flatten() {
-                Call::Ready(result) => hand_to(deliver, result),
-                Call::Pending(second) => second.detach(|result| hand_to(deliver, result)),
-            }),
+            Self::Pending(first) => first.then(Self::flatten),
         }
     }
 }
 
-fn hand_to<T>(deliver: Option<Deliver<T>>, result: Result<T>) {
-    if let Some(deliver) = deliver {
-        deliver(result);
-    }
-}
-
-impl<T: Send + 'static> Pending<T> {
-    /// Says which transport the call was queued on.
-    pub(crate) fn on(mut self, transport: Option<Arc<dyn Transport>>) -> Call<T> {
-        self.0.as_mut().expect("only its end empties it").1.transport = transport;
-        Call::Pending(self)
-    }
-
+impl<T: Send> Pending<T> {
     /// Blocks this thread until there is a result, or `context` ends.
     pub fn wait(self, context: &Context) -> Result<T> {
         let (mailbox, caller) = (Arc::new(Mutex::new(None)), std::thread::current());
@@ -175,105 +172,104 @@ impl<T: Send + 'static> Pending<T> {
         })
         .await
     }
+}
+
+impl<T> Pending<T> {
+    /// Says which transport the call was queued on.
+    #[cfg(feature = "redis")]
+    pub(crate) fn on(mut self, transport: Option<Arc<dyn Transport>>) -> Call<T> {
+        self.0.as_mut().expect("only its end empties it").1.transport = transport;
+        Call::Pending(self)
+    }
 
     /// Has the call driven in the background. `deliver` runs once, on any thread.
     pub fn submit(self, deliver: impl FnOnce(Result<T>) + Send + 'static) -> Ticket {
         let ticket = self.listen(deliver);
-        ticket.drive_in_background();
+        ticket.transport.iter().for_each(|transport| transport.drive_in_background());
         ticket
-    }
-
-    /// As [`submit`](Self::submit), for good.
-    pub(crate) fn detach(self, deliver: impl FnOnce(Result<T>) + Send + 'static) {
-        // The flag that the ticket sets when it is dropped is then no longer the call's.
-        self.submit(deliver).is_withdrawn = Arc::default();
     }
 
     /// The caller sees to it that the ticket's transport is driven.
     pub(crate) fn listen(mut self, deliver: impl FnOnce(Result<T>) + Send + 'static) -> Ticket {
-        let (listen, ticket) = self.0.take().expect("only its end empties it");
-        listen(Some(Box::new(deliver)));
+        let (finish, ticket) = self.0.take().expect("only its end empties it");
+        ticket.slot.as_ref().expect("it was never detached").listen(Box::new(|| finish().detach(deliver)));
         ticket
     }
 
-    fn then<U: 'static>(mut self, step: impl FnOnce(Result<T>, Option<Deliver<U>>) + Send + 'static) -> Call<U> {
-        let (listen, ticket) = self.0.take().expect("only its end empties it");
-        let listen = Box::new(|deliver| listen(Some(Box::new(|result| step(result, deliver)))));
-        Call::Pending(Pending(Some((listen, ticket))))
+    fn then<U>(mut self, step: impl FnOnce(Call<T>) -> Call<U> + Send + 'static) -> Call<U> {
+        let (finish, ticket) = self.0.take().expect("only its end empties it");
+        Call::Pending(Pending(Some((Box::new(|| step(finish())), ticket))))
     }
 }
 
 impl<T> Drop for Pending<T> {
     fn drop(&mut self) {
-        if let Some((listen, ticket)) = self.0.take() {
-            ticket.is_withdrawn.store(true, Relaxed);
-            listen(None);
-            ticket.drive_in_background();
+        if let Some((finish, ticket)) = self.0.take() {
+            ticket.withdraw();
+            drop(Self(Some((finish, ticket))).submit(drop));
         }
     }
 }
 
 impl Ticket {
-    fn drive_in_background(&self) {
-        self.transport.iter().for_each(|transport| transport.drive_in_background());
+    fn withdraw(&self) {
+        self.slot.iter().for_each(|slot| slot.is_withdrawn().store(true, Relaxed));
     }
 }
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        self.is_withdrawn.store(true, Relaxed);
+        self.withdraw();
     }
 }
 
 impl<T: Send + 'static> Promise<T> {
     pub(crate) fn new() -> (Self, Pending<T>) {
-        let (slot, is_withdrawn) = (Arc::new(Mutex::new(Slot::Empty)), Arc::<AtomicBool>::default());
-        let promise = Self { slot: Some(slot.clone()), is_withdrawn: is_withdrawn.clone() };
-        let listen = Box::new(move |deliver| Slot::fill(&slot, Slot::Listener(deliver)));
-        (promise, Pending(Some((listen, Ticket { is_withdrawn, transport: None }))))
+        let slot = Arc::new(Slot { held: Mutex::new((None, None)), is_withdrawn: false.into() });
+        let (promise, ticket) = (Self(Some(slot.clone())), Ticket { slot: Some(slot.clone()), transport: None });
+        let finish = move || Call::Ready(lock(&slot.held).0.take().expect("a listener runs after the answer"));
+        (promise, Pending(Some((Box::new(finish), ticket))))
     }
 
     pub(crate) fn keep(mut self, result: Result<T>) {
-        if let Some(slot) = self.slot.take() {
-            Slot::fill(&slot, Slot::Answer(result));
-        }
+        self.0.take().expect("only its end empties it").fill(result);
     }
 
-    /// It is set when the caller has gone.
-    pub(crate) fn withdrawal(&self) -> Arc<AtomicBool> {
-        self.is_withdrawn.clone()
+    #[cfg(feature = "redis")]
+    pub(crate) fn slot(&self) -> Arc<dyn AnySlot> {
+        self.0.clone().expect("only its end empties it")
     }
 }
 
 impl<T> Drop for Promise<T> {
     fn drop(&mut self) {
-        if let Some(slot) = self.slot.take() {
-            Slot::fill(&slot, Slot::Answer(Err(Error::store("the call to the store was dropped"))));
+        if let Some(slot) = self.0.take() {
+            slot.fill(Err(Error::store("the call to the store was dropped")));
         }
     }
 }
 
 impl<T> Slot<T> {
-    fn fill(slot: &Mutex<Self>, new: Self) {
-        let mut held = lock(slot);
-        match (std::mem::replace(&mut *held, Self::Empty), new) {
-            (Self::Answer(result), Self::Listener(deliver)) | (Self::Listener(deliver), Self::Answer(result)) => {
-                drop(held);
-                hand_to(deliver, result);
-            }
-            (_, first) => *held = first,
+    fn fill(&self, answer: Result<T>) {
+        let (_, listener) = std::mem::replace(&mut *lock(&self.held), (Some(answer), None));
+        listener.into_iter().for_each(|listener| listener());
+    }
+}
+
+impl<T: Send> AnySlot for Slot<T> {
+    fn listen(&self, listener: Listener) {
+        let mut held = lock(&self.held);
+        if held.0.is_none() {
+            held.1 = Some(listener);
+        } else {
+            drop(held);
+            listener();
         }
     }
-}
 
-impl<T> fmt::Debug for Pending<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Pending")
+    fn is_withdrawn(&self) -> &AtomicBool {
+        &self.is_withdrawn
     }
 }
 
-impl fmt::Debug for Ticket {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Ticket")
-    }
-}
+debug_by_name!(Pending<T>, Ticket);

@@ -84,9 +84,7 @@ mod on_redis {
             return;
         }
         plan.posted().store(now, Relaxed);
-        if let Call::Pending(pending) = update(gate, plan.stack()) {
-            pending.detach(drop);
-        }
+        update(gate, plan.stack()).forget();
     }
 
     /// An app has one roster. Another app may have the same, so each entry says which gate has served it.

@@ -21,7 +21,6 @@ use crate::base::per_process::PerProcess;
 use crate::limit::changes;
 use crate::limit::hold::guard::Hold;
 use crate::limit::hold::keeper::{Appointment, Chore, Keeper};
-use crate::store::call::Call;
 use crate::store::handle::Store;
 use crate::store::operation::Operation;
 
@@ -84,11 +83,7 @@ impl Driver {
         match effect {
             Effect::Ask(target, ask) => {
                 let call = target.ask(ask.cost.clone(), ask.lead, &ask.claims);
-                let hear = move |reply| self.with(|scheduler| scheduler.hear(&ask, reply));
-                match call {
-                    Call::Ready(reply) => hear(reply),
-                    Call::Pending(pending) => pending.detach(hear),
-                }
+                call.detach(move |reply| self.with(|scheduler| scheduler.hear(&ask, reply)));
             }
             Effect::Withdraw(engine, claims) => ask::withdraw(&engine, claims),
             Effect::GiveBack { hold, has_drained } => give_back(&hold, has_drained),

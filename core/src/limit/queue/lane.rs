@@ -15,7 +15,7 @@ use super::key::{KeyId, KeyQueue};
 use super::options::WaitOptions;
 use super::order::{CallerId, LaneId, Order, Place, Weight};
 use crate::algorithm::action::Claim;
-use crate::base::clock::{self, ManualClock, Micros, SteadyClock};
+use crate::base::clock::{self, ManualClock, Micros};
 use crate::base::error::Result;
 use crate::limit::engine::Engine;
 use crate::limit::hold::guard::Hold;
@@ -174,7 +174,7 @@ impl Lane {
     }
 
     pub(super) fn now(&self) -> Micros {
-        self.clock().map_or_else(|| SteadyClock { origin: 0 }.now(), ManualClock::micros)
+        self.clock().map_or_else(clock::uptime, ManualClock::micros)
     }
 
     pub(super) fn counter(&self, need: Need) -> &Counter {

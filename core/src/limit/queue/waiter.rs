@@ -24,7 +24,7 @@ use crate::store::operation::{Operation, Operations};
 /// How a wait begins.
 #[derive(Debug)]
 #[must_use]
-pub enum Wait<T> {
+pub enum Wait<T: 'static> {
     /// It takes no queue.
     Direct(Call<T>),
     /// It stands in the queue.

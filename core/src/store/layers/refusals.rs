@@ -8,13 +8,12 @@ use std::fmt;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
 
 use once_cell::race::OnceBox;
 use smallvec::SmallVec;
 
 use crate::algorithm::{Action, Outcome};
-use crate::base::clock::{self, ManualClock};
+use crate::base::clock::{self, ManualClock, Micros, SECOND};
 use crate::base::lock;
 use crate::base::per_process::PerProcess;
 use crate::store::backend::{Backend, Reply};
@@ -22,7 +21,7 @@ use crate::store::call::Call;
 use crate::store::operation::{Operation, Operations, Outcomes};
 
 /// The longest that a refund or a reset by another process goes unseen.
-const LONGEST_MEMORY: Duration = Duration::from_secs(1);
+const LONGEST_MEMORY: Micros = SECOND;
 const MOST_KEYS: usize = 10_000;
 
 /// This process's refunds and resets are numbered, and each key's latest is noted. That is process-wide,
@@ -46,13 +45,13 @@ struct Memory {
 #[derive(Default)]
 struct Known {
     keys: HashMap<u64, (Outcome, Departure)>,
-    last_sweep: Option<Instant>,
+    last_sweep: Option<Micros>,
 }
 
 /// When a call set out: by the clock, and in the order of this process's changes.
 #[derive(Clone, Copy)]
 struct Departure {
-    at: Instant,
+    at: Micros,
     changes: u64,
 }
 
@@ -89,8 +88,8 @@ impl<B: Backend> Refusals<B> {
         let known = lock(&memory.known);
         let recall = |(operation, (key, action)): (&Operation<'_>, &(u64, Action))| {
             let (outcome, departure) = known.keys.get(key)?;
-            let age = departure.at.elapsed();
-            let now = self.clock.as_ref().map_or(outcome.now + clock::micros(age), ManualClock::micros);
+            let age = clock::uptime().saturating_sub(departure.at);
+            let now = self.clock.as_ref().map_or(outcome.now + age, ManualClock::micros);
             let is_current = age < LONGEST_MEMORY && latest_change(*key).load(SeqCst) <= departure.changes;
             outcome.replay(operation.counter.quota(), action, now).filter(|_| is_current)
         };
@@ -130,7 +129,7 @@ impl<B: Backend> Backend for Refusals<B> {
             }
         }
         note_changes(&asked);
-        let (memory, departure) = (memory.clone(), Departure { at: Instant::now(), changes: CHANGES.load(SeqCst) });
+        let (memory, departure) = (memory.clone(), Departure { at: clock::uptime(), changes: CHANGES.load(SeqCst) });
         self.inner.apply(operations, may_fall_back).then(move |reply| {
             // A second time, which also outdates the refusals that crossed it on the way.
             note_changes(&asked);
@@ -157,7 +156,7 @@ impl Memory {
         if !is_refused && !self.has_any.load(Relaxed) {
             return;
         }
-        let is_recent = |then: Instant| departure.at.saturating_duration_since(then) < LONGEST_MEMORY;
+        let is_recent = |then: Micros| departure.at.saturating_sub(then) < LONGEST_MEMORY;
         let mut known = lock(&self.known);
         if !known.last_sweep.is_some_and(is_recent) {
             known.keys.retain(|_, (_, departure)| is_recent(departure.at));

@@ -109,7 +109,7 @@ impl Follower {
         // Only once none is left may later calls go straight to Redis, or they would overtake these.
         while let Some(waiting) = self.take_waiting() {
             for promise in waiting {
-                let is_withdrawn = promise.withdrawal().load(Relaxed);
+                let is_withdrawn = promise.slot().is_withdrawn().load(Relaxed);
                 promise.keep(if is_withdrawn {
                     Err(Error::new(ErrorKind::Cancelled, "it was withdrawn"))
                 } else {

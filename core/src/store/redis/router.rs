@@ -118,23 +118,22 @@ impl Router {
 impl Journey {
     /// Queues `request`, and gives what is to be driven for it.
     fn route(self, request: Request) -> Option<Arc<dyn Transport>> {
-        let router = self.router.clone();
-        let (is_new, grouping) = (self.detours == 0, router.directory.grouping());
+        let (is_new, grouping) = (self.detours == 0, self.router.directory.grouping());
         let request = match request {
             Request::Apply(whole) if !grouping.allows(whole.keys()) => return self.split(whole, grouping),
             request => request,
         };
-        let owner = router.owner_of(request.first_key());
+        let (owner, at_url) = (self.router.owner_of(request.first_key()), self.router.at_url.clone());
         let mut queued = Some(self.queued(request));
-        let behind_earlier = if is_new { router.at_url.enqueue_if_surveying(&mut queued) } else { None };
-        behind_earlier.or_else(|| Some(owner.as_ref().unwrap_or(&router.at_url).enqueue(queued?)))
+        let behind_earlier = if is_new { at_url.enqueue_if_surveying(&mut queued) } else { None };
+        behind_earlier.or_else(|| Some(owner.as_ref().unwrap_or(&at_url).enqueue(queued?)))
     }
 
     fn queued(self, request: Request) -> Queued {
         let ends_with_caller = request.transaction().is_some_and(Transaction::ends_with_caller);
-        let withdrawal = ends_with_caller.then(|| self.promise.withdrawal());
+        let slot = ends_with_caller.then(|| self.promise.slot());
         let mut queued = Queued::new(request, |request, ending| drive(self.follow(request, ending)));
-        queued.withdrawal = withdrawal;
+        queued.slot = slot;
         queued
     }
 

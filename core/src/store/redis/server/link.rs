@@ -164,7 +164,11 @@ impl Transport for Link {
     #[cfg(all(unix, feature = "bridge"))]
     fn send(&self, may_gather: bool) -> Option<(Arc<dyn std::os::fd::AsRawFd + Send + Sync>, bool)> {
         self.drive(|state| {
-            state.send_from_caller(may_gather);
+            // On a busy loop, the first call after a round of answers is not a lone one.
+            let expects_more = may_gather && state.queue.pipeline.as_ref().is_some_and(|it| it.was_crowded);
+            if !expects_more || state.queue.backlog.len() >= FULL_ROUND {
+                state.send_from_caller(may_gather);
+            }
             Some((state.socket()?.clone() as _, may_gather && !state.queue.backlog.is_empty()))
         })?
     }

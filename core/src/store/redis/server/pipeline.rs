@@ -1,6 +1,6 @@
 //! The calls on one connection that await their replies.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use redis::Value;
@@ -40,6 +40,8 @@ pub(super) struct Pipeline {
     pub needs_source: bool,
     /// Nothing more is sent on it, as its server is no longer the master.
     pub is_retired: bool,
+    /// Whether several requests went out together last time.
+    pub was_crowded: bool,
     /// Runs while a reply is owed, from the last one that came.
     pub silence: Patience,
 }
@@ -47,7 +49,15 @@ pub(super) struct Pipeline {
 impl Pipeline {
     pub(super) fn new(wire: Wire, target: &Target, now: Instant) -> Self {
         let silence = Patience::new(target.timeout, now);
-        Self { wire, calls: VecDeque::new(), in_flight: 0, needs_source: true, is_retired: false, silence }
+        Self {
+            wire,
+            calls: VecDeque::new(),
+            in_flight: 0,
+            needs_source: true,
+            is_retired: false,
+            was_crowded: false,
+            silence,
+        }
     }
 
     pub(super) fn room(&self) -> usize {
@@ -59,12 +69,20 @@ impl Pipeline {
     }
 
     /// Puts `requests` on the wire, as few calls.
-    pub(super) fn push(&mut self, requests: Vec<Queued>, grouping: Grouping, target: &Target, now: Instant) {
+    pub(super) fn push(&mut self, mut requests: Vec<Queued>, grouping: Grouping, target: &Target, now: Instant) {
         if self.calls.is_empty() {
             self.silence = Patience::new(target.timeout, now);
         }
         self.in_flight += requests.len();
-        for batch in batches(requests, grouping) {
+        self.was_crowded = requests.len() > 1;
+        if grouping != Grouping::Together {
+            // The sort is stable, so requests for one key keep their order.
+            requests
+                .sort_by(|a, b| grouping.group_of(a.request.first_key()).cmp(grouping.group_of(b.request.first_key())));
+        }
+        let mut requests = requests.into_iter();
+        while let len @ 1.. = batch_len(requests.as_slice(), grouping) {
+            let batch: Vec<_> = requests.by_ref().take(len).collect();
             let (brought_source, is_introduced) = (self.needs_source, batch[0].is_asking);
             self.needs_source &= batch[0].request.transaction().is_none();
             if is_introduced {
@@ -94,30 +112,18 @@ impl Pipeline {
     }
 }
 
-/// Groups that can each share a call. Requests for one key keep their order.
-fn batches(requests: Vec<Queued>, grouping: Grouping) -> Vec<Vec<Queued>> {
-    if requests.len() == 1 {
-        return vec![requests];
-    }
-    // For each group of keys: its latest batch, what those in it have in common, and their number of keys.
-    let mut latest = HashMap::new();
-    let mut count = 0;
-    let mut batch_of = |queued: &'_ Queued, group| {
-        let shared = queued.request.transaction().filter(|_| !queued.is_alone);
-        let kind = shared.map(|transaction| (transaction.manual_now, queued.is_asking));
-        let (index, common, keys) = latest.entry(group).or_insert((0, None, 0));
-        if kind.is_none() || kind != *common || *keys >= KEYS_PER_CALL {
-            (*index, *common, *keys) = (count, kind, 0);
-            count += 1;
-        }
-        *keys += shared.map_or(0, |transaction| transaction.operations.len());
-        *index
+/// How many of the first `requests` can share a call.
+fn batch_len(requests: &[Queued], grouping: Grouping) -> usize {
+    let Some(first) = requests.first() else { return 0 };
+    let kind = |it: &Queued| Some((it.request.transaction().filter(|_| !it.is_alone)?.manual_now, it.is_asking));
+    let mut keys = 0;
+    let joins = |next: &&Queued| {
+        let has_room = keys < KEYS_PER_CALL;
+        keys += next.request.transaction().map_or(0, |transaction| transaction.operations.len());
+        has_room
+            && kind(next).is_some()
+            && kind(next) == kind(first)
+            && grouping.allows([first, next].into_iter().map(|it| it.request.first_key()))
     };
-    let indices: Vec<usize> =
-        requests.iter().map(|queued| batch_of(queued, grouping.group_of(queued.request.first_key()))).collect();
-    let mut batches: Vec<Vec<Queued>> = std::iter::repeat_with(Vec::new).take(count).collect();
-    for (queued, index) in requests.into_iter().zip(indices) {
-        batches[index].push(queued);
-    }
-    batches
+    requests.iter().take_while(joins).count().max(1)
 }

@@ -53,7 +53,7 @@ impl Queue {
     }
 
     pub(super) fn push(&mut self, queued: Queued) {
-        match self.target.breaker.outage().filter(|_| !queued.is_probe) {
+        match self.next_probe.filter(|_| !queued.is_probe).and_then(|_| self.target.breaker.outage()) {
             Some(error) => self.fail([queued], &error),
             None => self.backlog.push_back(queued),
         }
@@ -66,7 +66,7 @@ impl Queue {
             self.turned_away.drain(..).rev().for_each(|queued| self.backlog.push_front(queued));
         }
         let Self { target, backlog, pipeline: Some(pipeline), turned_away, ended, .. } = self else { return };
-        let (grouping, mut due) = (target.directory.grouping(), Vec::new());
+        let (grouping, mut due) = (target.directory.grouping(), Vec::with_capacity(backlog.len().min(pipeline.room())));
         while turned_away.is_empty()
             && due.len() < pipeline.room()
             && let Some(queued) = backlog.pop_front()
@@ -175,6 +175,7 @@ impl Queue {
         was_used.store(true, Relaxed);
         metrics::registry().time_store_call(now - call.sent);
         let mut share_of = codec.decode(value);
+        self.ended.reserve(call.batch.len());
         for queued in call.batch {
             let response = share_of(&queued.request).inspect_err(|error| breaker.complain(error));
             self.ended.push((queued, response.map_err(Setback::Failed)));

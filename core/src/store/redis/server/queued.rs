@@ -2,7 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::target::Target;
@@ -10,6 +10,7 @@ use crate::algorithm::action::{Action, Take};
 use crate::base::error::{Error, Result};
 use crate::base::range;
 use crate::policy::definition::Policy;
+use crate::store::call::AnySlot;
 use crate::store::counter::Counter;
 use crate::store::operation::Operation;
 use crate::store::redis::endpoint::Address;
@@ -31,8 +32,8 @@ pub type Ending = Result<Response, Setback>;
 
 pub struct Queued {
     pub(super) request: Request,
-    /// Set when its caller has gone, if that is to stop it from being sent.
-    pub withdrawal: Option<Arc<AtomicBool>>,
+    /// Its caller's, if it is not to be sent once that has gone.
+    pub slot: Option<Arc<dyn AnySlot>>,
     /// Its slot is moving, and it must introduce itself to the new owner.
     pub is_asking: bool,
     /// It finds out whether the server can count, and so goes out during an outage too.
@@ -45,7 +46,7 @@ pub struct Queued {
 impl Queued {
     pub fn new(request: Request, then: impl FnOnce(Request, Ending) + Send + 'static) -> Self {
         let is_alone = request.transaction().is_none_or(Transaction::may_take_long);
-        Self { request, withdrawal: None, is_asking: false, is_probe: false, is_alone, then: Box::new(then) }
+        Self { request, slot: None, is_asking: false, is_probe: false, is_alone, then: Box::new(then) }
     }
 
     /// A real take, on a key that is gone in a moment: a PING passes on a replica or a full server.
@@ -61,7 +62,7 @@ impl Queued {
     }
 
     pub(super) fn is_withdrawn(&self) -> bool {
-        self.withdrawal.as_ref().is_some_and(|withdrawal| withdrawal.load(Relaxed))
+        self.slot.as_ref().is_some_and(|slot| slot.is_withdrawn().load(Relaxed))
     }
 
     /// A callback that panics must not take other callers' answers with it.

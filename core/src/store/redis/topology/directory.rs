@@ -68,7 +68,7 @@ impl Directory {
 
     /// Hands `found` the master that owns `key`, if this is a cluster and that is known.
     pub fn with_owner_of<T>(&self, key: &str, found: impl FnOnce(&Address) -> T) -> Option<T> {
-        self.slots.load().as_ref()?.owner_of(key).map(found)
+        self.is_cluster.load(Relaxed).then(|| self.slots.load())?.as_ref()?.owner_of(key).map(found)
     }
 
     /// Empty unless this is a cluster whose slots are known.
