@@ -19,7 +19,7 @@ pub(crate) trait Catalog: Send + Sync {
     /// Whether this process has lately asked for the blocks and overrides, with or without success.
     fn has_heard_records(&self) -> bool;
 
-    /// Ends when it has, and from then on it keeps asking. It fails only if it is withdrawn.
+    /// Ends when it has. It then keeps asking, until the process is idle. It fails only if it is withdrawn.
     fn hear_records(&self) -> Call<()>;
 
     /// Brings this host's copy of them up to date.

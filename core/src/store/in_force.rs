@@ -29,7 +29,7 @@ impl Store {
         InForce { index: self.on_this_host().records(), store: self.on_this_host(), app }
     }
 
-    /// False until this process has asked a remote store for its records, and again after it was frozen.
+    /// False until this process has asked a remote store for its records, and again after it was idle or frozen.
     #[inline]
     pub(crate) fn has_heard_records(&self) -> bool {
         self.catalog().is_none_or(|catalog| catalog.has_heard_records())

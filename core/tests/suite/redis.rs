@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use ratewell::{
-    Credentials, CredentialsProvider, ErrorKind, Limiter, ManualClock, OnStoreError, Policy, RedisOptions, RedisStore,
+    Credentials, CredentialsProvider, ErrorKind, Gate, GateOptions, GateSource, Limiter, ManualClock, OnStoreError,
+    Policy, RedisOptions, RedisStore, Request,
 };
 
 use crate::support::{Redis, START, clock, config_error, secs};
@@ -224,6 +225,25 @@ fn on_the_real_clock_a_ttl_is_set_anew_only_when_the_keys_end_moves() {
         assert_eq!(limiter.take("key", 1).unwrap().remaining(), 3);
         assert_eq!(redis.run::<u64>(&["TTL", &key]) <= 1000, stays && can_keep);
     }
+}
+
+#[test]
+fn an_idle_process_sends_nothing_and_its_next_check_knows_of_a_block() {
+    let (redis, clock) = (Redis::start(), clock());
+    // Under a manual clock, stores share no copy of the blocks.
+    let [here, there] = [(); 2].map(|()| {
+        let options = GateOptions { store: Some(store_of(&redis, Some(&clock)).into()), ..GateOptions::default() };
+        Gate::with_options(GateSource::Policies(Policy::parse("5/hour").unwrap()), options).unwrap()
+    });
+    let request = Request::new("GET", "/").peer("203.0.113.7");
+    assert!(there.check(&request).allowed());
+    let deadline = Instant::now() + secs(60);
+    while !redis.run::<String>(&["CLIENT", "LIST"]).lines().any(|it| it.contains("cmd=pttl") && it.contains("idle=2")) {
+        assert!(Instant::now() < deadline, "it never stopped asking");
+        std::thread::sleep(Duration::from_millis(100));
+    }
+    here.block("ip:203.0.113.7", secs(60), &Default::default()).unwrap();
+    assert!(!there.check(&request).allowed());
 }
 
 #[test]

@@ -1,9 +1,10 @@
-//! Keeps this host's copy of the blocks and overrides in step with Redis, in the background.
+//! Keeps this host's copy of the blocks and overrides in step with Redis, for as long as the process has use for it.
 
 use std::pin::pin;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, Weak};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use redis::{Cmd, FromRedisValue};
 use tokio::sync::Notify;
@@ -23,7 +24,10 @@ use crate::store::records::record::Record;
 /// Two looks fit in a second, so one may be lost.
 const PAUSE: Duration = Duration::from_millis(400);
 /// A process that has not looked for so long was frozen, as serverless hosts do between requests.
-const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+const LONGEST_PAUSE: Micros = 2 * SECOND;
+/// After so many looks that nobody needed it stops, as some hosts bill each command. The next caller waits for one.
+const MOST_IDLE_LOOKS: u32 = 12;
+const NEVER: Micros = 0;
 const MOST_WAITING: usize = 5000;
 /// Redis drops the set by its own clock, so a record that is this near its end is not missed.
 const NEARLY_ENDED: Micros = 5 * SECOND;
@@ -32,34 +36,35 @@ pub(super) struct Follower {
     router: Arc<Router>,
     copy: Arc<LocalStore>,
     key: String,
-    state: Mutex<State>,
+    state: Mutex<Waiting>,
+    /// The host's uptime at the end of the last look. It is written under the lock.
+    heard_at: AtomicU64,
+    was_asked: AtomicBool,
     bell: Arc<Notify>,
 }
 
 #[derive(Default)]
-struct State {
-    has_started: bool,
-    last_look: Option<Instant>,
+struct Waiting {
+    is_following: bool,
     /// These wait for the end of any look, and these for that of one which has yet to begin.
     for_any: Vec<Promise<()>>,
     for_next: Vec<Promise<()>>,
 }
 
-impl State {
-    /// For a slow look. An earlier one will do, and the server's own queue knows what to do with a flood.
-    fn has_waited_enough(&self) -> bool {
-        self.last_look.is_some() || self.for_any.len() > MOST_WAITING
-    }
-}
-
 impl Follower {
     pub(super) fn new(router: Arc<Router>, copy: Arc<LocalStore>) -> Arc<Self> {
         let key = script::records_key(&router.directory.stem);
-        Arc::new(Self { router, copy, key, state: Mutex::default(), bell: Arc::default() })
+        let (state, was_asked, bell) = Default::default();
+        Arc::new(Self { router, copy, key, state, heard_at: NEVER.into(), was_asked, bell })
     }
 
     pub(super) fn has_heard(&self) -> bool {
-        lock(&self.state).last_look.is_some_and(|then| then.elapsed() < LONGEST_PAUSE)
+        // Mostly it is set, and then other processors keep their copy.
+        if !self.was_asked.load(Relaxed) {
+            self.was_asked.store(true, Relaxed);
+        }
+        let heard_at = self.heard_at.load(Acquire);
+        heard_at != NEVER && clock::uptime() < heard_at + LONGEST_PAUSE
     }
 
     /// Ends when it has heard, or failed to. Such calls end in the order in which they were made.
@@ -78,10 +83,10 @@ impl Follower {
         self.router.ask(Request::plain(self.key.clone(), command)).map(move |_| follower.refresh()).flatten()
     }
 
-    fn wait_in(self: &Arc<Self>, list: fn(&mut State) -> &mut Vec<Promise<()>>) -> Call<()> {
+    fn wait_in(self: &Arc<Self>, list: fn(&mut Waiting) -> &mut Vec<Promise<()>>) -> Call<()> {
         let ((promise, pending), mut state) = (Promise::new(), lock(&self.state));
         list(&mut state).push(promise);
-        if std::mem::replace(&mut state.has_started, true) {
+        if std::mem::replace(&mut state.is_following, true) {
             self.bell.notify_one();
         } else {
             self.router.directory.runtime.spawn(follow(Arc::downgrade(self), self.bell.clone()));
@@ -97,12 +102,25 @@ impl Follower {
         let result = loop {
             match tokio::time::timeout(PAUSE, &mut copying).await {
                 Ok(result) => break result,
-                Err(_) if lock(&self.state).has_waited_enough() => self.let_go(),
+                Err(_) if self.has_waited_enough() => self.let_go(),
                 Err(_) => {}
             }
         };
         self.let_go();
         for_this.into_iter().for_each(|promise| promise.keep(result.clone()));
+    }
+
+    /// For a slow look. An earlier one will do, and the server's own queue knows what to do with a flood.
+    fn has_waited_enough(&self) -> bool {
+        self.heard_at.load(Relaxed) != NEVER || lock(&self.state).for_any.len() > MOST_WAITING
+    }
+
+    /// False if somebody is waiting for a look after all.
+    fn stop(&self) -> bool {
+        let mut state = lock(&self.state);
+        state.is_following = !(state.for_any.is_empty() && state.for_next.is_empty());
+        self.heard_at.store(NEVER, Release);
+        !state.is_following
     }
 
     fn let_go(&self) {
@@ -122,7 +140,7 @@ impl Follower {
     fn take_waiting(&self) -> Option<Vec<Promise<()>>> {
         let mut state = lock(&self.state);
         if state.for_any.is_empty() {
-            state.last_look = Some(Instant::now());
+            self.heard_at.store(clock::uptime().max(NEVER + 1), Release);
             return None;
         }
         Some(std::mem::take(&mut state.for_any))
@@ -197,8 +215,13 @@ fn number(text: &str) -> u64 {
 }
 
 async fn follow(follower: Weak<Follower>, bell: Arc<Notify>) {
+    let mut idle_looks = 0;
     while let Some(follower) = follower.upgrade() {
         follower.look().await;
+        idle_looks = if follower.was_asked.swap(false, Relaxed) { 0 } else { idle_looks + 1 };
+        if idle_looks >= MOST_IDLE_LOOKS && follower.stop() {
+            return;
+        }
         drop(follower);
         let _ = tokio::time::timeout(PAUSE, bell.notified()).await;
     }

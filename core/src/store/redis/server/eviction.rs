@@ -44,12 +44,13 @@ pub(super) fn look(target: &Arc<Target>) -> Option<Queued> {
     }))
 }
 
-/// Looks again, now and then.
+/// Looks again now and then, unless nothing else has been sent since.
 pub(super) async fn watch(link: &Link) {
     loop {
+        let queued_before = link.with(|state| state.queued);
         tokio::time::sleep(INTERVAL).await;
         let Some(look) = look(&link.target) else { return };
-        link.with(|state| state.push(look));
+        link.with(|state| (state.queued != queued_before).then(|| state.push(look)));
         link.drive_in_background();
     }
 }
