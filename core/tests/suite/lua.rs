@@ -2,8 +2,7 @@
 
 use std::cell::Cell;
 use std::collections::HashSet;
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -212,7 +211,7 @@ fn slots_are_a_list_of_the_holders_whose_leases_run() {
     const LEASE: u64 = DAY;
     let redis = Redis::start();
     let cases = (0..12_u64).prop_flat_map(|limit| (Just(limit), steps(limit, LEASE)));
-    let agrees = |(limit, steps): (u64, Vec<Step>)| {
+    check(100, cases, |(limit, steps)| {
         let policy = Policy::concurrent(limit).unwrap().lease(Duration::from_micros(LEASE)).unwrap();
         let mut twins = Twins::new(&redis, &[policy]);
         let (mut holders, mut blocked_until) = (Vec::<(u64, u64)>::new(), 0);
@@ -236,13 +235,6 @@ fn slots_are_a_list_of_the_holders_whose_leases_run() {
             prop_assert_eq!(twins.remaining(), if now < blocked_until { 0 } else { limit - held(&holders) });
         }
         Ok(())
-    };
-    check(100, cases, |case| {
-        let started = Instant::now();
-        let result = catch_unwind(AssertUnwindSafe(|| agrees(case)));
-        // The model's holders are all dead. Real ones renew in Redis after a second, which a slow machine reaches.
-        prop_assume!(matches!(result, Ok(Ok(()))) || started.elapsed() < secs(1));
-        result.unwrap_or_else(|panic| resume_unwind(panic))
     });
 }
 

@@ -96,7 +96,9 @@ impl Lease {
     }
 
     fn plan_renewal(self: &Arc<Self>, progress: &mut Progress) {
-        let longest = if self.store.is_remote() { LONGEST_REMOTE_INTERVAL } else { Duration::MAX };
+        // Under a manual clock, what a test sees must not depend on how long it really takes.
+        let is_hurried = self.store.is_remote() && self.store.clock().is_none();
+        let longest = if is_hurried { LONGEST_REMOTE_INTERVAL } else { Duration::MAX };
         progress.renewed = Instant::now();
         let due = progress.renewed + longest.min(self.terms.0 / RENEWALS_IN_A_LEASE);
         progress.next = Some(self.keeper.schedule(due, self.clone()));
