@@ -121,3 +121,14 @@ def test_no_number_of_plans_makes_a_reset_miss_in_silence():
     assert gate.usage(17_499, "17500/hour")[0].remaining == 17_500
     with pytest.raises(ConfigError, match="pass the client's plan"):
         gate.reset("app:0")
+
+
+def test_with_a_url_alone_a_blocked_customer_is_listed_once(redis, unique):
+    flags = ["--url", redis.url, "--prefix", unique]
+    Limiter("5/hour", RedisStore(redis.url, prefix=unique, timeout=10), name="sms").take("ada", 4)
+    for key in ["ada", "idle", TOKEN]:
+        ratewell("block", *flags, key, "1h")
+    assert len(ratewell_json("top", *flags)["clients"]) == 3
+    assert [row["key"] for row in ratewell_json("reset", *flags, "idle")["policies"]] == ["idle"]
+    [row] = ratewell_json("reset", *flags, TOKEN)["policies"]
+    assert TOKEN not in row["key"]

@@ -8,6 +8,7 @@ use super::watched::{Watched, apply};
 use crate::algorithm::{Action, Outcome, Take};
 use crate::base::clock::Micros;
 use crate::base::error::Result;
+use crate::base::text::hex_digest;
 use crate::limit::enforcing::overridden;
 use crate::limit::noted::counter_of;
 use crate::store::counter::Counter;
@@ -149,10 +150,11 @@ impl Standing {
         &self.counter_id
     }
 
-    /// Tells apart the block and the override that it shows. A digest is one client's under any type.
+    /// Tells apart the block and the override that it shows. A digest is one client's under any type, and so is a
+    /// limiter's key that has that digest.
     pub(super) fn records_shown(&self) -> impl Iterator<Item = (String, Option<String>)> + use<> {
         let value = self.key.rsplit_once(':').map(|(_, value)| value).filter(|value| value.len() == 32);
-        let client = value.unwrap_or(&self.key).to_owned();
+        let client = value.map_or_else(|| hex_digest(self.key.as_bytes()), str::to_owned);
         let block = self.blocked_for.map(|_| (client.clone(), None));
         block.into_iter().chain(self.overridden_for.map(|_| (client, Some(self.policy.clone()))))
     }
