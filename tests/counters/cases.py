@@ -113,6 +113,14 @@ def two_gates(store, worker):
     return lambda target: gates[target].check(Request("GET", "/", peer="203.0.113.7"))
 
 
+def gates_of_a_factory(store, worker):
+    def make():
+        return Gate([Policy.fixed_window(3, "1h").named("made"), Policy.fixed_window(4, "1d")], store=store)
+
+    gates = {"shop": make(), "blog": make()}
+    return lambda target: (gates.get(target) or make()).check(Request("GET", "/", peer="203.0.113.7"))
+
+
 def starting_afresh(store, worker):
     unnamed, gate = Limiter("3/hour", store), Gate("3/day", store=store)
     attempts = {

@@ -220,6 +220,11 @@ def test_two_apps_share_an_equal_rate_only_on_a_store_that_they_are_given(crew, 
     assert crew.counts(case, "shop", "blog") == ([3, 0] if crew.setup == "redis" else [3, 3])
 
 
+@pytest.mark.parametrize(("language", "setup"), [("python", "workers")])
+def test_a_factorys_apps_count_apart_but_one_made_for_each_request_is_no_new_allowance(crew):
+    assert crew.counts("gates_of_a_factory", "shop", "blog", "late") == [3, 3, 0]
+
+
 @each_framework("flask", "fastapi", "express", "fastify")
 def test_two_equal_limits_on_one_app_never_charge_one_counter_twice(crew, framework):
     assert crew.counts(f"{framework}_two_named_limits", "/") == [4]

@@ -4,7 +4,7 @@
 //! server's workers share, and there a [`Scope`] keeps them apart. It follows from what the user wrote and
 //! where, so that each worker arrives at the same one.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -27,6 +27,8 @@ static MADE: Registry<Made> = Registry::new();
 struct Made {
     place: Place,
     times: AtomicU64,
+    /// For the line that makes an app: whether one of its apps has met a request.
+    has_served: AtomicBool,
     /// Which copy of the app in this process made it. Each of Node's threads runs one.
     member: u64,
     /// The store that was given. While this is kept, no other store can have its address.
@@ -86,17 +88,21 @@ impl Scope {
     }
 
     /// For a gate with no store, which has one of its own. Its named policies go by the file that made it and by
-    /// its config's, so that their usage outlives an edit of either. A second app in that file goes by its place.
+    /// its config's, so that their usage outlives an edit of either. A second app in that file goes by its place,
+    /// and one of a factory's by its [number](numbered) too.
     pub(crate) fn of_app(place: Option<&Place>, config: &str, stack: &Stack) -> Self {
         let named = place.map_or_else(unique, |place| {
             let file = number_digest(&format!("{}\0{config}", place.file));
             let earlier = record(file ^ place.copy, place, None);
-            match MADE.get(own(file ^ place.copy)) {
+            let of_line = record(file ^ line_of(place), place, None);
+            record(line_of(place), place, None);
+            let first_of_line = match MADE.get(own(file ^ place.copy)) {
                 _ if earlier == 0 => file,
                 _ if !family::is_worker() => unique(),
                 Some(first) if first.place != *place => file ^ number_digest(&place.to_string()),
                 _ => file,
-            }
+            };
+            numbered(first_of_line, of_line, place).unwrap_or(first_of_line)
         });
         Self { named, unnamed: by_place(Kind::App, place, stack) }
     }
@@ -137,11 +143,32 @@ fn by_place(kind: Kind, place: Option<&Place>, stack: &Stack) -> u128 {
     }
     let origin = origin(kind, place, stack);
     let earlier = record(origin ^ place.copy, place, None);
+    if let Some(numbered) =
+        numbered(origin, earlier, place).filter(|_| matches!(kind, Kind::App) && family::is_worker())
+    {
+        return numbered;
+    }
     // Tests make an app for each case, and each is meant to start afresh.
     if earlier == 1 && has_unnamed && (family::is_worker() || !matches!(kind, Kind::App)) {
         ask_for_name(place, stack);
     }
     if earlier == 0 || family::is_worker() { origin } else { unique() }
+}
+
+/// The scope of an app that one line makes after so many `earlier` ones. Every worker starts up in the same order. But
+/// once one of them has met a request, the next may be made for a request too, and must not be a fresh allowance.
+fn numbered(first: u128, earlier: u64, place: &Place) -> Option<u128> {
+    let is_starting = MADE.get(own(line_of(place))).is_some_and(|made| !made.has_served.load(Relaxed));
+    (earlier > 0 && is_starting).then(|| first ^ number_digest(&earlier.to_string()))
+}
+
+/// An app that was made at `place` has met its first request.
+pub(crate) fn note_serving(place: &Place) {
+    MADE.get(own(line_of(place))).into_iter().for_each(|made| made.has_served.store(true, Relaxed));
+}
+
+fn line_of(place: &Place) -> u128 {
+    number_digest(&format!("line\0{place}")) ^ place.copy
 }
 
 /// On a given store, equal numbers are one counter. From two places, that is an accident.
@@ -179,8 +206,13 @@ fn ask_for_name(place: &Place, stack: &Stack) {
 /// Counts one more making of `key`, and says how many came before.
 fn record(key: u128, place: &Place, store: Option<Weak<dyn Backend>>) -> u64 {
     let made = MADE.get(own(key)).unwrap_or_else(|| {
-        let made =
-            Arc::new(Made { place: place.clone(), times: AtomicU64::new(0), member: family::thread_member(), store });
+        let made = Arc::new(Made {
+            place: place.clone(),
+            times: 0.into(),
+            has_served: false.into(),
+            member: family::thread_member(),
+            store,
+        });
         MADE.get_or_insert(own(key), made, |made| made.store.as_ref().is_none_or(|store| store.strong_count() > 0))
     });
     made.times.fetch_add(1, Relaxed)

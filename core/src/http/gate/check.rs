@@ -76,6 +76,9 @@ impl Gate {
     /// The rules, having seen that a key or a cost by policy has to do with them, and that the store knows of the plan.
     #[inline]
     pub(crate) fn rules_for(&self, overrides: &Overrides<'_>) -> Guard<Arc<Rules>> {
+        if !self.0.has_served.load(Relaxed) {
+            self.begin_serving();
+        }
         if let Some(Key::ByPolicy(keys)) = &overrides.key
             && !keys.is_empty()
             && !keys.iter().any(|(name, _)| self.knows_of(name))

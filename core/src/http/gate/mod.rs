@@ -28,7 +28,7 @@ use crate::base::registry::Registry;
 use crate::base::text::number_digest;
 use crate::limit::naming::Naming;
 use crate::limit::place::Place;
-use crate::limit::scope::{Kind, Scope};
+use crate::limit::scope::{self, Kind, Scope};
 use crate::limit::stack::{Draft, Owner, Stack};
 use crate::policy::definition::Policy;
 use crate::policy::rate::IntoPolicies;
@@ -65,6 +65,7 @@ struct Inner {
     plans: Known,
     compiled: Plans,
     has_reported_key: AtomicBool,
+    has_served: AtomicBool,
     /// What its endpoints are [called among hosts](Gate::name_among_hosts).
     endpoint_names: Registry<()>,
     /// Until when each is busy with telling Redis of plans.
@@ -143,6 +144,7 @@ impl Gate {
             plans: Known::new(),
             compiled: Plans::new(),
             has_reported_key: AtomicBool::new(false),
+            has_served: AtomicBool::new(false),
             endpoint_names: Registry::new(),
             #[cfg(feature = "redis")]
             posting_lanes: std::array::from_fn(|_| 0.into()),
@@ -196,6 +198,12 @@ impl Gate {
             inner.endpoint_names.get_or_insert(child.name_among_hosts(), Arc::new(()), |_| true);
         }
         child
+    }
+
+    #[cold]
+    fn begin_serving(&self) {
+        self.lineage().filter_map(|gate| gate.0.place.as_ref()).for_each(scope::note_serving);
+        self.0.has_served.store(true, SeqCst);
     }
 
     fn rules_like_own(&self, global: Stack) -> Rules {
