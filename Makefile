@@ -32,7 +32,7 @@ OWN_JOBS := MAKEFLAGS= MFLAGS=
 TEST_PACKAGES := $(OWN_JOBS) $(VENV)/bin/pytest --override-ini addopts=--import-mode=importlib --timeout 1800 --durations 5
 
 .PHONY: demo test test-interop test-servers test-hosts test-versions test-dist test-sources test-binaries clippy lint bench fuzz schema $(PROGRAMS)
-.PHONY: dist dist-sources build python kotlin kotlin-debug kotlin-release jar gozero
+.PHONY: dist dist-sources build python kotlin kotlin-debug kotlin-release jar gozero bench-builds bench-jvm
 
 demo: .venv/.demo python
 	$(VENV)/bin/python examples/demo.py
@@ -78,11 +78,17 @@ test-versions: build redis-server nginx
 	done
 
 # ONLY="node growth" runs the rows whose titles have one of the words, and renews only their figures.
-bench: .venv/.bench node_modules/.package-lock.json gozero redis-server
+bench: bench-builds bench-jvm
+	PYTHONPATH=tests $(VENV)/bin/python bench/run.py --write $(ONLY)
+
+bench-builds: .venv/.bench node_modules/.package-lock.json gozero redis-server
 	$(OWN_JOBS) $(VENV)/bin/maturin develop --locked --quiet --release
 	$(OWN_JOBS) node bindings-node/scripts/build.mjs
 	cargo build --locked --release --package ratewell-bench --package ratewell-cli
-	PYTHONPATH=tests $(VENV)/bin/python bench/run.py --write $(ONLY)
+
+bench-jvm: kotlin-release
+	mvn --batch-mode --quiet --file bindings-uniffi/kotlin compile dependency:copy-dependencies
+	mvn --batch-mode --quiet --file bench/jvm dependency:copy-dependencies
 
 # Needs cargo-fuzz and a nightly toolchain.
 FUZZ_SECONDS ?= 600

@@ -25,12 +25,6 @@ class Figures:
     def ratio(self) -> float:
         return middle(self.ratios)
 
-    @property
-    def halves(self) -> tuple[float, float]:
-        """The ratio in the first half of the heats and in the second, which share no process and no moment."""
-        half = len(self.ratios) // 2
-        return middle(self.ratios[:half] or self.ratios), middle(self.ratios[half:])
-
 
 def middle(values: Sequence[float]) -> float:
     """The mean, but for the highest and the lowest of three or more."""
@@ -42,7 +36,7 @@ def figures_of(row: Row, heats: Sequence[dict[str, Work]]) -> Figures:
         return [each[name].count / getattr(each[name], row.clock) for each in heats]
 
     def cpu(name: str) -> float:
-        return fmean(each[name].cpu / each[name].count for each in heats) if row.clock == "seconds" else 0
+        return fmean(each[name].cpu / each[name].count for each in heats) if row.clock != "redis_cpu" else 0
 
     return Figures(
         [ours / other for ours, other in zip(rates(row.ours), rates(row.against), strict=True)],
@@ -53,11 +47,12 @@ def figures_of(row: Row, heats: Sequence[dict[str, Work]]) -> Figures:
 
 
 def run_race(stage: Stage, race: Race, rows: Sequence[Row], scale: float) -> dict[Row, Figures]:
-    """A heat starts only the entrants that a row still needs."""
+    """A heat starts only the entrants that a row still needs. A row is left out if one of its entrants has failed."""
     stage.redis("FLUSHALL")
     heats = []
     for number in range(max(row.heats for row in rows)):
         names = [name for row in rows if number < row.heats for name in row.entrants]
         with lined_up({name: partial(race.start, name) for name in names}) as contestants:
             heats.append(heat(contestants, race.pace.scaled(scale), stage.redis_pid))
-    return {row: figures_of(row, heats[: row.heats]) for row in rows}
+    whole = [row for row in rows if all(name in each for name in row.entrants for each in heats[: row.heats])]
+    return {row: figures_of(row, heats[: row.heats]) for row in whole}

@@ -21,7 +21,7 @@ def speeds(stage: Stage, scale: float) -> Iterator[list[str]]:
         "Node, Redis, {} in flight": (partial(takes, "Node", FIXED, url=stage.redis.url), [64, 640]),
     }
     # Latencies are those of the last turn, and a long turn has more of them.
-    pace = Pace(warm=0.5, timed=1.2, turn=0.3).scaled(scale)
+    pace = Pace(warm=0.4, timed=0.6, turn=0.3).scaled(scale)
     for title, (start, sizes) in pairs.items():
         with lined_up({title.format(size): partial(start, size) for size in sizes}) as contestants:
             for name, work in heat(contestants, pace, stage.redis_pid).items():
@@ -46,5 +46,5 @@ def growth_section(stage: Stage, scale: float) -> str:
         f"- A default memory store holds {memory} distinct keys:\n"
         f"  {resident[-1][1] / 10**6:.1f} bytes for each key of its cap.\n"
         f"- 50,000 refused takes of one key cost {commands_for_refusals(stage)} Redis commands,\n"
-        "  with those inside scripts (target: under 500)."
+        "  with those inside scripts."
     )

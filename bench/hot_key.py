@@ -33,7 +33,7 @@ def measure(stage: Stage, kind: str, limit: int, demand: float, seconds: float) 
 
 def hot_key_section(stage: Stage, scale: float) -> str:
     # The demand stops just short of the window's end, so that all of it falls in one window.
-    cases = {"Twice the limit": (LIMIT, DEMAND, WINDOW - 0.1), "As fast as they can": (10**9, math.inf, 2 * scale)}
+    cases = {"Twice the limit": (LIMIT, DEMAND, WINDOW - 0.1), "As fast as they can": (10**9, math.inf, scale)}
     rows = [
         [f"{title}, {words}", *measure(stage, kind, *case)]
         for title, case in cases.items()

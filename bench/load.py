@@ -28,13 +28,13 @@ def requests_for(setup: str) -> list[bytes]:
 class HelloServer(Resident):
     """It has a core to itself, so a turn's length is the CPU time of all its threads plus the time that it waits."""
 
-    def __init__(self, command: Sequence[str], limiter: str, setup: str = "", redis: str = "") -> None:
-        self.port, self.is_limited = free_port(), limiter != "none"
+    def __init__(self, command: Sequence[object], limiter: str, setup: str, redis: str, has_headers: bool) -> None:
+        self.port, self.has_headers = free_port(), has_headers
         self.requests = itertools.cycle(requests_for(setup))
         self.poller = select.epoll()
         self.connections: dict[int, socket.socket] = {}
         env = {**os.environ, "LIMITER": limiter, "SETUP": setup, "REDIS": redis, "PORT": str(self.port)}
-        command = [word.replace("{port}", str(self.port)) for word in command]
+        command = [str(word).replace("{port}", str(self.port)) for word in command]
         super().__init__(command, LAST_CORE, cwd=CONTESTANTS, env=env)
 
     def await_ready(self) -> None:
@@ -85,5 +85,5 @@ class HelloServer(Resident):
         assert response.startswith(b"HTTP/1.1 200"), response
         if not response.endswith((b"hello", b'"hello"')):
             return False
-        assert (b"x-ratelimit-remaining" in response.lower()) == self.is_limited, response
+        assert (b"ratelimit-remaining" in response.lower()) == self.has_headers, response
         return True

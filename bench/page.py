@@ -18,8 +18,10 @@ from stage import BENCH, Stage, round_trip
 
 PAGE, KEPT = ROOT / "docs" / "performance.md", BENCH / "figures.json"
 PYTHON_PEERS = ["limits", "redis", "hiredis", "rust-py-rate-limit", "throttled-py", "Flask-Limiter", "slowapi"]
-PYTHON_PEERS += ["aiolimiter", "pyrate-limiter"]
+PYTHON_PEERS += ["django-ratelimit", "djangorestframework", "aiolimiter", "pyrate-limiter"]
 NODE_PEERS = ["rate-limiter-flexible", "ioredis", "express-rate-limit", "rate-limit-redis", "bottleneck"]
+NODE_PEERS += ["@fastify/rate-limit", "koa-ratelimit", "hono-rate-limiter", "@nestjs/throttler"]
+RUST_PEERS = ["governor", "tower_governor"]
 
 
 def write_section(name: str, text: str) -> None:
@@ -57,7 +59,8 @@ def machine_section(stage: Stage, _: float) -> str:
     peers = {
         **{name: version(name) for name in PYTHON_PEERS},
         **{name: of_npm(name) for name in NODE_PEERS},
-        "governor": found(r'name = "governor"\nversion = "(.*)"', ROOT / "Cargo.lock"),
+        **{name: found(f'name = "{name}"\nversion = "(.*)"', ROOT / "Cargo.lock") for name in RUST_PEERS},
+        "Bucket4j": found(r"-core</artifactId>\s*<version>(.*)<", BENCH / "jvm" / "pom.xml"),
         "go-zero": found(r"go-zero v(\S+)", ROOT / "tests" / "interop" / "gozero" / "go.mod"),
     }
     near, far = (duration(round_trip(url)) for url in [stage.redis.url, stage.far_url])

@@ -10,26 +10,26 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
-from waiting import waiting_section
-
 from figures import run_race
+from frameworks import framework_races
 from growth import growth_section
 from hot_key import hot_key_section
 from page import machine_section, write_rows, write_section
-from races import Race, Row, races
+from races import Race, Row, call_races
 from replay import replay_section
-from report import Results, line, summary
+from report import line
 from stage import Stage, set_stage
 from upstream import transport_section, upstream_section
+from waiting import waiting_section
 
 SECTIONS = {
-    "eight processes": hot_key_section,
-    "growth": growth_section,
+    "machine": machine_section,
     "waiting": waiting_section,
-    "replay": replay_section,
     "upstream": upstream_section,
     "transports": transport_section,
-    "machine": machine_section,
+    "eight processes": hot_key_section,
+    "growth": growth_section,
+    "replay": replay_section,
 }
 
 
@@ -43,23 +43,24 @@ def parse_options() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def jobs(stage: Stage, options: argparse.Namespace, results: Results) -> Iterator[tuple[list[str], Callable[[], None]]]:
-    """The titles of what is wanted, and what measures them. Each job writes its own figures as it ends."""
+def jobs(stage: Stage, options: argparse.Namespace) -> Iterator[tuple[list[str], Callable[[], list[str]]]]:
+    """Titles that are wanted, and a job that measures and writes them, and gives the titles that it has renewed."""
     is_wanted = re.compile("|".join(options.patterns), re.IGNORECASE).search
-    all_races = list(races(stage))
+    all_races = [*call_races(stage), *framework_races(stage)]
 
-    def do_race(race: Race, rows: list[Row]) -> None:
+    def do_race(race: Race, rows: list[Row]) -> list[str]:
         fresh = run_race(stage, race, rows, options.scale)
-        results.update(fresh)
         print(*(line(*item) for item in fresh.items()), sep="\n", flush=True)
         if options.write:
             write_rows([row for each in all_races for row in each.rows], fresh)
+        return [row.title for row in fresh]
 
-    def do_section(name: str) -> None:
+    def do_section(name: str) -> list[str]:
         text = SECTIONS[name](stage, options.scale)
         print(f"\n{text}", flush=True)
         if options.write:
             write_section(name, text)
+        return [name]
 
     for race in all_races:
         if rows := [replace(row, heats=options.heats or row.heats) for row in race.rows if is_wanted(row.title)]:
@@ -70,22 +71,20 @@ def jobs(stage: Stage, options: argparse.Namespace, results: Results) -> Iterato
 
 def main() -> str | None:
     options, start, failed = parse_options(), time.monotonic(), []
-    results: Results = {}
     with set_stage() as stage:
-        wanted = list(jobs(stage, options, results))
+        wanted = list(jobs(stage, options))
         if not wanted:
             return "No title matches. --list prints them."
         if options.list:
             return print(*(title for titles, _ in wanted for title in titles), sep="\n")
         for titles, job in wanted:
             try:
-                job()
+                renewed = job()
             except Exception:
                 traceback.print_exc()
-                failed += titles
-    if not options.patterns:
-        print(f"\n{summary(results)}")
-    print(f"\nIt took {time.monotonic() - start:.0f} s.")
+                renewed = []
+            failed += [title for title in titles if title not in renewed]
+            print(f"({time.monotonic() - start:.0f} s)", flush=True)
     return "\n  ".join(["These failed, and their figures were not renewed:", *failed]) if failed else None
 
 

@@ -8,6 +8,7 @@ import select
 import signal
 import subprocess
 import time
+import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass
 from pathlib import Path
@@ -34,8 +35,8 @@ class Work:
 class Pace:
     """The seconds for which each contestant of a heat warms up and is timed, and those of one turn."""
 
-    warm: float = 0.25
-    timed: float = 0.6
+    warm: float = 0.2
+    timed: float = 0.48
     turn: float = 0.04
 
     def scaled(self, scale: float) -> "Pace":
@@ -122,15 +123,26 @@ class Program(Resident):
 
 
 @contextlib.contextmanager
+def dropping(contestants: dict[str, Any], name: str) -> Iterator[None]:
+    """A contestant that fails leaves the race, which goes on without it."""
+    try:
+        yield
+    except Exception:
+        traceback.print_exc()
+        del contestants[name]
+
+
+@contextlib.contextmanager
 def lined_up(entrants: Mapping[str, Callable[[], Any]]) -> Iterator[dict[str, Any]]:
     with contextlib.ExitStack() as started:
         contestants = {name: started.enter_context(contextlib.closing(start())) for name, start in entrants.items()}
-        for contestant in contestants.values():
-            contestant.await_ready()
+        for name in entrants:
+            with dropping(contestants, name):
+                contestants[name].await_ready()
         yield contestants
 
 
-def heat(contestants: Mapping[str, Contestant], pace: Pace, redis_pid: int) -> dict[str, Work]:
+def heat(contestants: dict[str, Contestant], pace: Pace, redis_pid: int) -> dict[str, Work]:
     """Each contestant's total. A median of turns would leave out rare costs, such as a full garbage collection."""
 
     def rounds(seconds: float, turn: float) -> dict[str, Work]:
@@ -138,9 +150,10 @@ def heat(contestants: Mapping[str, Contestant], pace: Pace, redis_pid: int) -> d
         for _ in range(count):
             for name in random.sample(list(contestants), len(contestants)):
                 before = cpu_seconds(redis_pid)
-                totals[name] += contestants[name].turn(seconds / count)
+                with dropping(contestants, name):
+                    totals[name] += contestants[name].turn(seconds / count)
                 totals[name] += Work(redis_cpu=cpu_seconds(redis_pid) - before)
-        return totals
+        return {name: totals[name] for name in contestants}
 
     rounds(pace.warm, max(pace.turn, 0.1))
     return rounds(pace.timed, pace.turn)

@@ -42,7 +42,7 @@ elif settings.LIMITER == "ratewell":
         )
         app.get("/", dependencies=[Depends(within_plan)])(hello)
     else:
-        RateLimit(app, settings.APP_LIMIT, **settings.OPTIONS)
+        RateLimit(app, settings.RATE, **settings.OPTIONS)
         app.get("/")(hello)
 else:
     app.get("/")(hello)

@@ -1,7 +1,6 @@
 """A hello route in Flask, limited as hello_settings.py says."""
 
 from flask import Flask, request
-from werkzeug.middleware.proxy_fix import ProxyFix
 
 import hello_settings as settings
 
@@ -12,9 +11,6 @@ def hello() -> str:
     return "hello"
 
 
-if settings.SETUP == "proxy":
-    app.wsgi_app = ProxyFix(app.wsgi_app)
-
 if settings.LIMITER == "ratewell":
     from ratewell.flask import RateLimit
 
@@ -24,7 +20,7 @@ if settings.LIMITER == "ratewell":
             policy=lambda request: settings.PLANS[request.headers["X-Plan"]],
         )(hello)
     else:
-        RateLimit(app, settings.APP_LIMIT, **settings.OPTIONS)
+        RateLimit(app, settings.RATE, **settings.OPTIONS)
 elif settings.LIMITER == "peer":
     from flask_limiter import Limiter
     from flask_limiter.util import get_remote_address

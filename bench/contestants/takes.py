@@ -38,9 +38,7 @@ def of_ratewell(name: str, is_async: bool, url: str | None) -> Take:
     if name == "period_limit":
         period = PeriodLimit(3600, LIMIT, store, "period:")
         return period.take_async if is_async else period.take
-    if name == "busy key":
-        policy = Policy.fixed_window(LIMIT, 3600).named("plain")
-    elif name == "busy key, prefetched":
+    if name == "busy key, prefetched":
         policy = Policy.fixed_window(LIMIT, 3600).named("ahead").prefetch()
     else:
         policy = getattr(Policy, name)(*((LONGEST_LOG, 1) if name == "sliding_log" else (LIMIT, 3600)))
@@ -77,6 +75,32 @@ def takes(take: Take, first: object) -> Walk:
     return walk if first is None else walk_with_first
 
 
+def calls(name: str, url: str | None) -> Walk:
+    from ratewell import Limiter, Policy, RedisStore
+
+    store, rate = RedisStore(url, timeout=10) if url else None, f"{LIMIT}/hour"
+    limiter = Limiter(
+        Policy.concurrent(10) if name == "hold" else rate, store, name=name.split()[0], on_store_error="raise"
+    )
+
+    def reserve(keys: list[str]) -> None:
+        for key in keys:
+            reservation = limiter.reserve(key, 10)
+            assert reservation
+            reservation.settle(5)
+
+    def hold(keys: list[str]) -> None:
+        for key in keys:
+            with limiter.hold(key) as held:
+                assert held
+
+    def make(keys: list[str]) -> None:
+        for key in keys:
+            assert Limiter(rate, store, name="new", on_store_error="raise").take(key)
+
+    return {"reserve": reserve, "hold": hold, "new limiter": make}[name]
+
+
 def checks(name: str) -> Walk:
     from ratewell import Gate, Policy, Request
 
@@ -86,8 +110,6 @@ def checks(name: str) -> Walk:
         "refused check": ("1/hour", None),
         "fixed check": (stack, None),
         "planned check": ("1/hour", stack),
-        "only-planned check": ([], stack),
-        "text-planned check": ("1/hour", f"{LIMIT}/minute; {LIMIT}/hour"),
     }[name]
     check, request, outcome = Gate(rule).check, Request("GET", "/", peer="203.0.113.7"), name != "refused check"
     assert check(request)
@@ -151,6 +173,8 @@ class Concurrent:
 def contestant(name: str, in_flight: str, url: str | None = None) -> Any:
     if name.endswith("check"):
         return Blocking(checks(name), KEYS, 1000)
+    if name in ("reserve", "hold", "new limiter"):
+        return Blocking(calls(name, url), KEYS, 10 if url else 200)
     if in_flight != "0":
         return Concurrent(*take_of(name, True, url), int(in_flight))
     keys = KEYS[:1] * 1000 if name.startswith("busy key") else KEYS

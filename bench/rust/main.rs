@@ -1,6 +1,8 @@
 //! One Rust contestant: `ratewell-bench NAME SIZE THREADS`. It takes turns as `Program` in turns.py describes.
 //!
-//! `ratewell-bench memory` prints how a default store grows.
+//! `ratewell-bench memory` prints how a default store grows, and `ratewell-bench hello` is a web server.
+
+mod hello;
 
 use std::error::Error;
 use std::hint::black_box;
@@ -128,7 +130,8 @@ fn main() -> Result<()> {
     match &*std::env::args().skip(1).collect::<Vec<_>>() {
         [name, size, threads] => enter(name, size.parse()?, threads.parse()?)?,
         [name] if name == "memory" => println!("{}", memory()?),
-        _ => return Err("the arguments are NAME SIZE THREADS, or memory".into()),
+        [name] if name == "hello" => hello::serve()?,
+        _ => return Err("the arguments are NAME SIZE THREADS, memory, or hello".into()),
     }
     Ok(())
 }
