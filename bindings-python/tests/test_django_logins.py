@@ -34,7 +34,7 @@ def without_the_request(request):
 
 def recipe():
     """The manual's decorator."""
-    manual = (Path(__file__).parents[2] / "docs/reference/python.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[2] / "docs/reference/python/frameworks.md").read_text(encoding="utf-8")
     names = {"limit": limit}
     exec(re.search(r"### Logins.*?```python\n(.*?)```", manual, re.DOTALL)[1], names)
     return names["guarded"]

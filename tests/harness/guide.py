@@ -7,10 +7,12 @@ from pathlib import Path
 
 from .processes import ROOT
 
-PAGES = sorted(path for path in (ROOT / "docs" / "guide").glob("*.md") if path.name != "README.md")
+GUIDE = ROOT / "docs" / "guide"
+LANGUAGES = ["python", "node"]
+PAGES = sorted(path for path in GUIDE.rglob("*.md") if path.name != "README.md")
 
 _HEADING_OR_BLOCK = re.compile(r"^#+ (?P<title>.*?)$|^```(?P<kind>\w*)\n(?P<text>.*?)^```", re.DOTALL | re.MULTILINE)
-_TRACK = re.compile(r"(Python|Node)(: \w+)?")
+_FRAMEWORKS = ["Flask", "FastAPI", "Django", "Express", "Fastify"]
 
 
 @dataclass
@@ -30,21 +32,42 @@ class Command:
     output: str
 
 
-def tracks(page: str) -> list[str]:
-    """The ways through a page: one for each heading such as `Node` or `Python: Flask`."""
-    titles = [match["title"] or "" for match in _HEADING_OR_BLOCK.finditer(page)]
-    return list(dict.fromkeys(filter(_TRACK.fullmatch, titles)))
+@dataclass
+class Walk:
+    """One way through a page: in one language and, if the page has headings for several, one framework."""
+
+    path: Path
+    language: str
+    framework: str = ""
+
+    def __str__(self) -> str:
+        return " ".join([self.path.stem, self.language, self.framework]).strip()
+
+    def text(self) -> str:
+        """The page. One for both languages links to its app, which is put in the link's place."""
+
+        def app(link: re.Match[str]) -> str:
+            return (GUIDE / link[1]).read_text().split("\n## The app\n")[1].split("\n## ")[0]
+
+        return re.sub(rf"\(({self.language}/[\w-]+\.md)#the-app\)", app, self.path.read_text())
 
 
-WALKS = {f"{path.stem}, {track}": (path, track) for path in PAGES for track in tracks(path.read_text())}
+def _walks(path: Path) -> list[Walk]:
+    if path.parent == GUIDE:
+        return [Walk(path, language) for language in LANGUAGES]
+    frameworks = [name for name in _FRAMEWORKS if f"\n## {name}\n" in path.read_text()]
+    return [Walk(path, path.parent.name, framework) for framework in frameworks or [""]]
 
 
-def steps(page: str, track: str) -> Iterator[File | Server | Command]:
-    """What the blocks say that stand under this track's headings, or under those of no track."""
+WALKS = [walk for path in PAGES for walk in _walks(path)]
+
+
+def steps(page: str, framework: str) -> Iterator[File | Server | Command]:
+    """What the blocks say, but for those under another framework's heading."""
     title = ""
     for match in _HEADING_OR_BLOCK.finditer(page):
         title, kind, text = match["title"] or title, match["kind"], match["text"]
-        if text is None or (title != track and _TRACK.fullmatch(title)):
+        if text is None or (title != framework and title in _FRAMEWORKS):
             continue
         if kind == "sh":
             yield Server(text.strip())

@@ -1,4 +1,4 @@
-"""Ties the rows of docs/reference/migrating.md to the tests that run them."""
+"""Ties the rows of docs/reference/python/migrating.md to the tests that run them."""
 
 import re
 
@@ -7,7 +7,8 @@ from .processes import ROOT
 
 def rows_of(library):
     """The first cell of each row in the library's table."""
-    section = (ROOT / "docs" / "reference" / "migrating.md").read_text().split(f"\n## {library}\n")[1].split("\n## ")[0]
+    page = (ROOT / "docs" / "reference" / "python" / "migrating.md").read_text()
+    section = page.split(f"\n## {library}\n")[1].split("\n## ")[0]
     return re.findall(r"^\| (.*?) \|", section, re.MULTILINE)[1:]
 
 

@@ -31,11 +31,11 @@ TSCONFIG = {
 def project(tmp_path_factory):
     """Each walk's files as a package, so that one run of a checker covers them all."""
     project = install_for_node(tmp_path_factory.mktemp("guide"))
-    for walk, (path, track) in WALKS.items():
-        package = project / re.sub(r"\W+", "_", walk)
+    for walk in WALKS:
+        package = project / re.sub(r"\W+", "_", str(walk))
         package.mkdir()
         (package / "__init__.py").touch()
-        for step in steps(path.read_text(), track):
+        for step in steps(walk.text(), walk.framework):
             if isinstance(step, File):
                 (package / step.name).write_text(re.sub(r"(?m)^from (app|shop) ", r"from .\1 ", step.text))
     return project
@@ -51,7 +51,7 @@ def test_pyright(project):
 
 def test_tsc(project):
     (project / "user.d.ts").write_text(EXPRESS_USER)
-    (project / "nest.ts").write_text(snippet("docs/reference/node.md", "ratewell/nest"))
+    (project / "nest.ts").write_text(snippet("docs/reference/node/frameworks.md", "ratewell/nest"))
     (project / "auth.guard.ts").write_text("export class AuthGuard { canActivate = () => true }")
     (project / "tsconfig.json").write_text(json.dumps(TSCONFIG))
     run([ROOT / "node_modules" / ".bin" / "tsc", "--project", project], seconds=120)

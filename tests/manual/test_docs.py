@@ -42,7 +42,7 @@ def test_the_readme_gets_to_a_429(start_server, tmp_path):
 
 
 def runnable(code, redis):
-    return code.replace("redis://127.0.0.1:6379", redis.url).replace("ratelimit.yaml", "examples/ratelimit.yaml")
+    return code.replace("redis://127.0.0.1:6379", redis.url)
 
 
 @pytest.mark.parametrize("page", pages_with("python"))
@@ -78,11 +78,18 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
 
 
+REFERENCE = ROOT / "docs" / "reference"
+
+
 def test_each_reference_page_is_in_the_index():
-    index = ROOT / "docs" / "reference" / "README.md"
-    assert [path.name for path in index.parent.glob("*.md") if f"]({path.name})" not in index.read_text()] == [
-        index.name
-    ]
+    index = (REFERENCE / "README.md").read_text()
+    pages = [path.relative_to(REFERENCE).as_posix() for path in REFERENCE.rglob("*.md")]
+    assert [page for page in pages if f"]({page})" not in index] == ["README.md"]
+
+
+@pytest.mark.parametrize(("language", "folder"), [("python", "python"), ("js", "node"), ("ts", "node")])
+def test_a_language_has_its_code_on_its_own_pages(language, folder):
+    assert [page for page in pages_with(language, "docs") if f"/{folder}/" not in page] == []
 
 
 FOR_ADAPTERS = {
@@ -92,16 +99,21 @@ FOR_ADAPTERS = {
 """The reference leaves these to their doc comments."""
 
 
-def missing_from_the_reference(names):
+def names_in(*paths):
     """A name is there if the text has it as code: not only a snippet, and not inside a string or a command."""
-    spans = re.findall(r"`([^`]*)`", "".join(map(prose, ROOT.glob("docs/reference/*.md"))))
+    spans = re.findall(r"`([^`]*)`", "".join(map(prose, paths)))
     code = [re.sub(r"""(["']).*?\1""", "", span) for span in spans if not span.startswith(("ratewell ", "--"))]
-    known = {*re.findall(r"(?<![-/])\b\w+\b(?![-/])", " ".join(code)), *FOR_ADAPTERS}
-    return sorted(name for name in names if name not in known and snake_case(name) not in known)
+    return set(re.findall(r"(?<![-/])\b\w+\b(?![-/])", " ".join(code)))
+
+
+def missing_from_the_reference(names, folder):
+    """Those that a reader of one language would not find, as that language spells them."""
+    known = names_in(*REFERENCE.glob("*.md"), *REFERENCE.glob(f"{folder}/*.md"))
+    return sorted(name for name in names if name not in known and snake_case(name) not in FOR_ADAPTERS)
 
 
 def snake_case(name):
-    return re.sub("(?<=[a-z])[A-Z]", lambda letter: f"_{letter[0].lower()}", name)
+    return re.sub("(?<=[a-z0-9])[A-Z]", lambda letter: f"_{letter[0].lower()}", name)
 
 
 def test_the_reference_has_pythons_whole_api():
@@ -109,18 +121,33 @@ def test_the_reference_has_pythons_whole_api():
     ours = [base for each in classes for base in each.__mro__ if base.__module__.startswith("ratewell")]
     ours.remove(ratewell.Place)
     members = {name.removesuffix("_async") for each in ours for name in vars(each) if not name.startswith("_")}
-    assert missing_from_the_reference({*ratewell.__all__, *members, *ratewell.GateOptions.__annotations__}) == []
+    names = {*ratewell.__all__, *members, *ratewell.GateOptions.__annotations__}
+    assert missing_from_the_reference(names, "python") == []
 
 
-def test_the_reference_has_nodes_whole_api():
+@pytest.fixture(scope="module")
+def node_names():
     """The declarations have what is public, and the package at run time has more."""
     exports = run(["node", "-p", "Object.keys(require('ratewell')).join(' ')"]).stdout.split()
-    files = [f"limit/{name}" for name in ["decision", "hold", "limiter", "period", "policy"]]
-    files += ["store/index", "http/gate", "http/passage", "http/verdict"]
+    files = [f"limit/{name}" for name in ["decision", "hold", "limiter", "period", "policy", "waiting"]]
+    files += ["store/index", "http/gate", "http/passage", "http/verdict", "upstream/index"]
     declared = "".join((ROOT / "bindings-node" / "dist" / f"{name}.d.ts").read_text() for name in files)
-    members = set(re.findall(r"^    (?:static |readonly |get )*(\w+)[(:?]", declared, re.MULTILINE))
+    members = set(re.findall(r"^    (?:static |readonly |get )*(\w+)[(:?<]", declared, re.MULTILINE))
     assert len(members) > 50
-    assert missing_from_the_reference({*exports, *members} - {"constructor", "toString"}) == []
+    return {*exports, *members, "onRefusal"} - {"constructor", "toString"}
+
+
+def test_the_reference_has_nodes_whole_api(node_names):
+    assert missing_from_the_reference(node_names, "node") == []
+
+
+def test_no_page_leaves_a_node_user_to_translate(node_names):
+    """But for those about YAML, which is spelled in one way, and about another language."""
+    others = {"config.md", "migrating.md", "replay.md", "rust.md"}
+    pages = [*(path for path in REFERENCE.glob("*.md") if path.name not in others), *ROOT.glob("docs/*/node/*.md")]
+    for page in pages:
+        known = names_in(page)
+        assert [name for name in node_names - known if snake_case(name) in known and name[0].islower()] == [], page
 
 
 def test_the_reference_has_each_field_of_a_config():
@@ -128,7 +155,7 @@ def test_the_reference_has_each_field_of_a_config():
     fields = set()
     json.loads(schema, object_hook=lambda node: fields.update(node.get("properties", ())) or node)
     assert len(fields) > 30
-    assert missing_from_the_reference(fields) == []
+    assert fields - names_in(*REFERENCE.glob("*.md")) == set()
 
 
 def test_there_is_one_version_number():

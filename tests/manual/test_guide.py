@@ -9,23 +9,22 @@ from pathlib import Path
 import pytest
 
 from harness.command import PROGRAMS
-from harness.guide import PAGES, WALKS, Command, File, Server, agrees, install_for_node, steps, tracks
+from harness.guide import GUIDE, LANGUAGES, PAGES, WALKS, Command, File, Server, agrees, install_for_node, steps
 from harness.processes import ROOT, accepts, eventually, free_port
 
 PORTS = ["6379", "8000", "8001", "8002"]
 
 
-@pytest.mark.parametrize("walk", WALKS)
+@pytest.mark.parametrize("walk", WALKS, ids=str)
 def test_a_reader_sees_what_the_page_shows(walk, tmp_path, start_process):
-    path, track = WALKS[walk]
     ports = {port: free_port() for port in PORTS}
-    page = re.sub(rf"\b({'|'.join(PORTS)})\b", lambda port: str(ports[port[0]]), path.read_text())
-    project, env = install_for_node(tmp_path), environment(tmp_path, track)
+    page = re.sub(rf"\b({'|'.join(PORTS)})\b", lambda port: str(ports[port[0]]), walk.text())
+    project, env = install_for_node(tmp_path), environment(tmp_path, walk.language)
 
     def start(command):
         return start_process(["bash", "-c", command], env, project)
 
-    for step in steps(page.replace("/path/to/ratewell", str(ROOT)), track):
+    for step in steps(page.replace("/path/to/ratewell", str(ROOT)), walk.framework):
         match step:
             case File(name, text):
                 (project / name).write_text(text)
@@ -40,10 +39,10 @@ def test_a_reader_sees_what_the_page_shows(walk, tmp_path, start_process):
                 assert (status, agrees(shown, process.log)) == (0, True), f"$ {command}\n{process.log}"
 
 
-def environment(folder, track):
-    """Has the `ratewell` command of the track's own package."""
+def environment(folder, language):
+    """Has the `ratewell` command of the language's own package."""
     program = folder / "ratewell"
-    words = PROGRAMS["npm" if track.startswith("Node") else "pip"]
+    words = PROGRAMS["npm" if language == "node" else "pip"]
     program.write_text(f'#!/bin/sh\nexec {shlex.join(map(str, words))} "$@"\n')
     program.chmod(0o755)
     path = os.pathsep.join([str(folder), str(Path(sys.executable).parent), os.environ["PATH"]])
@@ -55,10 +54,11 @@ def await_server(process, closed_ports):
     assert process.popen.poll() is None, process.log
 
 
-@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.stem)
-def test_each_task_is_in_the_index_and_shown_in_both_languages(path):
-    assert f"]({path.name})" in path.with_name("README.md").read_text()
-    assert {track.split(":")[0] for track in tracks(path.read_text())} == {"Python", "Node"}
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_each_task_is_there_for_each_language(language):
+    index = (GUIDE / language / "README.md").read_text()
+    links = {f"](../{path.name})" if path.parent == GUIDE else f"]({path.name})" for path in PAGES}
+    assert [link for link in links if link not in index] == []
 
 
 @pytest.mark.parametrize(

@@ -9,9 +9,9 @@ const { REDIS_URL, DEAD_REDIS_URL } = process.env
 
 beforeEach(() => resetAll())
 
-/** Declares the test of one row of the library's table in docs/reference/migrating.md. Every row must have one. */
+/** Declares the test of a row of the library's table in docs/reference/node/migrating.md. Every row must have one. */
 exports.rowsOf = (library) => {
-  const page = readFileSync(`${__dirname}/../../docs/reference/migrating.md`, 'utf8')
+  const page = readFileSync(`${__dirname}/../../docs/reference/node/migrating.md`, 'utf8')
   const section = page.split(`\n## ${library}\n`)[1].split('\n## ')[0]
   const rows = [...section.matchAll(/^\| (.*?) \|/gm)].slice(1).map((match) => match[1])
   const tested = []

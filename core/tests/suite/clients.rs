@@ -54,8 +54,10 @@ const PLATFORMS: [Platform<'_>; 9] = [
 fn the_manuals_setting_finds_the_client_on_each_platform() {
     let manual = include_str!("../../../docs/reference/identity.md");
     for (platform, peer, appended, own_header) in PLATFORMS {
-        let row = manual.lines().find_map(|line| line.strip_prefix(&format!("| {platform} | `"))).expect(platform);
-        let settings = row.split('`').next().unwrap().replace('=', ": ");
+        let row = manual.lines().find_map(|line| line.strip_prefix(&format!("| {platform} |"))).expect(platform);
+        let cells = ["trusted_proxies", "client_ip_header"].into_iter().zip(row.split('|'));
+        let given = cells.filter_map(|(name, cell)| Some(format!("{name}: {}", cell.split('`').nth(1)?)));
+        let settings = given.collect::<Vec<_>>().join(", ");
         for claimed in [None, Some("192.0.2.1"), Some("10.0.0.9"), Some("\", nonsense")] {
             let chain = [claimed, appended].into_iter().flatten().collect::<Vec<_>>().join(", ");
             let headers: Vec<_> = [(FORWARDED_FOR, &*chain)].into_iter().chain(own_header).collect();
