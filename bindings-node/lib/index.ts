@@ -18,7 +18,7 @@ export {
 export { Passage } from './http/passage'
 export type { Message, Request } from './http/request'
 export type { Header, Verdict } from './http/verdict'
-export { type Decision, type Reservation, Status, type Usage } from './limit/decision'
+export { type Decision, type Reservation, type Standing, Status, type Usage } from './limit/decision'
 export type { Hold } from './limit/hold'
 export {
   Limiter,
@@ -26,10 +26,9 @@ export {
   type TakeOptions,
 } from './limit/limiter'
 export { PeriodLimit, type PeriodOptions } from './limit/period'
-export { type KeyType, type Limit, Policy } from './limit/policy'
+export { type KeyType, type Limit, Policy, type PolicySettings } from './limit/policy'
 export type { WaitOptions } from './limit/waiting'
 export { type Metrics, metrics, type PolicyCounts } from './metrics'
-export type { PolicySettings, Standing } from './native'
 export {
   ManualClock,
   type MemoryOptions,

@@ -1,4 +1,5 @@
 import { addon } from './addon'
+import { camelCased } from './base/convert'
 
 /** One policy's takes. */
 export interface PolicyCounts {
@@ -41,11 +42,6 @@ export interface Family {
   help: string
   kind: 'counter' | 'histogram'
   samples: { suffix: string; labels: Record<string, string>; value: number }[]
-}
-
-function camelCased(fields: object): object {
-  const rename = (name: string) => name.replace(/_(.)/g, (_, letter: string) => letter.toUpperCase())
-  return Object.fromEntries(Object.entries(fields).map(([name, value]) => [rename(name), value]))
 }
 
 /** What has been counted so far. */

@@ -21,8 +21,6 @@ export declare function areEqual(policy: Handle, other: Handle): boolean
 /** The thread's array, which is `candidate` unless an earlier copy of the package brought one. */
 export declare function argumentArray(candidate: Uint8Array): Uint8Array
 
-export declare function block(limiter: Handle, key: Keys, span: number): string | null
-
 export declare function calendar(limit: number, unit: string, timezone?: string | undefined | null): Handle
 
 /** Takes it out of the queue, and wakes it. */
@@ -68,43 +66,45 @@ export declare function failCredentials(reply: Handle, reason: string): void
 
 /** Places in the array. */
 export declare const enum Field {
-  /** The number of a call that is waiting or has been answered, and 0 for any other. */
-  Call = 0,
-  HasLogLines = 1,
+  /** Whether the call has to wait, and is to be sent. */
+  IsPending = 0,
+  /** The number of the call that has been sent or answered, or -1. */
+  Call = 1,
+  HasLogLines = 2,
   /** -1 if there is no decision. */
-  Status = 2,
-  Limit = 3,
-  Remaining = 4,
-  RetryAfter = 5,
-  ResetAfter = 6,
-  Delay = 7,
-  Degraded = 8,
-  Shadowed = 9,
+  Status = 3,
+  Limit = 4,
+  Remaining = 5,
+  RetryAfter = 6,
+  ResetAfter = 7,
+  Delay = 8,
+  Degraded = 9,
+  Shadowed = 10,
   /** Changes when the decision's policy is another than the last one's. */
-  PolicySerial = 10,
+  PolicySerial = 11,
   /** Of a reservation, a waiter, or a verdict that needs settling. Else -1. */
-  Handle = 11,
+  Handle = 12,
   /** Seconds to hold a request. */
-  Pause = 12,
-  StatusCode = 13,
+  Pause = 13,
+  StatusCode = 14,
   /** Whether a passage must hear how its response ends. */
-  HasEnd = 14,
+  HasEnd = 15,
   /** Of the passage that a check has opened. */
-  Passage = 15,
+  Passage = 16,
   /** Whether a check has done nothing, because it needs more headers than it was given. */
-  LacksHeaders = 16,
-  /** How many answers have been collected. */
-  Answers = 17,
+  LacksHeaders = 17,
+  /** Whether there is another answer to receive. */
+  HasAnswers = 18,
   /** Whether calls to Redis are waiting for a flush. */
-  HasGathered = 18,
+  HasGathered = 19,
   /** What to do after a step of a schedule. */
-  Next = 19,
+  Next = 20,
   /** The values of the usual headers. */
-  ShownLimit = 20,
-  ShownRemaining = 21,
-  ShownReset = 22,
+  ShownLimit = 21,
+  ShownRemaining = 22,
+  ShownReset = 23,
   /** The array's length. */
-  Count = 23,
+  Count = 24,
 }
 
 export declare function finish(passage: Handle): string | null
@@ -119,8 +119,6 @@ export declare function gateForEndpoint(gate: Handle, endpoint: string, limit: L
 
 export declare function gateForPlace(gate: Handle, place: Place, limit: Limit, naming: Naming): Handle
 
-export declare function gateIsRemote(gate: Handle): boolean
-
 export declare function gateOfConfig(config: ConfigNode, settings: Settings): Handle
 
 export declare function gateOfFile(path: string, settings: Settings): Handle
@@ -133,9 +131,7 @@ export declare function gateOverride(gate: Handle, key: Keys, selection: Selecti
 
 export declare function gateReset(gate: Handle, key: Keys, selection: Selection): string | null
 
-export declare function gateStore(gate: Handle): Handle
-
-export declare function gateTop(gate: Handle, count: number, hasPlans: boolean): Standing[] | Promise<Standing[]>
+export declare function gateTop(gate: Handle, count: number, hasPlans: boolean): string | Promise<string>
 
 export declare function gateUsage(gate: Handle, key: Keys, selection: Selection): string | null
 
@@ -151,7 +147,7 @@ export declare function headerNames(gate: Handle, isOptions: boolean, limit?: Li
 
 export declare function holdsSlots(passage: Handle): boolean
 
-export declare function isRemote(store: Handle): boolean
+export declare function isRemote(user: Handle): boolean
 
 /** One key, or each policy's name and key. */
 export type Keys = string | Array<[string, string]>
@@ -167,9 +163,7 @@ export declare function limiter(limit: Limit, store: Handle | undefined | null, 
 
 export declare function limiterOverride(limiter: Handle, key: Keys, limit?: number | undefined | null, seconds?: number | undefined | null, policy?: string | undefined | null): string | null
 
-export declare function limiterStore(limiter: Handle): Handle
-
-export declare function limiterTop(limiter: Handle, count: number): Standing[] | Promise<Standing[]>
+export declare function limiterTop(limiter: Handle, count: number): string | Promise<string>
 
 export declare function manualClock(unixSeconds: number): Handle
 
@@ -210,15 +204,34 @@ export declare function nextOfWaiter(waiter: Handle): string | null
 
 export declare function observe(turn: Handle, status: number, headerLines: string): Answer
 
-/** `deliver` runs when there may be answers to [`collect`]. It does not keep the process alive. */
+/** `deliver` runs when there may be answers to [`receive`]. It does not keep the process alive. */
 export declare function openInbox(deliver: () => void, hasLibuv: boolean): Handle
 
 export declare function openPassage(): Handle
 
 export declare function openSchedule(levels: Array<Array<Step>>): Handle
 
+export declare const enum Operation {
+  Take = 0,
+  Reserve = 1,
+  Refund = 2,
+  Peek = 3,
+  Usage = 4,
+  Reset = 5,
+  Block = 6,
+  Wait = 7,
+  Turn = 8,
+  Hold = 9,
+}
+
 /** The request is in the arguments' array. */
 export declare function overlooksMethod(gate: Handle, method: string): boolean
+
+/**
+ * A value that releases the handles in the arguments' array when it is collected. A young collection will do, while a
+ * `FinalizationRegistry` would keep all that is registered until a full one.
+ */
+export declare function owner(): object
 
 export declare function parseRates(text: string): Array<Handle>
 
@@ -233,8 +246,6 @@ export declare const enum PathCase {
   Insensitive = 1,
   Either = 2,
 }
-
-export declare function peek(limiter: Handle, key: Keys): string | null
 
 export declare function periodLimit(period: number, quota: number, store: Handle, keyPrefix: string, align: boolean, timezone?: string | undefined | null): Handle
 
@@ -253,52 +264,13 @@ export interface Place {
   bundle?: string
 }
 
-export declare function policySettings(policy: Handle): PolicySettings
+export declare function policyJson(policy: Handle): string
 
-/** All that a policy was given. Times are seconds. */
-export interface PolicySettings {
-  /** As a config spells it, such as `token-bucket`. A calendar is a `fixed-window`. */
-  algorithm: string
-  limit: number
-  /** Absent for a calendar and for slots. */
-  window?: number
-  calendar?: string
-  lease?: number
-  aligned: boolean
-  timezone?: string
-  burst?: number
-  name?: string
-  keyType?: string
-  keyHeader?: string
-  addressCeiling?: number
-  message?: string
-  headers: Array<[string, string]>
-  cost: number
-  /** Empty for all of them. */
-  methods: Array<string>
-  exemptNetworks: Array<string>
-  maxDelay?: number
-  blockFor?: number
-  /** Present if only failures count: the statuses that are not failures. */
-  success?: Array<number>
-  shadow: boolean
-  prefetch: boolean
-}
+/** `limiter::operate`, `check::check`, `inbox::send` and `inbox::receive`. */
+export declare function quickFunctions(): Array<() => string | undefined>
 
-export declare function quickFunctions(): QuickFunctions
-
-export interface QuickFunctions {
-  take: () => string | undefined
-  wait: () => string | undefined
-  check: () => string | undefined
-  send: () => string | undefined
-  collect: () => string | undefined
-  receive: () => string | undefined
-}
-
+/** It takes the handle of the `credentials` over. */
 export declare function redisStore(url: string, prefix?: string | undefined | null, timeout?: number | undefined | null, clock?: Handle | undefined | null, credentials?: Handle | undefined | null): Handle
-
-export declare function refund(limiter: Handle, key: Keys, cost?: Cost | undefined | null): string | null
 
 /** The status to send a refusal with, if the app has written it with `own`. */
 export declare function refusalStatus(own: number, usual: number): number
@@ -313,19 +285,11 @@ export declare function removeSharedStore(name: string): void
 
 export declare function report(passage: Handle, success: boolean): void
 
-/** Gives the number of stores that it had to measure. */
-export declare function reportMemory(): number
-
-export declare function reserve(limiter: Handle, key: Keys, cost?: Cost | undefined | null): string | null
-
-export declare function reset(limiter: Handle, key: Keys): string | null
-
 export declare function resetAll(): void
 
 export declare function resetPassage(passage: Handle): string | null
 
-/** Redis is scanned on the thread pool. */
-export declare function resetUpstream(upstream: Handle): Promise<void> | null
+export declare function resetUpstream(upstream: Handle): string | Promise<string>
 
 export declare function respond(passage: Handle, status: number): string | null
 
@@ -393,24 +357,6 @@ export declare function slidingWindow(limit: number, window: number): Handle
 /** Takes the next part of arguments that do not fit in the array. */
 export declare function spill(bytes: Uint8Array): void
 
-/** How one client stands under one policy. Times are seconds. */
-export interface Standing {
-  policy: string
-  /** As `usage`, `reset` and `block` take it. */
-  key: string
-  used: number
-  limit: number
-  remaining: number
-  refused: boolean
-  /** Whether the policy only counts, and refuses nothing. */
-  shadow: boolean
-  /** 0 if it is not blocked. */
-  blockedFor: number
-  /** 0 if it has no override. */
-  overriddenFor: number
-  resetAfter: number
-}
-
 /** Runs once in each thread that loads the addon. */
 export declare function start(role?: Role | undefined | null): void
 
@@ -422,6 +368,8 @@ export interface Step {
   cost?: Cost
   replaces: boolean
 }
+
+export declare function storeOf(user: Handle): Handle
 
 export declare function takeLogLines(): string | null
 
@@ -435,15 +383,7 @@ export declare function upstream(name: string, limit: Limit | undefined | null, 
 
 export declare function upstreamTurn(upstream: Handle, key: string, cost?: Cost | undefined | null, scope?: Scope | undefined | null): string | null
 
-export declare function usage(limiter: Handle, key: Keys): string | null
-
 export declare function waiting(limiter: Handle, key: Keys): number
-
-export declare const enum WaitKind {
-  Wait = 0,
-  Turn = 1,
-  Hold = 2,
-}
 
 export declare function warnings(gate: Handle): Array<string>
 
@@ -463,7 +403,7 @@ export declare function withExemptNetworks(policy: Handle, networks: Array<strin
 
 export declare function withHeaders(policy: Handle, headers: Array<[string, string]>): Handle
 
-export declare function withKeyType(policy: Handle, keyType: string, header?: string | undefined | null): Handle
+export declare function withKeyType(policy: Handle, word: string, header?: string | undefined | null): Handle
 
 export declare function withMaxDelay(policy: Handle, longest: number): Handle
 

@@ -41,10 +41,23 @@ pub fn spill(bytes: &[u8]) {
     SOURCE.with(|source| source.borrow_mut().oversized.get_or_insert_default().extend_from_slice(bytes));
 }
 
+/// Declares an enum that JavaScript writes as a word, and `ALL` of its values in that order.
+macro_rules! choices {
+    ($name:ident: $($value:ident),+) => {
+        #[napi_derive::napi]
+        #[derive(Clone, Copy)]
+        pub enum $name { $($value),+ }
+
+        impl $name {
+            const ALL: &[Self] = &[$(Self::$value),+];
+        }
+    };
+}
+pub(crate) use choices;
+
 /// What is yet to be read.
 pub struct Arguments<'a>(&'a [u8]);
 
-#[inline(always)]
 pub fn read<T>(call: impl FnOnce(Arguments<'_>) -> T) -> T {
     SOURCE.with(|source| {
         let mut source = source.borrow_mut();
@@ -54,24 +67,20 @@ pub fn read<T>(call: impl FnOnce(Arguments<'_>) -> T) -> T {
 }
 
 impl<'a> Arguments<'a> {
-    #[inline(always)]
     fn chunk<const N: usize>(&mut self) -> [u8; N] {
         let (chunk, rest) = self.0.split_first_chunk().expect("an argument is missing");
         self.0 = rest;
         *chunk
     }
 
-    #[inline(always)]
     pub fn word(&mut self) -> u32 {
         u32::from_le_bytes(self.chunk())
     }
 
-    #[inline(always)]
     pub fn optional_word(&mut self) -> Option<u32> {
         Some(self.word()).filter(|&word| word != ABSENT as u32)
     }
 
-    #[inline(always)]
     pub fn flag(&mut self) -> bool {
         self.word() != 0
     }
@@ -80,18 +89,15 @@ impl<'a> Arguments<'a> {
         f64::from_le_bytes(self.chunk())
     }
 
-    #[inline(always)]
     pub fn optional_bytes(&mut self) -> Option<&'a [u8]> {
         let length = self.optional_word()? as usize;
         self.0.split_off(..length)
     }
 
-    #[inline(always)]
     pub fn bytes(&mut self) -> &'a [u8] {
         self.optional_bytes().unwrap_or_default()
     }
 
-    #[inline(always)]
     pub fn optional_text(&mut self) -> Option<&'a str> {
         // Nearly all are short and ASCII, and the general check takes as long as the rest of their way here.
         self.optional_bytes().map(|bytes| match bytes.is_ascii() {
@@ -102,7 +108,6 @@ impl<'a> Arguments<'a> {
         })
     }
 
-    #[inline(always)]
     pub fn text(&mut self) -> &'a str {
         self.optional_text().unwrap_or_default()
     }

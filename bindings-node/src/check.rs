@@ -19,21 +19,16 @@ use crate::schedule::{self, Checked};
 #[napi]
 pub const NEW_PASSAGE: i32 = -2;
 
-#[napi]
-pub enum PathCase {
-    Sensitive,
-    Insensitive,
-    Either,
-}
-
-/// In the order of [`PathCase`].
-const PATH_CASES: [ratewell::PathCase; 3] =
-    [ratewell::PathCase::Sensitive, ratewell::PathCase::Insensitive, ratewell::PathCase::Either];
+arguments::choices!(PathCase: Sensitive, Insensitive, Either);
 
 fn read_request<'a>(arguments: &mut Arguments<'a>) -> Request<'a> {
     let mut request = Request::new(arguments.text(), arguments.text())
         .encoded_path()
-        .path_case(PATH_CASES[arguments.word() as usize])
+        .path_case(match PathCase::ALL[arguments.word() as usize] {
+            PathCase::Sensitive => ratewell::PathCase::Sensitive,
+            PathCase::Insensitive => ratewell::PathCase::Insensitive,
+            PathCase::Either => ratewell::PathCase::Either,
+        })
         .query(arguments.bytes())
         .peer(arguments.optional_text())
         .peer_source(if arguments.flag() { PeerSource::Resolved } else { PeerSource::Socket });

@@ -8,7 +8,7 @@ use ratewell::{TrustedProxies, bridge};
 
 use crate::arguments::{ABSENT, Arguments, SINGLE};
 
-/// The error's `code` is its kind, by which JavaScript picks a class.
+/// The error's `code` is its kind, by which JavaScript picks a class, and whether it is transient.
 pub type Result<T> = napi::Result<T, String>;
 
 pub trait OrThrow<T> {
@@ -16,9 +16,8 @@ pub trait OrThrow<T> {
 }
 
 impl<T> OrThrow<T> for ratewell::Result<T> {
-    #[inline]
     fn or_throw(self) -> Result<T> {
-        self.map_err(|error| napi::Error::new(format!("{:?}", error.kind()), error))
+        self.map_err(|error| napi::Error::new(format!("{:?} {}", error.kind(), error.is_transient()), error))
     }
 }
 
@@ -39,7 +38,6 @@ pub struct NamedCost {
 #[napi]
 pub type Cost = Either<f64, Vec<NamedCost>>;
 
-#[inline]
 pub fn cost(name: &str, value: Option<Cost>) -> Result<ratewell::Cost> {
     match value {
         None => Ok(ratewell::Cost::Default),
@@ -52,7 +50,6 @@ pub fn cost(name: &str, value: Option<Cost>) -> Result<ratewell::Cost> {
 }
 
 /// As [`cost`], from a quick call's arguments.
-#[inline(always)]
 pub fn read_cost(arguments: &mut Arguments<'_>) -> Result<ratewell::Cost> {
     match arguments.word() as i32 {
         ABSENT => Ok(ratewell::Cost::Default),
@@ -77,7 +74,6 @@ pub fn trusted_proxies(value: Option<Either<f64, Vec<String>>>) -> Result<Option
 #[napi]
 pub type Keys = Either<String, Vec<(String, String)>>;
 
-#[inline]
 pub fn key(keys: Keys) -> ratewell::Key<'static> {
     match keys {
         Either::A(key) => key.into(),
@@ -85,7 +81,6 @@ pub fn key(keys: Keys) -> ratewell::Key<'static> {
     }
 }
 
-#[inline(always)]
 pub fn read_key<'a>(arguments: &mut Arguments<'a>) -> Option<ratewell::Key<'a>> {
     Some(match arguments.optional_word()? as i32 {
         SINGLE => arguments.text().into(),

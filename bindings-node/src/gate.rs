@@ -134,16 +134,6 @@ pub fn check_apart(gate: Handle, other: Handle) -> Result<()> {
 }
 
 #[napi(catch_unwind)]
-pub fn gate_store(gate: Handle) -> Result<Handle> {
-    Ok(handles::hold(handles::get::<Gate>(gate)?.store()))
-}
-
-#[napi(catch_unwind)]
-pub fn gate_is_remote(gate: Handle) -> Result<bool> {
-    Ok(handles::get::<Gate>(gate)?.store().is_remote())
-}
-
-#[napi(catch_unwind)]
 pub fn warnings(gate: Handle) -> Result<Vec<String>> {
     Ok(handles::get::<Gate>(gate)?.warnings())
 }

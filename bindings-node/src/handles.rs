@@ -19,10 +19,12 @@ pub fn hold(value: impl Any) -> Handle {
     HELD.with_borrow_mut(|held| held.insert(Rc::new(value)) as Handle)
 }
 
-#[inline]
+pub fn find<T: Any>(handle: Handle) -> Option<Rc<T>> {
+    HELD.with_borrow(|held| held.get(handle as usize)?.clone().downcast().ok())
+}
+
 pub fn get<T: Any>(handle: Handle) -> Result<Rc<T>> {
-    let found = HELD.with_borrow(|held| held.get(handle as usize)?.clone().downcast().ok());
-    found.ok_or_else(|| Error::config("an object is not of the kind that is needed here")).or_throw()
+    find(handle).ok_or_else(|| Error::config("an object is not of the kind that is needed here")).or_throw()
 }
 
 pub fn cloned<T: Any + Clone>(handle: Handle) -> Result<T> {

@@ -3,7 +3,6 @@
 //! Under Node the event loop reads their answers itself. Those that another thread hears wake it once for each batch.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::vec;
@@ -13,22 +12,24 @@ use napi::bindgen_prelude::Function;
 use napi::threadsafe_function::ThreadsafeFunctionCallMode;
 use napi_derive::napi;
 use ratewell::bridge::{self, EventLoop};
+use slab::Slab;
 
 use crate::arguments::Arguments;
 use crate::convert::{OrThrow, Result};
 use crate::handles::{self, Handle};
 use crate::results::{self, AnyOutcome, Field};
 
-type Answer = (u64, ratewell::Result<AnyOutcome>);
+type Answer = (usize, ratewell::Result<AnyOutcome>);
 
 struct Inbox {
     answers: Arc<bridge::Inbox<Answer>>,
     unread: RefCell<vec::IntoIter<Answer>>,
-    tickets: RefCell<HashMap<u64, bridge::Ticket>>,
+    /// By the call's number, which a withdrawn call keeps until it too has its answer.
+    tickets: RefCell<Slab<Option<bridge::Ticket>>>,
     event_loop: Option<Rc<EventLoop>>,
 }
 
-/// `deliver` runs when there may be answers to [`collect`]. It does not keep the process alive.
+/// `deliver` runs when there may be answers to [`receive`]. It does not keep the process alive.
 #[napi(catch_unwind)]
 #[cfg_attr(not(unix), allow(unused_variables))]
 pub fn open_inbox(env: &Env, deliver: Function<'_, (), ()>, has_libuv: bool) -> napi::Result<Handle> {
@@ -43,24 +44,24 @@ pub fn open_inbox(env: &Env, deliver: Function<'_, (), ()>, has_libuv: bool) -> 
     Ok(handles::hold(Inbox { answers, unread, tickets, event_loop }))
 }
 
+/// Sends the pending call, and writes its number.
 pub fn send(mut arguments: Arguments<'_>) -> Result<Option<String>> {
-    let inbox = handles::get::<Inbox>(arguments.word())?;
-    if let Some((number, pending)) = results::take_unsent() {
-        let answers = inbox.answers.clone();
-        let deliver = move |result| answers.push((number, result));
-        let ticket = match &inbox.event_loop {
-            Some(event_loop) => event_loop.submit(pending, deliver),
-            None => pending.submit(deliver),
-        };
-        inbox.tickets.borrow_mut().insert(number, ticket);
-    }
+    let (inbox, pending) =
+        (handles::get::<Inbox>(arguments.word())?, results::take_unsent().expect("a call is pending"));
+    let (answers, number) = (inbox.answers.clone(), inbox.tickets.borrow().vacant_key());
+    let deliver = move |result| answers.push((number, result));
+    let ticket = match &inbox.event_loop {
+        Some(event_loop) => event_loop.submit(pending, deliver),
+        None => pending.submit(deliver),
+    };
+    results::set(Field::Call, inbox.tickets.borrow_mut().insert(Some(ticket)) as f64);
     results::set(Field::HasGathered, inbox.event_loop.as_deref().is_some_and(EventLoop::has_gathered));
     Ok(None)
 }
 
 #[napi(catch_unwind)]
-pub fn withdraw(inbox: Handle, number: f64) -> Result<()> {
-    handles::get::<Inbox>(inbox)?.tickets.borrow_mut().remove(&(number as u64));
+pub fn withdraw(inbox: Handle, number: u32) -> Result<()> {
+    handles::get::<Inbox>(inbox)?.tickets.borrow_mut()[number as usize] = None;
     Ok(())
 }
 
@@ -70,21 +71,17 @@ pub fn flush(inbox: Handle) -> Result<()> {
     Ok(())
 }
 
-/// Takes the answers that have come, and writes how many there are to [`receive`].
-pub fn collect(mut arguments: Arguments<'_>) -> Result<Option<String>> {
-    let inbox = handles::get::<Inbox>(arguments.word())?;
-    let answers = inbox.answers.take_after(|| inbox.event_loop.iter().for_each(|event_loop| event_loop.receive()));
-    results::set(Field::Answers, answers.len() as f64);
-    inbox.unread.replace(answers.into_iter());
-    Ok(None)
-}
-
-/// Writes the next answer with its call's number. That of a withdrawn call is dropped.
+/// Writes the next answer with its call's number, unless there is none or the call was withdrawn.
 pub fn receive(mut arguments: Arguments<'_>) -> Result<Option<String>> {
     let inbox = handles::get::<Inbox>(arguments.word())?;
-    let answer = inbox.unread.borrow_mut().next();
-    match answer.filter(|(number, _)| inbox.tickets.borrow_mut().remove(number).is_some()) {
-        Some((number, result)) => results::write(number as f64, |results| result.or_throw()?(results)),
-        None => results::write(0.0, |_| Ok(None)),
+    let mut unread = inbox.unread.borrow_mut();
+    if unread.len() == 0 {
+        *unread = inbox.answers.take_after(|| inbox.event_loop.iter().for_each(|it| it.receive())).into_iter();
     }
+    let answer = unread.next().filter(|&(number, _)| inbox.tickets.borrow_mut().remove(number).is_some());
+    results::write(|results| {
+        results.set(Field::HasAnswers, unread.len() > 0);
+        results.set(Field::Call, answer.as_ref().map_or(-1.0, |&(number, _)| number as f64));
+        answer.map_or(Ok(None), |(_, result)| result.or_throw()?(results))
+    })
 }

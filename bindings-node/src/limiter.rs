@@ -2,13 +2,14 @@
 
 use napi_derive::napi;
 use ratewell::bridge::{LimiterCalls, ReservationCalls};
-use ratewell::{Limiter, LimiterOptions, Reservation};
+use ratewell::{Limiter, LimiterOptions, Reservation, WaitOptions};
 
-use crate::arguments::Arguments;
+use crate::arguments::{self, Arguments};
 use crate::convert::{self, Cost, Keys, OrThrow, Place, Result, seconds};
 use crate::handles::{self, Handle};
 use crate::policy::{Limit, policies};
 use crate::results::begin;
+use crate::waiting;
 
 #[napi(catch_unwind)]
 pub fn limiter(
@@ -27,46 +28,28 @@ pub fn limiter(
     Limiter::with_options(policies(limit)?, options).map(handles::hold).or_throw()
 }
 
-#[napi(catch_unwind)]
-pub fn limiter_store(limiter: Handle) -> Result<Handle> {
-    Ok(handles::hold(handles::get::<Limiter>(limiter)?.store().clone()))
+arguments::choices!(Operation: Take, Reserve, Refund, Peek, Usage, Reset, Block, Wait, Turn, Hold);
+
+pub fn operate(mut arguments: Arguments<'_>) -> Result<Option<String>> {
+    let (operation, limiter) = (Operation::ALL[arguments.word() as usize], handles::get::<Limiter>(arguments.word())?);
+    let key = convert::read_key(&mut arguments).expect("an operation has a key");
+    let cost = convert::read_cost(&mut arguments)?;
+    match operation {
+        Operation::Take => begin(limiter.begin_take(key, &cost)),
+        Operation::Reserve => begin(limiter.begin_reserve(key, &cost)),
+        Operation::Refund => begin(limiter.begin_refund(key, &cost)),
+        Operation::Peek => begin(limiter.begin_peek(key)),
+        Operation::Usage => begin(limiter.begin_usage(key)),
+        Operation::Reset => begin(limiter.begin_reset(key)),
+        Operation::Block => begin(limiter.begin_block(key, seconds("seconds", arguments.number())?)),
+        Operation::Wait => waiting::write(limiter.begin_wait(&key, &cost, &read_options(arguments)?)),
+        Operation::Turn => waiting::write(limiter.begin_turn(&key, &cost, &read_options(arguments)?)),
+        Operation::Hold => waiting::write(limiter.begin_hold_within(&key, &cost, &read_options(arguments)?)),
+    }
 }
 
-#[inline(always)]
-pub fn take(mut arguments: Arguments<'_>) -> Result<Option<String>> {
-    let limiter = handles::get::<Limiter>(arguments.word())?;
-    let key = convert::read_key(&mut arguments).expect("a take has a key");
-    begin(limiter.begin_take(key, &convert::read_cost(&mut arguments)?))
-}
-
-#[napi(catch_unwind)]
-pub fn reserve(limiter: Handle, key: Keys, cost: Option<Cost>) -> Result<Option<String>> {
-    begin(handles::get::<Limiter>(limiter)?.begin_reserve(convert::key(key), &convert::cost("cost", cost)?))
-}
-
-#[napi(catch_unwind)]
-pub fn refund(limiter: Handle, key: Keys, cost: Option<Cost>) -> Result<Option<String>> {
-    begin(handles::get::<Limiter>(limiter)?.begin_refund(convert::key(key), &convert::cost("cost", cost)?))
-}
-
-#[napi(catch_unwind)]
-pub fn peek(limiter: Handle, key: Keys) -> Result<Option<String>> {
-    begin(handles::get::<Limiter>(limiter)?.begin_peek(convert::key(key)))
-}
-
-#[napi(catch_unwind)]
-pub fn usage(limiter: Handle, key: Keys) -> Result<Option<String>> {
-    begin(handles::get::<Limiter>(limiter)?.begin_usage(convert::key(key)))
-}
-
-#[napi(catch_unwind)]
-pub fn reset(limiter: Handle, key: Keys) -> Result<Option<String>> {
-    begin(handles::get::<Limiter>(limiter)?.begin_reset(convert::key(key)))
-}
-
-#[napi(catch_unwind)]
-pub fn block(limiter: Handle, key: Keys, span: f64) -> Result<Option<String>> {
-    begin(handles::get::<Limiter>(limiter)?.begin_block(convert::key(key), seconds("seconds", span)?))
+fn read_options(mut arguments: Arguments<'_>) -> Result<WaitOptions> {
+    waiting::options(arguments.number(), arguments.number(), arguments.optional_text())
 }
 
 #[napi(catch_unwind)]

@@ -22,7 +22,7 @@ pub fn passage_decision(passage: Handle) -> Result<Option<String>> {
 #[napi(catch_unwind)]
 pub fn passage_headers(passage: Handle) -> Result<Option<String>> {
     let passage = handles::get::<Passage>(passage)?;
-    Ok(results::write(0.0, |results| write_headers_of(&passage, results)))
+    Ok(results::write(|results| write_headers_of(&passage, results)))
 }
 
 #[napi(catch_unwind)]

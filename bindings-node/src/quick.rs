@@ -11,25 +11,7 @@ use napi::{Env, JsError, sys};
 use napi_derive::napi;
 
 use crate::convert::Result;
-use crate::{arguments, check, inbox, limiter, waiting};
-
-type Quick<'env> = Function<'env, (), Option<String>>;
-
-#[napi(object, object_from_js = false)]
-pub struct QuickFunctions<'env> {
-    #[napi(ts_type = "() => string | undefined")]
-    pub take: Quick<'env>,
-    #[napi(ts_type = "() => string | undefined")]
-    pub wait: Quick<'env>,
-    #[napi(ts_type = "() => string | undefined")]
-    pub check: Quick<'env>,
-    #[napi(ts_type = "() => string | undefined")]
-    pub send: Quick<'env>,
-    #[napi(ts_type = "() => string | undefined")]
-    pub collect: Quick<'env>,
-    #[napi(ts_type = "() => string | undefined")]
-    pub receive: Quick<'env>,
-}
+use crate::{arguments, check, inbox, limiter};
 
 macro_rules! quick {
     ($env:ident, $body:path) => {{
@@ -43,16 +25,15 @@ macro_rules! quick {
     }};
 }
 
-#[napi(catch_unwind)]
-pub fn quick_functions(env: &Env) -> napi::Result<QuickFunctions<'_>> {
-    Ok(QuickFunctions {
-        take: quick!(env, limiter::take),
-        wait: quick!(env, waiting::wait),
-        check: quick!(env, check::check),
-        send: quick!(env, inbox::send),
-        collect: quick!(env, inbox::collect),
-        receive: quick!(env, inbox::receive),
-    })
+/// `limiter::operate`, `check::check`, `inbox::send` and `inbox::receive`.
+#[napi(catch_unwind, ts_return_type = "Array<() => string | undefined>")]
+pub fn quick_functions(env: &Env) -> napi::Result<Vec<Function<'_, (), ()>>> {
+    Ok(vec![
+        quick!(env, limiter::operate),
+        quick!(env, check::check),
+        quick!(env, inbox::send),
+        quick!(env, inbox::receive),
+    ])
 }
 
 #[cold]

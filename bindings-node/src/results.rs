@@ -16,7 +16,9 @@ use crate::handles;
 #[napi]
 #[derive(Clone, Copy)]
 pub enum Field {
-    /// The number of a call that is waiting or has been answered, and 0 for any other.
+    /// Whether the call has to wait, and is to be sent.
+    IsPending,
+    /// The number of the call that has been sent or answered, or -1.
     Call,
     HasLogLines,
     /// -1 if there is no decision.
@@ -41,8 +43,8 @@ pub enum Field {
     Passage,
     /// Whether a check has done nothing, because it needs more headers than it was given.
     LacksHeaders,
-    /// How many answers have been collected.
-    Answers,
+    /// Whether there is another answer to receive.
+    HasAnswers,
     /// Whether calls to Redis are waiting for a flush.
     HasGathered,
     /// What to do after a step of a schedule.
@@ -67,37 +69,27 @@ pub struct Results {
 
 thread_local! {
     static RESULTS: RefCell<Results> = RefCell::default();
-    static LAST_NUMBER: Cell<u64> = const { Cell::new(0) };
     static UNSENT: Cell<Option<bridge::Pending<AnyOutcome>>> = const { Cell::new(None) };
 }
 
-/// Keeps a call for the inbox, which sends it next, and gives it its number.
-fn keep(pending: bridge::Pending<AnyOutcome>) -> f64 {
-    UNSENT.set(Some(pending));
-    LAST_NUMBER.set(LAST_NUMBER.get() + 1);
-    LAST_NUMBER.get() as f64
-}
-
-pub fn take_unsent() -> Option<(u64, bridge::Pending<AnyOutcome>)> {
-    UNSENT.take().map(|pending| (LAST_NUMBER.get(), pending))
+/// The call that has just been found to be pending, for the inbox to send.
+pub fn take_unsent() -> Option<bridge::Pending<AnyOutcome>> {
+    UNSENT.take()
 }
 
 impl Results {
-    #[inline(always)]
     #[allow(unsafe_code)]
     fn numbers(&mut self) -> Option<&mut [f64; FIELDS]> {
         // SAFETY: the array is this thread's alone, and no JavaScript runs while the borrow lasts.
         unsafe { self.numbers.as_mut()?.as_mut() }.first_chunk_mut()
     }
 
-    #[inline(always)]
     pub fn set(&mut self, field: Field, value: impl Into<f64>) {
         if let Some(numbers) = self.numbers() {
             numbers[field as usize] = value.into();
         }
     }
 
-    #[inline(always)]
     pub fn set_decision(&mut self, decision: Option<&Decision>) {
         let Some(decision) = decision else { return self.set(Field::Status, -1) };
         if self.policy != decision.policy() {
@@ -125,37 +117,33 @@ pub trait Outcome: Send + 'static {
 
 pub type AnyOutcome = Box<dyn FnOnce(&mut Results) -> Result<Option<String>> + Send>;
 
-/// Writes the call's result if the store has answered, and else the number by which to send it.
-#[inline(always)]
+/// Writes the call's result if the store has answered, and else keeps it for the inbox.
 pub fn begin<T: Outcome>(call: Call<T>) -> Result<Option<String>> {
-    match call {
-        Call::Ready(Ok(outcome)) => write(0.0, |results| outcome.write(results)),
-        other => begin_slowly(other),
+    if let Call::Ready(Ok(outcome)) = call {
+        return ready(outcome);
+    }
+    match call.map(|outcome| Box::new(|results: &mut Results| outcome.write(results)) as AnyOutcome) {
+        Call::Ready(result) => write(result.or_throw()?),
+        Call::Pending(pending) => write(|results| {
+            UNSENT.set(Some(pending));
+            results.set(Field::IsPending, true);
+            Ok(None)
+        }),
     }
 }
 
 pub fn ready(outcome: impl Outcome) -> Result<Option<String>> {
-    write(0.0, |results| outcome.write(results))
+    write(|results| outcome.write(results))
 }
 
-#[inline(never)]
-fn begin_slowly<T: Outcome>(call: Call<T>) -> Result<Option<String>> {
-    match call.map(|outcome| Box::new(|results: &mut Results| outcome.write(results)) as AnyOutcome) {
-        Call::Pending(pending) => write(keep(pending), |_| Ok(None)),
-        Call::Ready(result) => write(0.0, result.or_throw()?),
-    }
-}
-
-#[inline(always)]
-pub fn write<T>(call: f64, fill: impl FnOnce(&mut Results) -> T) -> T {
+pub fn write<T>(fill: impl FnOnce(&mut Results) -> T) -> T {
     RESULTS.with_borrow_mut(|results| {
-        results.set(Field::Call, call);
+        results.set(Field::IsPending, false);
         results.set(Field::HasLogLines, bridge::has_log_lines());
         fill(results)
     })
 }
 
-#[inline(always)]
 pub fn set(field: Field, value: impl Into<f64>) {
     RESULTS.with_borrow_mut(|results| results.set(field, value));
 }
@@ -193,7 +181,6 @@ impl Outcome for Status {
 }
 
 impl Outcome for Decision {
-    #[inline(always)]
     fn write(self, results: &mut Results) -> Result<Option<String>> {
         results.set_decision(Some(&self));
         Ok(None)

@@ -2,7 +2,7 @@
 
 use napi_derive::napi;
 use ratewell::bridge::StoreCalls;
-use ratewell::{ManualClock, MemoryOptions, MemoryStore, RedisOptions, RedisStore, SharedStore, Store};
+use ratewell::{Gate, Limiter, ManualClock, MemoryOptions, MemoryStore, RedisOptions, RedisStore, SharedStore, Store};
 
 use crate::convert::{OrThrow, Result, seconds, whole};
 use crate::handles::{self, Handle};
@@ -47,6 +47,7 @@ pub fn remove_shared_store(name: String) -> Result<()> {
     SharedStore::remove(&name).or_throw()
 }
 
+/// It takes the handle of the `credentials` over.
 #[napi(catch_unwind)]
 pub fn redis_store(
     url: String,
@@ -56,16 +57,30 @@ pub fn redis_store(
     credentials: Option<Handle>,
 ) -> Result<Handle> {
     let mut options = RedisOptions::default();
+    options.credentials = credentials.map(handles::cloned).transpose()?;
+    credentials.into_iter().for_each(handles::release);
     options.prefix = prefix.unwrap_or(options.prefix);
     options.timeout = timeout.map_or(Ok(options.timeout), |timeout| seconds("timeout", timeout))?;
     options.clock = clock.map(handles::cloned).transpose()?;
-    options.credentials = credentials.map(handles::cloned).transpose()?;
     hold(RedisStore::with_options(&url, options))
 }
 
+/// `user` is a limiter, a gate or a store.
+fn store(user: Handle) -> Result<Store> {
+    let of_limiter = handles::find::<Limiter>(user).map(|limiter| limiter.store().clone());
+    of_limiter
+        .or_else(|| handles::find::<Gate>(user).map(|gate| gate.store()))
+        .map_or_else(|| handles::cloned(user), Ok)
+}
+
 #[napi(catch_unwind)]
-pub fn is_remote(store: Handle) -> Result<bool> {
-    Ok(handles::get::<Store>(store)?.is_remote())
+pub fn store_of(user: Handle) -> Result<Handle> {
+    store(user).map(handles::hold)
+}
+
+#[napi(catch_unwind)]
+pub fn is_remote(user: Handle) -> Result<bool> {
+    Ok(store(user)?.is_remote())
 }
 
 #[napi(catch_unwind)]

@@ -1,7 +1,7 @@
 //! Upstreams and their turns. Headers cross as one text, with a line for each name and one for each value.
 
-use napi::bindgen_prelude::{AsyncTask, Uint8Array};
-use napi::{Either, Env, JsError, Task};
+use napi::Either;
+use napi::bindgen_prelude::Uint8Array;
 use napi_derive::napi;
 use ratewell::bridge::{self, Outgoing, TurnCalls, UpstreamCalls};
 use ratewell::{Turn, Upstream, UpstreamOptions, WaitOptions};
@@ -10,7 +10,7 @@ use crate::convert::{self, Cost, OrThrow, Result};
 use crate::handles::{self, Handle};
 use crate::policy::{Limit, policies};
 use crate::results::{Field, Outcome, Results};
-use crate::waiting;
+use crate::{scan, waiting};
 
 /// What is to be done with a response.
 #[napi]
@@ -30,9 +30,7 @@ pub struct Scope {
 
 fn options(scope: Option<Scope>) -> Result<WaitOptions> {
     let Some(Scope { timeout, priority, group }) = scope else { return Ok(WaitOptions::default()) };
-    let options = WaitOptions::from(bridge::timeout(timeout.unwrap_or(f64::INFINITY)).or_throw()?);
-    let options = options.priority(bridge::priority(priority.unwrap_or(0.0)).or_throw()?);
-    Ok(group.map_or(options, |group| options.group(&group)))
+    waiting::options(timeout.unwrap_or(f64::INFINITY), priority.unwrap_or(0.0), group.as_deref())
 }
 
 fn headers(text: &str) -> impl Iterator<Item = (&str, &str)> {
@@ -132,28 +130,8 @@ impl Outcome for Turn {
     }
 }
 
-pub struct Reset(Upstream);
-
-impl Task for Reset {
-    type Output = Result<()>;
-    type JsValue = ();
-
-    fn compute(&mut self) -> napi::Result<Self::Output> {
-        Ok(self.0.reset().or_throw())
-    }
-
-    fn resolve(&mut self, env: Env, result: Self::Output) -> napi::Result<()> {
-        result.map_err(|error| JsError::from(error).into_unknown(env).into())
-    }
-}
-
-/// Redis is scanned on the thread pool.
-#[napi(catch_unwind, ts_return_type = "Promise<void> | null")]
-pub fn reset_upstream(upstream: Handle) -> Result<Option<AsyncTask<Reset>>> {
+#[napi(catch_unwind, ts_return_type = "string | Promise<string>")]
+pub fn reset_upstream(upstream: Handle) -> Result<scan::Scanned> {
     let upstream: Upstream = handles::cloned(upstream)?;
-    if upstream.store().is_remote() {
-        Ok(Some(AsyncTask::new(Reset(upstream))))
-    } else {
-        upstream.reset().or_throw().map(|()| None)
-    }
+    scan::on(upstream.store().clone(), move || upstream.reset().map(Into::into))
 }

@@ -1,20 +1,12 @@
 //! Callers in the core's queue. `waiting.ts` is the other end.
 
 use napi_derive::napi;
-use ratewell::bridge::{self, LimiterCalls, Wait};
+use ratewell::bridge::{self, Wait};
 use ratewell::{Limiter, WaitOptions};
 
-use crate::arguments::Arguments;
 use crate::convert::{self, Keys, OrThrow, Result};
 use crate::handles::{self, Handle};
 use crate::results::{self, Field, Outcome, Results, begin};
-
-#[napi]
-pub enum WaitKind {
-    Wait,
-    Turn,
-    Hold,
-}
 
 trait AnyWaiter {
     fn next(&self) -> Result<Option<String>>;
@@ -32,25 +24,17 @@ impl<T: Outcome> AnyWaiter for bridge::Waiter<T> {
     }
 }
 
-/// Writes the result, or no decision and the handle of a waiter.
-pub fn wait(mut arguments: Arguments<'_>) -> Result<Option<String>> {
-    let (kind, limiter) = (arguments.word(), handles::get::<Limiter>(arguments.word())?);
-    let key = convert::read_key(&mut arguments).expect("a wait has a key");
-    let cost = convert::read_cost(&mut arguments)?;
-    let options = WaitOptions::from(bridge::timeout(arguments.number()).or_throw()?);
-    let options = options.priority(bridge::priority(arguments.number()).or_throw()?);
-    let options = arguments.optional_text().map_or(options, |group| options.group(group));
-    match kind {
-        _ if kind == WaitKind::Wait as u32 => write(limiter.begin_wait(&key, &cost, &options)),
-        _ if kind == WaitKind::Turn as u32 => write(limiter.begin_turn(&key, &cost, &options)),
-        _ => write(limiter.begin_hold_within(&key, &cost, &options)),
-    }
+pub fn options(timeout: f64, priority: f64, group: Option<&str>) -> Result<WaitOptions> {
+    let options = WaitOptions::from(bridge::timeout(timeout).or_throw()?);
+    let options = options.priority(bridge::priority(priority).or_throw()?);
+    Ok(group.map_or(options, |group| options.group(group)))
 }
 
+/// Writes the result, or no decision and the handle of a waiter.
 pub fn write<T: Outcome>(wait: ratewell::Result<Wait<T>>) -> Result<Option<String>> {
     match wait.or_throw()? {
         Wait::Direct(call) => begin(call),
-        Wait::Queued(waiter) => results::write(0.0, |results| {
+        Wait::Queued(waiter) => results::write(|results| {
             results.set(Field::Handle, handles::hold(Box::new(waiter) as Box<dyn AnyWaiter>));
             None::<T>.write(results)
         }),

@@ -55,6 +55,8 @@ test('a policy can be parsed, read and compared', () => {
     [daily, Policy.fixedWindow(5, 60), '5/minute'].map((other) => burst.equals(other)),
     [false, true, false],
   )
+  const { window, blockFor, keyHeader, ...others } = burst.blockFor(1.5).keyBy('header', 'x-tenant').settings
+  assert.deepEqual([window, blockFor, keyHeader, 'lease' in others], [60, 1.5, 'x-tenant', false])
   assert.deepEqual(burst.countFailures(204, '301-302').settings.success, [204, 301, 302])
   assert.equal(Policy.concurrent(4, { lease: 5 }).settings.lease, 5)
 })
@@ -142,7 +144,7 @@ test('a dead store follows onStoreError, and is logged once', async () => {
     assert.ok(decisions.every(({ degraded }) => degraded))
     return decisions.map(({ status }) => status)
   }
-  await assert.rejects(statuses('raise'), StoreError)
+  await assert.rejects(statuses('raise'), { name: 'StoreError', isTransient: true })
   assert.deepEqual(
     [await statuses('local'), await statuses('allow'), await statuses('deny')],
     [
@@ -164,6 +166,10 @@ test('credentials may come from a callback, whose failure is an outage', async (
   await ping(() => 'hunter2')
   await ping(async () => ({ username: 'default', password: 'hunter2' }))
   await assert.rejects(
+    ping(() => 'wrong'),
+    { name: 'StoreError', isTransient: false },
+  )
+  await assert.rejects(
     ping(() => Promise.reject(new Error('no token'))),
     { name: 'StoreError', message: /no token/ },
   )
@@ -171,16 +177,16 @@ test('credentials may come from a callback, whose failure is an outage', async (
     ping(() => undefined),
     { name: 'StoreError', message: /password must be a string/ },
   )
-  assert.throws(() => ping('hunter2'), ConfigError)
+  assert.throws(() => ping('hunter2'), { name: 'ConfigError', isTransient: false })
 })
 
 test("a caller's deadline and abort say nothing of the store", async () => {
   const { server, url } = await startRedis()
   const limiter = new Limiter('100/hour', new RedisStore(url, { timeout: 60 }))
-  await assert.rejects(limiter.takeCtx(AbortSignal.abort(), 'key'), Cancelled)
+  await assert.rejects(limiter.takeCtx(AbortSignal.abort(), 'key'), { name: 'Cancelled', isTransient: false })
   assert.equal((await limiter.take('key')).remaining, 99)
   server.kill('SIGSTOP')
-  await assert.rejects(limiter.takeCtx(AbortSignal.timeout(20), 'key'), DeadlineExceeded)
+  await assert.rejects(limiter.takeCtx(AbortSignal.timeout(20), 'key'), { name: 'DeadlineExceeded', isTransient: true })
   const controller = new AbortController()
   setTimeout(() => controller.abort(), 20)
   await assert.rejects(limiter.takeCtx(controller.signal, 'key'), Cancelled)

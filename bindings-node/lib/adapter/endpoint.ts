@@ -1,8 +1,9 @@
 /** Takes a request through its endpoint's limits. The core says what is next, and this asks the app. */
 
 import type { IncomingMessage, ServerResponse } from 'node:http'
-import { addon, type Handle, own } from '../addon'
+import { addon, type Handle } from '../addon'
 import { warnOnce } from '../addon/log'
+import { type Owned, owned } from '../addon/owners'
 import { native } from '../addon/results'
 import type { Answers } from '../http/gate'
 import type { Passage } from '../http/passage'
@@ -43,18 +44,15 @@ export class Endpoint<Req, Refuse> {
   readonly hasCost: boolean
   /** By the number of their steps. */
   readonly #guards: Guard<Req, Refuse>[]
-  readonly #now: Handle
-  readonly #afterLogin: Handle
+  readonly #now: Owned
+  readonly #afterLogin: Owned
 
   /** The guards in levels, from the app's to the handler's own. */
   constructor(...levels: Guard<Req, Refuse>[][]) {
     const outwards = levels.toReversed()
     const open = (awaitsLogin: boolean) => {
       const steps = outwards.map((level) => level.map((guard) => guard.step(awaitsLogin)))
-      return own(
-        this,
-        native(() => addon.openSchedule(steps)),
-      )
+      return owned(native(() => addon.openSchedule(steps)))
     }
     this.#guards = outwards.flat()
     this.#now = open(false)
@@ -65,12 +63,12 @@ export class Endpoint<Req, Refuse> {
 
   /** Charges the request, and holds it for its delay. `request` is for the callbacks, and `view` for the gates. */
   admit(passage: Passage, request: Req, view: Request): Admission<Refuse> {
-    return this.#begin(this.#now, passage, request, view)
+    return this.#begin(this.#now.handle, passage, request, view)
   }
 
   /** For a request that will come to `admit` only if it gets past the app's login. It is held by its address till then. */
   arrive(passage: Passage, request: Req, view: Request): Admission<Refuse> {
-    return this.#begin(this.#afterLogin, passage, request, view)
+    return this.#begin(this.#afterLogin.handle, passage, request, view)
   }
 
   /** Logs the cure if the app goes on to serve the request as a method whose rules it has not met. */

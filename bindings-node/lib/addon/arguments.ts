@@ -4,7 +4,8 @@ import type { Keys } from '../native'
 import { argumentBytes } from './arrays'
 import { addon, type NativeCost, type NativeLimit } from './index'
 
-export const quick = addon.quickFunctions()
+const [operate, check, send, receive] = addon.quickFunctions()
+export const quick = { operate, check, send, receive }
 export const ABSENT = addon.ABSENT
 const { SINGLE } = addon
 

@@ -15,6 +15,7 @@ interface Waiter {
   read: Reader<unknown>
   resolve(result: never): void
   reject(error: unknown): void
+  unwatch: (() => void) | undefined
 }
 
 // Taken now, since an app's tests may put fakes in their place.
@@ -24,54 +25,63 @@ const { setImmediate, setInterval } = timers
 const hasLibuv = !process.versions.bun && !process.versions.deno
 const LONGEST_TIMER = 2 ** 31 - 1
 
-const waiting = new Map<number, Waiter>()
+/** By the numbers of their calls. */
+const waiters: (Waiter | undefined)[] = []
+let waiting = 0
 let inbox: Handle
 let isFlushDue = false
 /** Holds the event loop open while calls are waiting, and at no other time. */
 let anchor: NodeJS.Timeout | undefined
 
-/** Sends the call that the addon has just kept under this number. */
-export function send<T>(call: number, read: Reader<T>, signal?: AbortSignal): Promise<T> {
+/** Sends the call that the addon has just found to be pending. */
+export function send<T>(read: Reader<T>, signal?: AbortSignal): Promise<T> {
   inbox ??= addon.openInbox(deliver, hasLibuv)
   writer.start().word(inbox).finish()
   quick.send()
+  const call = numbers[Field.Call]
   if (numbers[Field.HasGathered] === 1 && !isFlushDue) {
     isFlushDue = true
     setImmediate(flush)
   }
   anchor ??= setInterval(() => {}, LONGEST_TIMER)
-  if (waiting.size === 0) anchor.ref()
-  const answer = new Promise<T>((resolve, reject) => waiting.set(call, { read, resolve, reject }))
-  if (!signal) return answer
-  const abort = () => {
-    addon.withdraw(inbox, call)
-    forget(call)?.reject(aborted(signal))
-  }
-  signal.addEventListener('abort', abort)
-  return answer.finally(() => signal.removeEventListener('abort', abort))
+  if (waiting++ === 0) anchor.ref()
+  return new Promise<T>((resolve, reject) => {
+    waiters[call] = { read, resolve, reject, unwatch: signal && watch(signal, call) }
+  })
 }
 
-function forget(call: number): Waiter | undefined {
-  const waiter = waiting.get(call)
-  waiting.delete(call)
-  if (waiting.size === 0) anchor?.unref()
+function watch(signal: AbortSignal, call: number): () => void {
+  const abort = () => {
+    addon.withdraw(inbox, call)
+    forget(call).reject(aborted(signal))
+  }
+  signal.addEventListener('abort', abort)
+  return () => signal.removeEventListener('abort', abort)
+}
+
+/** From now on the number may be another call's. */
+function forget(call: number): Waiter {
+  const waiter = waiters[call] as Waiter
+  waiters[call] = undefined
+  waiter.unwatch?.()
+  if (--waiting === 0) anchor?.unref()
   return waiter
 }
 
 /** Settles the calls that have been answered. */
 function deliver(): void {
-  writer.start().word(inbox).finish()
-  quick.collect()
-  for (let left = numbers[Field.Answers]; left > 0; left--) {
+  do {
+    let waiter: Waiter | undefined
     try {
       writer.start().word(inbox).finish()
       const text = quick.receive()
-      const waiter = forget(numbers[Field.Call])
+      if (numbers[Field.Call] >= 0) waiter = forget(numbers[Field.Call])
       waiter?.resolve(waiter.read(text) as never)
     } catch (error) {
-      forget(numbers[Field.Call])?.reject(typed(error))
+      waiter ??= forget(numbers[Field.Call])
+      waiter.reject(typed(error))
     }
-  }
+  } while (numbers[Field.HasAnswers] === 1)
   if (numbers[Field.HasLogLines] === 1) flushLog()
 }
 

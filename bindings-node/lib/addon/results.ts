@@ -22,10 +22,10 @@ export function native<T>(call: () => T): T {
   }
 }
 
-/** Runs an addon function that waits by itself, on the thread pool. */
-export async function pooled<T>(call: () => T | Promise<T>): Promise<T> {
+/** Runs an addon function of `scan.rs`, which waits by itself on the thread pool. */
+export async function pooled<T>(call: () => string | Promise<string>): Promise<T> {
   try {
-    return await call()
+    return JSON.parse(await call())
   } catch (error) {
     throw typed(error)
   } finally {
@@ -53,7 +53,7 @@ export function failure(error: unknown): unknown {
 
 /** The second half of `perform`, for callers that cannot spare a closure. */
 export function conclude<T>(text: Begun, read: Reader<T>, signal?: AbortSignal): T | Promise<T> {
-  const result = numbers[Field.Call] === 0 ? read(text) : send(numbers[Field.Call], read, signal)
+  const result = numbers[Field.IsPending] === 1 ? send(read, signal) : read(text)
   if (numbers[Field.HasLogLines] === 1) flushLog()
   return result
 }

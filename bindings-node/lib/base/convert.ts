@@ -121,3 +121,9 @@ export function signalOf(signal: unknown): AbortSignal {
 export function newLimit(limit: unknown): number | undefined {
   return limit === null ? undefined : number('limit', limit)
 }
+
+/** @internal The core's JSON, with JavaScript's names. */
+export function camelCased(fields: object): object {
+  const rename = (name: string) => name.replace(/_(.)/g, (_, letter: string) => letter.toUpperCase())
+  return Object.fromEntries(Object.entries(fields).map(([name, value]) => [rename(name), value]))
+}

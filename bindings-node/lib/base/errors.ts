@@ -1,7 +1,11 @@
 /** The base of all Ratewell's errors. A refusal is a decision, never an error. */
 export class RatewellError extends Error {
-  constructor(message: string, options?: { cause?: unknown }) {
+  /** Whether the same call may succeed later, as after an outage or a timeout. False if a person must act first. */
+  readonly isTransient: boolean
+
+  constructor(message: string, options?: { cause?: unknown; isTransient?: boolean }) {
     super(message, options)
+    this.isTransient = options?.isTransient ?? false
     // Each class spells its name out, since a minifier renames classes.
     this.name = 'RatewellError'
   }
@@ -35,13 +39,14 @@ const classes = new Map(
 /** @internal What the addon threw, as the class of its kind. */
 export function typed(error: unknown): unknown {
   const { code, message } = error as { code: string; message: string }
-  const Class = classes.get(code)
-  return Class ? new Class(message) : error
+  const [kind, isTransient] = String(code).split(' ')
+  const Class = classes.get(kind)
+  return Class ? new Class(message, { isTransient: isTransient === 'true' }) : error
 }
 
 /** @internal */
 export function aborted({ reason }: AbortSignal): RatewellError {
   return reason?.name === 'TimeoutError'
-    ? new DeadlineExceeded("the call's deadline passed", { cause: reason })
+    ? new DeadlineExceeded("the call's deadline passed", { cause: reason, isTransient: true })
     : new Cancelled('the call was cancelled', { cause: reason })
 }

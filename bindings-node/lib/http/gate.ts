@@ -1,15 +1,16 @@
 import { fileURLToPath } from 'node:url'
-import { addon, type Begun, type Handle, type NativeLimit, own } from '../addon'
+import { addon, type Begun, type Handle, type NativeLimit } from '../addon'
 import { ABSENT, quick } from '../addon/arguments'
 import { numbers } from '../addon/arrays'
+import { own } from '../addon/owners'
 import { native, perform, pooled } from '../addon/results'
 import { type Seconds, seconds as toSeconds } from '../addon/seconds'
 import * as convert from '../base/convert'
 import { type Cost, type Keys, number, optional, text } from '../base/convert'
 import { type Place, placeOfCall } from '../base/place'
-import { readDecisions, type Usage } from '../limit/decision'
+import { readDecisions, type Standing, type Usage } from '../limit/decision'
 import { type KeyType, type Limit, nativeLimit } from '../limit/policy'
-import { Field, type Naming, type Keys as NativeKeys, type Selection, type Settings, type Standing } from '../native'
+import { Field, type Naming, type Keys as NativeKeys, type Selection, type Settings } from '../native'
 import { refuseToBlock, Store, storeHandle } from '../store'
 import { configNode, isMapping } from './config'
 import { described, type Message, type Request, writeRequest } from './request'
@@ -152,7 +153,7 @@ export class Gate {
 
   /** The store that it counts in. */
   get store(): Store {
-    return new Store(() => addon.gateStore(this.handle))
+    return new Store(() => addon.storeOf(this.handle))
   }
 
   /** Reads the file again and swaps the rules in one step, keeping the usage. If it throws, the old rules stay. */
@@ -167,7 +168,7 @@ export class Gate {
 
   /** As `check`, for a store on this host. */
   checkSync(request: Request | Message, overrides?: Overrides): Verdict {
-    refuseToBlock(addon.gateIsRemote(this.handle), 'check')
+    refuseToBlock(addon.isRemote(this.handle), 'check')
     return perform(() => this.beginCheck(ABSENT, request, overrides), readVerdict) as Verdict
   }
 

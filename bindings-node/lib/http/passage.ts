@@ -1,8 +1,9 @@
 import type { ServerResponse } from 'node:http'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { addon, type Begun, type Handle, ownInBatch } from '../addon'
+import { addon, type Begun, type Handle } from '../addon'
 import { numbers } from '../addon/arrays'
 import { logError } from '../addon/log'
+import { type Owned, ownedInBatch } from '../addon/owners'
 import { conclude, failure, nothing, perform } from '../addon/results'
 import * as convert from '../base/convert'
 import { type Decision, readOptionalDecision } from '../limit/decision'
@@ -21,9 +22,7 @@ const PASSAGE = Symbol('ratewell.passage')
  * and settles and releases at the end. Handlers are given theirs, and adapters are made over it.
  */
 export class Passage {
-  #handle: Handle | undefined
-  /** It outlives young collections, and so stands in for the passage, whose response should not. */
-  #owner: object | undefined
+  #own: Owned | undefined
   readonly #response: ServerResponse | undefined
   readonly #reply: Reply | undefined
   #isFollowing = false
@@ -52,13 +51,8 @@ export class Passage {
 
   /** Its first check opens the core's passage in the same call. Anything else that comes first does so here. */
   #opened(): Handle {
-    return this.#handle ?? this.#adopt(addon.openPassage())
-  }
-
-  #adopt(handle: Handle): Handle {
-    this.#owner ??= ownInBatch(handle)
-    this.#handle = handle
-    return handle
+    this.#own ??= ownedInBatch(addon.openPassage())
+    return this.#own.handle
   }
 
   /** The tightest decision on the request, or `null` if no policy applied. */
@@ -100,11 +94,11 @@ export class Passage {
   ): Next | Verdict | Promise<Next | Verdict> {
     let text: Begun
     try {
-      text = gate.begin(this.#handle ?? NEW_PASSAGE, view, answers, schedule, index)
+      text = gate.begin(this.#own?.handle ?? NEW_PASSAGE, view, answers, schedule, index)
     } catch (error) {
       throw failure(error)
     }
-    if (this.#handle === undefined) this.#adopt(numbers[Field.Passage])
+    this.#own ??= ownedInBatch(numbers[Field.Passage])
     return conclude(text, (text) => this.#readStep(text)) as ReturnType<Passage['step']>
   }
 

@@ -1,5 +1,6 @@
-import { addon, type Begun, type Handle, own } from '../addon'
+import { addon, type Begun, type Handle } from '../addon'
 import { numbers } from '../addon/arrays'
+import { own } from '../addon/owners'
 import { nothing, perform } from '../addon/results'
 import { type Decision, readOptionalDecision } from '../limit/decision'
 import { Field } from '../native'
@@ -10,12 +11,23 @@ const [LIMIT, REMAINING, RESET] = addon.countHeaders()
 
 /** @internal The latest result's headers. `verdict.rs` is the other end. */
 export function readHeaders(text: Begun): Header[] {
-  if (text) return JSON.parse(text)[0]
+  if (text) return readLines(text).headers
   return [
     [LIMIT, `${numbers[Field.ShownLimit]}`],
     [REMAINING, `${numbers[Field.ShownRemaining]}`],
     [RESET, `${numbers[Field.ShownReset]}`],
   ]
+}
+
+function readLines(text: string): { headers: Header[]; body: string } {
+  const headers: Header[] = []
+  let start = 0
+  for (let middle = text.indexOf('\n'); middle > start; middle = text.indexOf('\n', start)) {
+    const end = text.indexOf('\n', middle + 1)
+    headers.push([text.slice(start, middle), text.slice(middle + 1, end)])
+    start = end + 1
+  }
+  return { headers, body: text.slice(start + 1) }
 }
 
 /** A gate's answer: let the request through with these headers, or send this response. */
@@ -41,7 +53,7 @@ export class Verdict {
     this.decision = readOptionalDecision()
     this.delay = numbers[Field.Pause]
     this.#unsettled = numbers[Field.Handle] < 0 ? undefined : own(this, numbers[Field.Handle])
-    const [headers, body] = text ? JSON.parse(text) : [readHeaders(text), '']
+    const { headers, body } = text ? readLines(text) : { headers: readHeaders(text), body: '' }
     this.headers = headers
     this.body = body
   }

@@ -1,5 +1,6 @@
-import { addon, type Begun, own } from '../addon'
+import { addon, type Begun } from '../addon'
 import { numbers } from '../addon/arrays'
+import { ownedInBatch } from '../addon/owners'
 import { nothing, perform } from '../addon/results'
 import * as convert from '../base/convert'
 import { Field } from '../native'
@@ -43,6 +44,24 @@ export interface Decision {
 export interface Usage extends Decision {
   /** If the limit is an override's, the time until that ends. */
   readonly overriddenFor?: number
+}
+
+/** How one client stands under one policy. Times are seconds. */
+export interface Standing {
+  policy: string
+  /** As `usage`, `reset` and `block` take it. */
+  key: string
+  used: number
+  limit: number
+  remaining: number
+  refused: boolean
+  /** Whether the policy only counts, and refuses nothing. */
+  shadow: boolean
+  /** 0 if it is not blocked. */
+  blockedFor: number
+  /** 0 if it has no override. */
+  overriddenFor: number
+  resetAfter: number
 }
 
 /** A decision whose charge can be corrected, once. Left unsettled, the charge stands. */
@@ -100,10 +119,9 @@ export function readOptionalDecision(): Decision | null {
 
 /** @internal */
 export function readReservation(): Reservation {
-  const settle = async (actual: convert.Cost) => {
-    return perform(() => addon.settleReservation(handle, convert.actualCost(actual)), nothing)
-  }
-  // The function owns the handle, since it may be kept without its object.
-  const handle = own(settle, numbers[Field.Handle])
-  return { ...readDecision(), settle }
+  // The function refers to the owner, since it may be kept without its object.
+  const owner = ownedInBatch(numbers[Field.Handle])
+  const settle = async (actual: convert.Cost) =>
+    perform(() => addon.settleReservation(owner.handle, convert.actualCost(actual)), nothing)
+  return Object.assign(readDecision(), { settle })
 }

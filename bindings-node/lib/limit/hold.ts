@@ -1,7 +1,8 @@
 /// <reference lib="esnext.disposable" preserve="true" />
 
-import { addon, own } from '../addon'
+import { addon } from '../addon'
 import { numbers } from '../addon/arrays'
+import { owned } from '../addon/owners'
 import { nothing, perform } from '../addon/results'
 import { actualCost, type Cost } from '../base/convert'
 import { Field } from '../native'
@@ -16,9 +17,8 @@ export interface Hold extends Reservation, AsyncDisposable {
 /** @internal */
 export function readHold(): Hold {
   // Each function refers to the owner, since it may be kept without its object.
-  const owner = { handle: numbers[Field.Handle] }
-  own(owner, owner.handle)
+  const owner = owned(numbers[Field.Handle])
   const release = async () => perform(() => addon.releaseHold(owner.handle), nothing)
   const settle = async (actual: Cost) => perform(() => addon.settleHold(owner.handle, actualCost(actual)), nothing)
-  return { ...readDecision(), settle, release, [Symbol.asyncDispose]: release }
+  return Object.assign(readDecision(), { settle, release, [Symbol.asyncDispose]: release })
 }

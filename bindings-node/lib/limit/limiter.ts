@@ -1,13 +1,23 @@
-import { addon, type Begun, type Handle, type NativeCost, own } from '../addon'
+import { addon, type Begun, type Handle, type NativeCost } from '../addon'
 import { quick, writer } from '../addon/arguments'
+import { own } from '../addon/owners'
 import { conclude, failure, native, perform, pooled, type Reader } from '../addon/results'
 import { type Seconds, seconds as toSeconds } from '../addon/seconds'
 import * as convert from '../base/convert'
 import { type Cost, type Keys, number, optional, signalOf, text } from '../base/convert'
+import { aborted } from '../base/errors'
 import { placeOfCall } from '../base/place'
-import { type Keys as NativeKeys, type Standing, WaitKind } from '../native'
+import { Operation } from '../native'
 import { refuseToBlock, Store, storeHandle } from '../store'
-import { type Decision, type Reservation, readDecision, readDecisions, readReservation, type Usage } from './decision'
+import {
+  type Decision,
+  type Reservation,
+  readDecision,
+  readDecisions,
+  readReservation,
+  type Standing,
+  type Usage,
+} from './decision'
 import { type Hold, readHold } from './hold'
 import { type Limit, nativeLimit } from './policy'
 import { type WaitOptions, wait } from './waiting'
@@ -29,20 +39,15 @@ const OPTIONS = ['name', 'store', 'onStoreError']
 const COST = ['cost']
 
 function costOf(options?: TakeOptions | number): NativeCost | undefined {
-  return typeof options === 'number' ? options : convert.cost('cost', convert.options(options, COST).cost)
-}
-
-function beginTake(limiter: Handle, key: NativeKeys, cost: NativeCost | undefined): Begun {
-  writer.start().word(limiter).keys(key).cost(cost).finish()
-  return quick.take()
+  if (options === undefined || typeof options === 'number') return options
+  return convert.cost('cost', convert.options(options, COST).cost)
 }
 
 /** One policy, or a stack of them that admits a take only if all do. */
 export class Limiter {
-  /** The store that it counts in. With none given, the workers and threads of a program share their counters. */
-  readonly store: Store
   readonly #handle: Handle
-  readonly #isRemote: boolean
+  #store: Store | null | undefined
+  #isRemote: boolean | undefined
 
   constructor(limit: Limit, options?: LimiterOptions)
   constructor(limit: Limit, store?: Store | null, options?: LimiterOptions)
@@ -61,15 +66,20 @@ export class Limiter {
         name ? undefined : placeOfCall(new.target),
       )
     this.#handle = own(this, native(make))
-    this.store = store ?? new Store(() => addon.limiterStore(this.#handle))
-    this.#isRemote = addon.isRemote(this.store.handle)
+    this.#store = store
+  }
+
+  /** The store that it counts in. With none given, the workers and threads of a program share their counters. */
+  get store(): Store {
+    this.#store ??= new Store(() => addon.storeOf(this.#handle))
+    return this.#store
   }
 
   /** Takes the cost from `key` if it fits. A refused take charges nothing. Look at `.allowed`. */
   take(key: Keys, options?: TakeOptions | number): Promise<Decision> {
     // Not `async`, which would wrap Redis's promise in another.
     try {
-      return Promise.resolve(this.#take(key, options))
+      return Promise.resolve(this.#run(Operation.Take, key, costOf(options), readDecision))
     } catch (error) {
       return Promise.reject(error)
     }
@@ -77,23 +87,25 @@ export class Limiter {
 
   /** As `take`, for a store on this host. */
   takeSync(key: Keys, options?: TakeOptions | number): Decision {
+    this.#isRemote ??= addon.isRemote(this.#handle)
     refuseToBlock(this.#isRemote, 'take')
-    return this.#take(key, options) as Decision
+    return this.#run(Operation.Take, key, costOf(options), readDecision) as Decision
   }
 
   /** As `take`, but rejects with `DeadlineExceeded` or `Cancelled` when `signal` aborts. */
   async takeCtx(signal: AbortSignal, key: Keys, options?: TakeOptions | number): Promise<Decision> {
-    return this.#run(beginTake, key, costOf(options), readDecision, signalOf(signal))
+    if (signalOf(signal).aborted) throw aborted(signal)
+    return this.#run(Operation.Take, key, costOf(options), readDecision, signal)
   }
 
   /** How `key` stands now, and whether a take would fit. Charges nothing. */
   async peek(key: Keys): Promise<Decision> {
-    return this.#run(addon.peek, key, undefined, readDecision)
+    return this.#run(Operation.Peek, key, undefined, readDecision)
   }
 
   /** How `key` stands under each policy, in order. Charges nothing. */
   async usage(key: Keys): Promise<Usage[]> {
-    return this.#run(addon.usage, key, undefined, readDecisions)
+    return this.#run(Operation.Usage, key, undefined, readDecisions)
   }
 
   /** The keys that are refused or nearest their limits now, busiest first. */
@@ -103,17 +115,17 @@ export class Limiter {
 
   /** Gives the cost back to `key`, up to its capacity. */
   async refund(key: Keys, options?: TakeOptions | number): Promise<Decision> {
-    return this.#run(addon.refund, key, costOf(options), readDecision)
+    return this.#run(Operation.Refund, key, costOf(options), readDecision)
   }
 
   /** Makes `key` as new, and lifts any block. */
   async reset(key: Keys): Promise<Decision> {
-    return this.#run(addon.reset, key, undefined, readDecision)
+    return this.#run(Operation.Reset, key, undefined, readDecision)
   }
 
   /** Refuses `key` for that long, or for as long as it is blocked already. */
   async block(key: Keys, seconds: Seconds): Promise<Decision> {
-    return this.#run(addon.block, key, toSeconds('seconds', seconds), readDecision)
+    return this.#run(Operation.Block, key, toSeconds('seconds', seconds), readDecision)
   }
 
   /** Gives `key` another limit for that long, or with `null` ends that. Name the `policy` if there are several. */
@@ -130,7 +142,7 @@ export class Limiter {
 
   /** Takes an estimate, to `settle` when the real cost is known. */
   async reserve(key: Keys, options?: TakeOptions | number): Promise<Reservation> {
-    return this.#run(addon.reserve, key, costOf(options), readReservation)
+    return this.#run(Operation.Reserve, key, costOf(options), readReservation)
   }
 
   /**
@@ -142,7 +154,7 @@ export class Limiter {
    * is clear that the wait would pass it. Under a `ManualClock` it moves the clock in place of sleeping.
    */
   async turn(key: Keys, options?: WaitOptions | number): Promise<Hold> {
-    return wait(WaitKind.Turn, this.#handle, key, options, readHold)
+    return wait(Operation.Turn, this.#handle, key, options, readHold)
   }
 
   /** Calls `work` in a `turn`, which ends when that has returned or thrown. */
@@ -158,7 +170,7 @@ export class Limiter {
 
   /** As `turn`, for a call that holds no slot and is not settled. */
   async wait(key: Keys, options?: WaitOptions | number): Promise<Decision> {
-    return wait(WaitKind.Wait, this.#handle, key, options, readDecision)
+    return wait(Operation.Wait, this.#handle, key, options, readDecision)
   }
 
   /**
@@ -166,7 +178,7 @@ export class Limiter {
    * Look at `.allowed`. With a `timeout` or a `signal` it waits for room, as `turn` does.
    */
   async hold(key: Keys, options?: WaitOptions | number): Promise<Hold> {
-    return wait(WaitKind.Hold, this.#handle, key, options, readHold)
+    return wait(Operation.Hold, this.#handle, key, options, readHold)
   }
 
   /** How many callers in this process wait with `key`. */
@@ -174,22 +186,19 @@ export class Limiter {
     return native(() => addon.waiting(this.#handle, convert.keys(key)))
   }
 
-  #take(key: Keys, options?: TakeOptions | number): Decision | Promise<Decision> {
+  /** `amount` is a cost, or a block's seconds. */
+  #run<T>(operation: Operation, key: Keys, amount: NativeCost | undefined, read: Reader<T>, signal?: AbortSignal) {
+    const keys = convert.keys(key)
+    writer.start().word(operation).word(this.#handle).keys(keys)
+    if (operation === Operation.Block) writer.cost(undefined).number(amount as number)
+    else writer.cost(amount)
+    writer.finish()
+    let text: Begun
     try {
-      beginTake(this.#handle, convert.keys(key), options === undefined ? undefined : costOf(options))
+      text = quick.operate()
     } catch (error) {
       throw failure(error)
     }
-    return conclude(undefined, readDecision)
-  }
-
-  #run<T, Amount>(
-    call: (limiter: Handle, key: NativeKeys, amount: Amount) => Begun,
-    key: Keys,
-    amount: Amount,
-    read: Reader<T>,
-    signal?: AbortSignal,
-  ): T | Promise<T> {
-    return perform(() => call(this.#handle, convert.keys(key), amount), read, signal)
+    return conclude(text, read, signal)
   }
 }

@@ -1,4 +1,5 @@
-import { addon, type Handle, own } from '../addon'
+import { addon, type Handle } from '../addon'
+import { own } from '../addon/owners'
 import { native, perform, type Reader } from '../addon/results'
 import { type Seconds, seconds as toSeconds } from '../addon/seconds'
 import * as convert from '../base/convert'

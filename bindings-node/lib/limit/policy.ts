@@ -1,8 +1,8 @@
-import { addon, type Handle, type NativeLimit, own } from '../addon'
+import { addon, type Handle, type NativeLimit } from '../addon'
+import { own } from '../addon/owners'
 import { native } from '../addon/results'
 import { type Seconds, seconds as toSeconds } from '../addon/seconds'
-import { list, number, optional, options, pairs, text, words, wrongType } from '../base/convert'
-import type { PolicySettings } from '../native'
+import { camelCased, list, number, optional, options, pairs, text, words, wrongType } from '../base/convert'
 
 /** A policy, a rate such as `'10/second; 1000/day'`, or a list of those. */
 export type Limit = Policy | string | readonly (Policy | string)[]
@@ -16,10 +16,43 @@ export function nativeLimit(name: string, limit: unknown): NativeLimit {
   })
 }
 
+/** All that a policy was given. Times are seconds. */
+export interface PolicySettings {
+  /** As a config spells it, such as `token-bucket`. A calendar is a `fixed-window`. */
+  algorithm: string
+  limit: number
+  /** Absent for a calendar and for slots. */
+  window?: number
+  calendar?: string
+  lease?: number
+  aligned: boolean
+  timezone?: string
+  burst?: number
+  name?: string
+  keyType?: string
+  keyHeader?: string
+  addressCeiling?: number
+  message?: string
+  headers: [string, string][]
+  cost: number
+  /** Empty for all of them. */
+  methods: string[]
+  exemptNetworks: string[]
+  maxDelay?: number
+  blockFor?: number
+  /** Present if only failures count: the statuses that are not failures. */
+  success?: number[]
+  shadow: boolean
+  prefetch: boolean
+}
+
 const SETTINGS = {
   enumerable: true,
   get(this: Policy) {
-    return Object.freeze(addon.policySettings(this.handle))
+    const given = JSON.parse(addon.policyJson(this.handle), (_, value) =>
+      value?.nanos === undefined ? (value ?? undefined) : value.secs + value.nanos / 1e9,
+    )
+    return Object.freeze(camelCased(given))
   },
 }
 

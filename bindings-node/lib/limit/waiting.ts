@@ -8,7 +8,7 @@ import { type Seconds, seconds } from '../addon/seconds'
 import * as convert from '../base/convert'
 import { type Cost, type Key, type Keys, number, optional, signalOf } from '../base/convert'
 import { aborted } from '../base/errors'
-import { Field, WaitKind } from '../native'
+import { Field, Operation } from '../native'
 
 export interface WaitOptions {
   cost?: Cost
@@ -28,7 +28,7 @@ const waitersOf = new WeakMap<AbortSignal, Set<Handle>>()
 
 /** @internal */
 export function wait<T>(
-  kind: WaitKind,
+  kind: Operation,
   limiter: Handle,
   key: Keys,
   options: WaitOptions | number | undefined,
@@ -38,12 +38,12 @@ export function wait<T>(
   const signal = given.signal ? signalOf(given.signal) : undefined
   const keys = convert.keys(key)
   const cost = convert.cost('cost', given.cost)
-  const timeout = optional(seconds, 'timeout', given.timeout) ?? (kind === WaitKind.Hold && !signal ? 0 : Infinity)
+  const timeout = optional(seconds, 'timeout', given.timeout) ?? (kind === Operation.Hold && !signal ? 0 : Infinity)
   const priority = optional(number, 'priority', given.priority) ?? 0
   const group = optional(convert.name, 'group', given.group)
   const begin = () => {
     writer.start().word(kind).word(limiter).keys(keys).cost(cost).number(timeout).number(priority).text(group).finish()
-    return quick.wait()
+    return quick.operate()
   }
   return queued(begin, read, signal)
 }

@@ -1,4 +1,5 @@
-import { addon, type Handle, noteMemory, own } from '../addon'
+import { addon, type Handle } from '../addon'
+import { own } from '../addon/owners'
 import { native, nothing, perform } from '../addon/results'
 import { type Seconds, seconds as toSeconds } from '../addon/seconds'
 import { number, optional, options, text, wrongType } from '../base/convert'
@@ -77,7 +78,6 @@ function memoryOptions(given?: MemoryOptions) {
 export class MemoryStore extends Store {
   constructor(settings?: MemoryOptions) {
     super(() => addon.memoryStore(...memoryOptions(settings)))
-    noteMemory()
   }
 }
 
@@ -107,16 +107,14 @@ export interface RedisOptions {
 export class RedisStore extends Store {
   constructor(url: string, settings?: RedisOptions) {
     const { prefix, timeout, clock, credentials } = options(settings, ['prefix', 'timeout', 'clock', 'credentials'])
-    const provider = optional(credentialsProvider, 'credentials', credentials)
     super(() =>
       addon.redisStore(
         text('url', url),
         optional(text, 'prefix', prefix),
         optional(toSeconds, 'timeout', timeout),
         optional(clockHandle, 'clock', clock),
-        provider,
+        optional(credentialsProvider, 'credentials', credentials),
       ),
     )
-    if (provider !== undefined) own(this, provider)
   }
 }

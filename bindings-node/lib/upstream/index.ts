@@ -4,8 +4,9 @@
 
 import { AsyncLocalStorage } from 'node:async_hooks'
 import timers from 'node:timers'
-import { addon, type Begun, type Handle, own } from '../addon'
+import { addon, type Begun, type Handle } from '../addon'
 import { numbers } from '../addon/arrays'
+import { own } from '../addon/owners'
 import { native, pooled } from '../addon/results'
 import { type Seconds, seconds } from '../addon/seconds'
 import * as convert from '../base/convert'
