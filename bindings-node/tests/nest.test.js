@@ -1,9 +1,10 @@
 const assert = require('node:assert/strict')
 const { describe, test } = require('node:test')
 const { HttpException, Module, UnauthorizedException, UseFilters, UseGuards } = require('@nestjs/common')
-const { NestFactory, RouterModule } = require('@nestjs/core')
+const { APP_INTERCEPTOR, ApplicationConfig, NestFactory, RouterModule } = require('@nestjs/core')
 const { ConfigError, MemoryStore, setLogger } = require('ratewell')
 const { RateLimit, RateLimitGuard, RateLimitModule } = require('ratewell/nest')
+const { of } = require('rxjs')
 const { controller, nestApp, serve, status, user } = require('./apps')
 const { loggedErrors } = require('./support')
 
@@ -47,6 +48,17 @@ for (const platform of ['express', 'fastify']) {
         assert.deepEqual(await get.users(['a', 'a', 'a', 'b', 'c'], status), [200, 200, 429, 200, 200])
         assert.deepEqual(await get.users(['wrong', 'wrong', 'wrong'], status), [401, 401, 429])
       }
+    })
+
+    test("only callbacks need an interceptor, which the app's own cannot get ahead of", async (t) => {
+      const plain = await start(t, controller({ '/': [RateLimit('1/hour'), ok] }), '2/hour')
+      assert.deepEqual(plain.app.get(ApplicationConfig).getGlobalInterceptors(), [])
+
+      const cache = { provide: APP_INTERCEPTOR, useValue: { intercept: () => of('cached') } }
+      const routes = controller({ '/': [UseGuards(login), RateLimit('1/hour', { key }), ok] })
+      const parts = { imports: [RateLimitModule.forRoot('9/hour')], controllers: [routes], providers: [cache] }
+      const get = await serve(t, await nestApp(parts, platform))
+      assert.deepEqual(await get.users(['a', 'a', 'b'], status), [200, 429, 200])
     })
 
     test('stacked decorators are all or nothing, and the controls cover them from the start', async (t) => {

@@ -1,6 +1,5 @@
 /** Loads the functions of `src/`. */
 
-import cluster from 'node:cluster'
 import { isMainThread } from 'node:worker_threads'
 import type * as Native from '../native'
 import { Role } from '../native'
@@ -17,7 +16,8 @@ addon.start(role())
 
 /** The core finds the rest of the family by itself. A test runner's threads each stand alone. */
 function role(): Role | undefined {
-  if (isMainThread) return cluster.isWorker ? Role.Worker : undefined
+  // That module is slow to load, and a worker has a channel to its primary.
+  if (isMainThread) return process.send && require('node:cluster').isWorker ? Role.Worker : undefined
   const isTest = process.env.JEST_WORKER_ID !== undefined || process.env.VITEST_WORKER_ID !== undefined
   return isTest ? Role.TestThread : Role.WorkerThread
 }

@@ -1,24 +1,44 @@
 /** A request as Express's routers see it. */
 
 import type { Server } from 'node:net'
-import type { Application, Request } from 'express'
+import type { Application, Request, Response } from 'express'
 import { peerOf, requestOf } from '../adapter'
-import type { Request as View } from '../index'
+import { Passage, type Request as View } from '../index'
 
 export type App = Application & { parent?: App }
 
+/** express-rate-limit writes `req.rateLimit` too. Its fields join the passage, so that each handler finds its own. */
+const SHARED_PROPERTY = {
+  configurable: true,
+  enumerable: true,
+  get(this: Request) {
+    return Passage.of(this)
+  },
+  set(this: Request, theirs: unknown) {
+    Object.assign(Passage.of(this), theirs)
+  },
+}
+
+/**
+ * Call it before anything else reads the request. Express gives each request a shape of its own, which V8 studies anew
+ * for every read. Once a property has become an accessor, V8 treats the request as a table, and they are all alike.
+ */
+export function passageOf(req: Request, res: Response): Passage {
+  const theirs = Reflect.get(req, 'rateLimit')
+  if (theirs instanceof Passage) return theirs
+  Reflect.set(req, 'rateLimit', theirs)
+  Object.defineProperty(req, 'rateLimit', SHARED_PROPERTY)
+  return Object.assign(Passage.of(req, res), theirs)
+}
+
 export function viewOf(req: Request): View {
-  const { url, method } = req
-  // Express gives each request a shape of its own, which V8 studies anew for each name that is read with a dot.
-  const socket = Reflect.get(req, 'socket')
-  const headers = Reflect.get(req, 'headers')
-  const app: App | undefined = Reflect.get(req, 'app')
+  const { url, method, socket, headers, app } = req
   // Socket.IO, for one, runs Express's middleware on Node's own request.
   if (app?.settings === undefined) return requestOf(req)
   const { 'trust proxy': trust, 'trust proxy fn': isTrusted, 'case sensitive routing': mindsCase } = app.settings
   const queryStart = url.indexOf('?')
   const peer = peerOf(socket)
-  const client = trust && isTrusted && !believesAnyone(isTrusted) ? (Reflect.get(req, 'ip') ?? peer) : peer
+  const client = trust && isTrusted && !believesAnyone(isTrusted) ? (req.ip ?? peer) : peer
   return {
     method,
     methodAlias: method === 'POST' && typeof req.body?._method === 'string' ? req.body._method : undefined,
@@ -44,7 +64,7 @@ function believesAnyone(isTrusted: Trust): boolean {
 /** The path as `app`'s own router saw it. A mounted app's rules are relative to its mount. */
 export function pathWithin(app: App, req: Request): string {
   const { baseUrl } = req
-  return (baseUrl && baseWithin(app, baseUrl, req.socket)) + Reflect.get(req, 'path')
+  return (baseUrl && baseWithin(app, baseUrl, req.socket)) + req.path
 }
 
 function baseWithin(app: App, baseUrl: string, { server }: Request['socket'] & { server?: Server }): string {

@@ -49,13 +49,7 @@ export function rateLimit<Req = Subject>(rules: Rules, given?: Options<Req>): Ra
       const [passage, connection] = [Passage.of(raw), connectionOf(context.env)]
       context.set('rateLimit', passage)
       const view = viewOf(raw, connection, peer && (peer(context as Req) ?? null))
-      const admission = endpoint.admit(passage, context as Req, view)
-      const { outgoing } = connection
-      if (admission || passage.needsResponse || !outgoing?.setHeader)
-        return serveHono(context, admission, next, outgoing)
-      // A `Headers` costs several times what the check does.
-      if (!outgoing.headersSent) for (const [name, value] of passage.headers) outgoing.setHeader(name, value)
-      return next()
+      return goOn(context, endpoint.admit(passage, context as Req, view), next, connection.outgoing)
     }
     const wrap: Handler['wrap'] =
       (handler) =>
@@ -95,6 +89,25 @@ function viewOf(request: Request, connection: Connection, peer: View['peer']): V
   else if (requestContext) view.peer = (requestContext.http ?? requestContext.identity)?.sourceIp
   else view.peer = remoteAddr?.hostname ?? connection.requestIP?.(request)?.address
   return view
+}
+
+function goOn(
+  context: HonoContext,
+  admission: Admission<OnRefusal>,
+  next: Next,
+  outgoing?: ServerResponse,
+): Promise<void> {
+  if (admission instanceof Promise) {
+    return admission.then(
+      (settled) => goOn(context, settled, next, outgoing),
+      () => serveHono(context, admission, next, outgoing),
+    )
+  }
+  const passage = Passage.of(context.req.raw)
+  if (admission || passage.needsResponse || !outgoing?.setHeader) return serveHono(context, admission, next, outgoing)
+  // A `Headers` costs several times what the check does.
+  if (!outgoing.headersSent) for (const [name, value] of passage.headers) outgoing.setHeader(name, value)
+  return next()
 }
 
 async function serveHono(context: HonoContext, admission: Admission<OnRefusal>, next: Next, outgoing?: ServerResponse) {

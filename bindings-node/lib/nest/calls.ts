@@ -2,7 +2,7 @@
 
 import type { ExecutionContext } from '@nestjs/common'
 import { logError, requestOf } from '../adapter'
-import { viewOf } from '../express/request'
+import { passageOf, viewOf } from '../express/request'
 import { viewer } from '../fastify/request'
 import { Passage, type Request as View } from '../index'
 import { handshakeOf } from './app'
@@ -31,7 +31,10 @@ export function identityOf(context: ExecutionContext): object {
 export function callOf(context: ExecutionContext): Call {
   const [first, second, third] = context.getArgs()
   const type = context.getType<string>()
-  if (type === 'http') return { passage: Passage.of(first, second.raw ?? second), request: first, view: view(first) }
+  if (type === 'http') {
+    const passage = 'raw' in second ? Passage.of(first, second.raw) : passageOf(first, second)
+    return { passage, request: first, view: view(first) }
+  }
   const passage = Passage.of(identityOf(context))
   if (type === 'graphql') {
     const request = third?.req ?? third?.reply?.request ?? third

@@ -17,10 +17,11 @@ export interface ModuleOptions extends Options {
 
 type NestGuard = Guard<Platform, OnRefusal>
 export type NestEndpoint = Endpoint<Platform, OnRefusal>
-type Declared = { limit: Limit | null | false; options?: RouteOptions }
+export type Declared = { limit: Limit | null | false; options?: RouteOptions }
 
 const DECLARED = 'ratewell:limits'
 export const declaredOn = (target: object): Declared[] => Reflect.getMetadata(DECLARED, target) ?? []
+export const isLimited = (target: object) => declaredOn(target).some(({ limit }) => limit !== false)
 
 export function declare(target: object, declared: Declared): void {
   Reflect.defineMetadata(DECLARED, [...(Reflect.getOwnMetadata(DECLARED, target) ?? []), declared], target)
@@ -31,6 +32,8 @@ export class Endpoints {
   readonly #byController = new Map<object, Map<object, NestEndpoint>>()
   readonly #names = new Set<string>()
   readonly alone: NestEndpoint
+  /** Whether the module has given the whole app its interceptor. */
+  isIntercepted = false
 
   constructor(
     readonly guard: NestGuard,

@@ -8,7 +8,7 @@ import { type Controls, Guard, logError, placeOfCall, type Rules } from '../adap
 import { ConfigError, Passage } from '../index'
 import { survey } from './app'
 import { callOf, identityOf } from './calls'
-import { declaredOn, Endpoints, type NestEndpoint, type Options } from './endpoints'
+import { Endpoints, isLimited, type NestEndpoint, type Options } from './endpoints'
 import { refuse } from './refusal'
 
 const EARLY_CALLBACKS =
@@ -87,7 +87,7 @@ export class RateLimitGuard implements CanActivate, Controls {
   declare readonly top: Controls['top']
   /** @internal */
   readonly endpoints: Endpoints
-  /** @internal Whether it is the module's own, which has `afterGuards` beside it. */
+  /** @internal Whether it is the module's own. */
   isOfModule = false
   #hasComplained = false
 
@@ -99,11 +99,11 @@ export class RateLimitGuard implements CanActivate, Controls {
   }
 
   async canActivate(context: ExecutionContext): Promise<boolean> {
-    const isDeclared = targetsOf(context).some((target) => declaredOn(target).some(({ limit }) => limit !== false))
+    const isDeclared = targetsOf(context).some(isLimited)
     // The app's limit counts what a query asks for, and not each field of the answer.
     const isInnerField = context.getType<string>() === 'graphql' && context.getArgByIndex(3).path.prev
     if (this.isOfModule && isInnerField && !isDeclared) return true
-    const isIntercepted = this.isOfModule || isDeclared
+    const isIntercepted = (this.isOfModule && this.endpoints.isIntercepted) || isDeclared
     if (!isIntercepted && this.endpoints.guard.hasCallbacks && !this.#hasComplained) {
       const last = guardsOf(context).at(-1) ?? this
       this.#hasComplained = last !== this && last !== RateLimitGuard

@@ -9,7 +9,7 @@ import {
 } from '@nestjs/common'
 import {
   APP_GUARD,
-  APP_INTERCEPTOR,
+  ApplicationConfig,
   DiscoveryModule,
   DiscoveryService,
   MetadataScanner,
@@ -19,16 +19,18 @@ import { Guard, placeOfCall, type Rules } from '../adapter'
 import { ConfigError, type Limit } from '../index'
 import { survey } from './app'
 import {
+  type Declared,
   declare,
   declaredOn,
   Endpoints,
+  isLimited,
   type ModuleOptions,
   type OnRefusal,
   type Options,
   type RouteOptions,
 } from './endpoints'
 import { afterGuards, DecoratorGuard, RateLimitGuard } from './guard'
-import { isHandler } from './names'
+import { isHandler, isRoute } from './names'
 
 export type { ModuleOptions, OnRefusal, Options, RouteOptions }
 export { RateLimitGuard }
@@ -62,8 +64,15 @@ export class RateLimitModule {
 
 function moduleOf(endpoints: FactoryProvider, imports: ModuleMetadata['imports'] = []): DynamicModule {
   const makeGuard = (endpoints: Endpoints) => Object.assign(new RateLimitGuard(endpoints), { isOfModule: true })
-  const prepare = (endpoints: Endpoints, discovery: DiscoveryService, modules: ModulesContainer) => {
+  const prepare = (
+    endpoints: Endpoints,
+    discovery: DiscoveryService,
+    modules: ModulesContainer,
+    app: ApplicationConfig,
+  ) => {
     survey(modules)
+    endpoints.isIntercepted = needsInterceptor(endpoints, discovery)
+    if (endpoints.isIntercepted) app.addGlobalInterceptor(afterGuards)
     return { onModuleInit: () => listEndpoints(endpoints, discovery) }
   }
   return {
@@ -73,29 +82,46 @@ function moduleOf(endpoints: FactoryProvider, imports: ModuleMetadata['imports']
     providers: [
       endpoints,
       { provide: RateLimitGuard, useFactory: makeGuard, inject: [Endpoints] },
-      { provide: 'ratewell:listing', useFactory: prepare, inject: [Endpoints, DiscoveryService, ModulesContainer] },
+      {
+        provide: 'ratewell:listing',
+        useFactory: prepare,
+        inject: [Endpoints, DiscoveryService, ModulesContainer, ApplicationConfig],
+      },
       { provide: APP_GUARD, useExisting: RateLimitGuard },
-      { provide: APP_INTERCEPTOR, useValue: afterGuards },
     ],
     exports: [RateLimitGuard, Endpoints],
   }
 }
 
+function* methodsOf(discovery: DiscoveryService): Generator<{ owner: object; name: string; method: object }> {
+  for (const { metatype: owner } of [...discovery.getControllers(), ...discovery.getProviders()]) {
+    if (!owner?.prototype) continue
+    for (const name of new MetadataScanner().getAllMethodNames(owner.prototype)) {
+      yield { owner, name, method: owner.prototype[name] }
+    }
+  }
+}
+
+/** It is for callbacks, and for calls that have no response to follow. Any interceptor costs more than a limit does. */
+function needsInterceptor(endpoints: Endpoints, discovery: DiscoveryService): boolean {
+  const asksApp = ({ options }: Declared) => options?.skip ?? options?.key ?? options?.policy ?? options?.cost
+  const needsIt = ({ owner, method }: { owner: object; method: object }) =>
+    isHandler(method) && (!isRoute(method) || [owner, method].flatMap(declaredOn).some(asksApp))
+  const { hasCallbacks, hasCost } = endpoints.alone
+  return hasCallbacks || hasCost || [...methodsOf(discovery)].some(needsIt)
+}
+
 /** The controls must cover endpoints that this process has not served yet. */
 function listEndpoints(endpoints: Endpoints, discovery: DiscoveryService): void {
-  const providers = discovery.getProviders()
-  const enhancers = providers.find(({ token }) => token === 'GqlModuleOptions')?.instance?.fieldResolverEnhancers ?? []
+  const graphql = discovery.getProviders().find(({ token }) => token === 'GqlModuleOptions')
+  const enhancers = graphql?.instance?.fieldResolverEnhancers ?? []
   const guardsFields = enhancers.includes('guards') && enhancers.includes('interceptors')
-  for (const { metatype } of [...discovery.getControllers(), ...providers]) {
-    if (!metatype?.prototype) continue
-    for (const name of new MetadataScanner().getAllMethodNames(metatype.prototype)) {
-      const method = metatype.prototype[name]
-      const isField = Reflect.hasMetadata('graphql:resolve_property', method)
-      if (isField && !guardsFields && declaredOn(method).some(({ limit }) => limit !== false)) {
-        throw new ConfigError(`the limit on ${name} needs fieldResolverEnhancers: ['guards', 'interceptors']`)
-      }
-      if (isField ? declaredOn(method).length > 0 : isHandler(method)) endpoints.of(metatype, method)
+  for (const { owner, name, method } of methodsOf(discovery)) {
+    const isField = Reflect.hasMetadata('graphql:resolve_property', method)
+    if (isField && !guardsFields && isLimited(method)) {
+      throw new ConfigError(`the limit on ${name} needs fieldResolverEnhancers: ['guards', 'interceptors']`)
     }
+    if (isField ? declaredOn(method).length > 0 : isHandler(method)) endpoints.of(owner, method)
   }
 }
 

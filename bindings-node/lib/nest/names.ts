@@ -8,6 +8,7 @@ import { prefixOf } from './app'
 /** Where the packages for gateways, microservices and GraphQL keep what a handler answers to. */
 const [MESSAGE, PATTERN, PARENT_TYPE] = ['message', 'microservices:pattern', 'graphql:resolver_type']
 
+export const isRoute = (method: object) => Reflect.hasMetadata(METHOD_METADATA, method)
 export const isHandler = (method: object) =>
   [METHOD_METADATA, MESSAGE, PATTERN, PARENT_TYPE].some((key) => Reflect.hasMetadata(key, method))
 
