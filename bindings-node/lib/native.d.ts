@@ -44,6 +44,15 @@ export interface ConfigNode {
   map?: Array<[string, ConfigNode]>
 }
 
+export declare const enum Control {
+  Usage = 0,
+  Reset = 1,
+  Block = 2,
+  Override = 3,
+}
+
+export declare function controlGate(gate: Handle, control: Control, key: Keys, details: Details): string | null
+
 export type Cost = number | Array<NamedCost>
 
 export declare function countHeaders(): Array<string>
@@ -56,6 +65,15 @@ export declare const DEEPEST_CONFIG: number
 export declare function describePolicy(policy: Handle): string
 
 export declare function describeStore(store: Handle): string
+
+/** Which policies a control is for, and the numbers of a block or an override. */
+export interface Details {
+  policy?: string
+  plan?: Limit
+  hasPlans: boolean
+  limit?: number
+  seconds?: number
+}
 
 export declare function endTurn(turn: Handle): void
 
@@ -113,11 +131,9 @@ export declare function fixedWindow(limit: number, window: number): Handle
 
 export declare function flush(inbox: Handle): void
 
-export declare function gateBlock(gate: Handle, key: Keys, span: number, selection: Selection): string | null
+export declare function forwardingHeaders(): Array<string>
 
-export declare function gateForEndpoint(gate: Handle, endpoint: string, limit: Limit, naming: Naming): Handle
-
-export declare function gateForPlace(gate: Handle, place: Place, limit: Limit, naming: Naming): Handle
+export declare function gateForEndpoint(gate: Handle, endpoint: string | Place, limit: Limit, naming: Naming): Handle
 
 export declare function gateOfConfig(config: ConfigNode, settings: Settings): Handle
 
@@ -127,13 +143,7 @@ export declare function gateOfLimit(limit: Limit, settings: Settings): Handle
 
 export declare function gateOfYaml(text: string, settings: Settings): Handle
 
-export declare function gateOverride(gate: Handle, key: Keys, selection: Selection, limit?: number | undefined | null, seconds?: number | undefined | null): string | null
-
-export declare function gateReset(gate: Handle, key: Keys, selection: Selection): string | null
-
 export declare function gateTop(gate: Handle, count: number, hasPlans: boolean): string | Promise<string>
-
-export declare function gateUsage(gate: Handle, key: Keys, selection: Selection): string | null
 
 export declare function generation(gate: Handle): number
 
@@ -277,6 +287,7 @@ export declare function refusalStatus(own: number, usual: number): number
 
 export declare function release(handle: Handle): void
 
+/** A hold that is dropped with its handle is released too. */
 export declare function releaseHold(hold: Handle): string | null
 
 export declare function reload(gate: Handle): void
@@ -311,12 +322,6 @@ export interface Scope {
   group?: string
 }
 
-export interface Selection {
-  policy?: string
-  plan?: Limit
-  hasPlans: boolean
-}
-
 export declare function setEnabled(enabled: boolean): void
 
 export declare function setLogLevel(level: number): void
@@ -335,11 +340,8 @@ export interface Settings {
   identifiedAsLimiter?: boolean
 }
 
-export declare function settleHold(hold: Handle, actual: Cost): string | null
-
-export declare function settlePassage(passage: Handle, actual: Cost): string | null
-
-export declare function settleReservation(reservation: Handle, actual: Cost): string | null
+/** `charged` is a reservation, a hold or a passage. */
+export declare function settle(charged: Handle, actual: Cost): string | null
 
 export declare function settleUnserved(passage: Handle): string | null
 

@@ -99,13 +99,7 @@ impl<'a> Arguments<'a> {
     }
 
     pub fn optional_text(&mut self) -> Option<&'a str> {
-        // Nearly all are short and ASCII, and the general check takes as long as the rest of their way here.
-        self.optional_bytes().map(|bytes| match bytes.is_ascii() {
-            #[allow(unsafe_code)]
-            // SAFETY: ASCII is UTF-8.
-            true => unsafe { str::from_utf8_unchecked(bytes) },
-            false => str::from_utf8(bytes).expect("JavaScript writes UTF-8"),
-        })
+        self.optional_bytes().map(|bytes| str::from_utf8(bytes).expect("JavaScript writes UTF-8"))
     }
 
     pub fn text(&mut self) -> &'a str {

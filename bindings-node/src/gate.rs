@@ -3,7 +3,7 @@
 use napi::Either;
 use napi_derive::napi;
 use ratewell::bridge::{self, GateCalls};
-use ratewell::{ConfigValue, Gate, GateOptions, GateSource, Plan};
+use ratewell::{ConfigValue, Gate, GateOptions, GateSource, Plan, Selection};
 
 use crate::convert::{self, Keys, OrThrow, Place, Result, seconds, whole};
 use crate::handles::{self, Handle};
@@ -104,19 +104,18 @@ pub fn gate_of_config(config: ConfigNode, settings: Settings) -> Result<Handle> 
 }
 
 #[napi(catch_unwind)]
-pub fn gate_for_endpoint(gate: Handle, endpoint: String, limit: Limit, naming: Naming) -> Result<Handle> {
-    handles::get::<Gate>(gate)?
-        .for_endpoint_with(&endpoint, policies(limit)?, naming.into())
-        .map(handles::hold)
-        .or_throw()
-}
-
-#[napi(catch_unwind)]
-pub fn gate_for_place(gate: Handle, place: Place, limit: Limit, naming: Naming) -> Result<Handle> {
-    handles::get::<Gate>(gate)?
-        .for_place(policies(limit)?, Some(&place.into()), naming.into())
-        .map(handles::hold)
-        .or_throw()
+pub fn gate_for_endpoint(
+    gate: Handle,
+    endpoint: Either<String, Place>,
+    limit: Limit,
+    naming: Naming,
+) -> Result<Handle> {
+    let (gate, policies) = (handles::get::<Gate>(gate)?, policies(limit)?);
+    let made = match endpoint {
+        Either::A(name) => gate.for_endpoint_with(&name, policies, naming.into()),
+        Either::B(place) => gate.for_place(policies, Some(&place.into()), naming.into()),
+    };
+    made.map(handles::hold).or_throw()
 }
 
 /// Fails as an endpoint's gate would.
@@ -158,52 +157,35 @@ pub fn header_names(gate: Handle, is_options: bool, limit: Option<Limit>) -> Res
     Ok(gate.header_names(is_options, plan(&gate, limit)?.as_ref()))
 }
 
+#[napi]
+pub enum Control {
+    Usage,
+    Reset,
+    Block,
+    Override,
+}
+
+/// Which policies a control is for, and the numbers of a block or an override.
 #[napi(object, object_to_js = false)]
-pub struct Selection {
+pub struct Details {
     pub policy: Option<String>,
     pub plan: Option<Limit>,
     pub has_plans: bool,
-}
-
-fn control(
-    gate: Handle,
-    selection: Selection,
-    operation: impl FnOnce(&Gate, &ratewell::Selection<'_>) -> bridge::Call<Vec<ratewell::Decision>>,
-) -> Result<Option<String>> {
-    let gate = handles::get::<Gate>(gate)?;
-    let plan = plan(&gate, selection.plan)?;
-    let selected = ratewell::Selection {
-        policy: selection.policy.as_deref(),
-        has_plans: selection.has_plans,
-        plan: plan.as_ref(),
-    };
-    begin(operation(&gate, &selected))
+    pub limit: Option<f64>,
+    pub seconds: Option<f64>,
 }
 
 #[napi(catch_unwind)]
-pub fn gate_usage(gate: Handle, key: Keys, selection: Selection) -> Result<Option<String>> {
-    control(gate, selection, |gate, selection| gate.begin_usage(convert::key(key), selection))
-}
-
-#[napi(catch_unwind)]
-pub fn gate_reset(gate: Handle, key: Keys, selection: Selection) -> Result<Option<String>> {
-    control(gate, selection, |gate, selection| gate.begin_reset(convert::key(key), selection))
-}
-
-#[napi(catch_unwind)]
-pub fn gate_block(gate: Handle, key: Keys, span: f64, selection: Selection) -> Result<Option<String>> {
-    let span = seconds("seconds", span)?;
-    control(gate, selection, |gate, selection| gate.begin_block(convert::key(key), span, selection))
-}
-
-#[napi(catch_unwind)]
-pub fn gate_override(
-    gate: Handle,
-    key: Keys,
-    selection: Selection,
-    limit: Option<f64>,
-    seconds: Option<f64>,
-) -> Result<Option<String>> {
-    let new = bridge::new_limit(limit, seconds).or_throw()?;
-    control(gate, selection, |gate, selection| gate.begin_override(convert::key(key), new, selection))
+pub fn control_gate(gate: Handle, control: Control, key: Keys, details: Details) -> Result<Option<String>> {
+    let (gate, key) = (handles::get::<Gate>(gate)?, convert::key(key));
+    let plan = plan(&gate, details.plan)?;
+    let selection = &Selection { policy: details.policy.as_deref(), has_plans: details.has_plans, plan: plan.as_ref() };
+    begin(match control {
+        Control::Usage => gate.begin_usage(key, selection),
+        Control::Reset => gate.begin_reset(key, selection),
+        Control::Block => gate.begin_block(key, seconds("seconds", details.seconds.unwrap_or_default())?, selection),
+        Control::Override => {
+            gate.begin_override(key, bridge::new_limit(details.limit, details.seconds).or_throw()?, selection)
+        }
+    })
 }

@@ -13,7 +13,6 @@ mod convert;
 mod credentials;
 mod gate;
 mod handles;
-mod hold;
 mod inbox;
 mod limiter;
 mod memory;

@@ -1,8 +1,8 @@
-//! Limiters and their reservations.
+//! Limiters, with their reservations and holds.
 
 use napi_derive::napi;
-use ratewell::bridge::{LimiterCalls, ReservationCalls};
-use ratewell::{Limiter, LimiterOptions, Reservation, WaitOptions};
+use ratewell::bridge::{HoldCalls, LimiterCalls, PassageCalls, ReservationCalls};
+use ratewell::{Hold, Limiter, LimiterOptions, Passage, Reservation, WaitOptions};
 
 use crate::arguments::{self, Arguments};
 use crate::convert::{self, Cost, Keys, OrThrow, Place, Result, seconds};
@@ -64,7 +64,19 @@ pub fn limiter_override(
     begin(handles::get::<Limiter>(limiter)?.begin_override(convert::key(key), new, policy.as_deref()))
 }
 
+/// `charged` is a reservation, a hold or a passage.
 #[napi(catch_unwind)]
-pub fn settle_reservation(reservation: Handle, actual: Cost) -> Result<Option<String>> {
-    begin(handles::get::<Reservation>(reservation)?.begin_settle(&convert::cost("actual", Some(actual))?))
+pub fn settle(charged: Handle, actual: Cost) -> Result<Option<String>> {
+    let actual = &convert::cost("actual", Some(actual))?;
+    begin(match (handles::find::<Reservation>(charged), handles::find::<Hold>(charged)) {
+        (Some(reservation), _) => reservation.begin_settle(actual),
+        (_, Some(hold)) => hold.begin_settle(actual),
+        _ => handles::get::<Passage>(charged)?.begin_settle(actual),
+    })
+}
+
+/// A hold that is dropped with its handle is released too.
+#[napi(catch_unwind)]
+pub fn release_hold(hold: Handle) -> Result<Option<String>> {
+    begin(handles::get::<Hold>(hold)?.begin_release())
 }

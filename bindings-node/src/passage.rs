@@ -4,7 +4,7 @@ use napi_derive::napi;
 use ratewell::Passage;
 use ratewell::bridge::PassageCalls;
 
-use crate::convert::{self, Cost, Result};
+use crate::convert::Result;
 use crate::handles::{self, Handle};
 use crate::results::{self, begin, ready};
 use crate::verdict::write_headers_of;
@@ -34,11 +34,6 @@ pub fn holds_slots(passage: Handle) -> Result<bool> {
 pub fn report(passage: Handle, success: bool) -> Result<()> {
     handles::get::<Passage>(passage)?.report(success);
     Ok(())
-}
-
-#[napi(catch_unwind)]
-pub fn settle_passage(passage: Handle, actual: Cost) -> Result<Option<String>> {
-    begin(handles::get::<Passage>(passage)?.begin_settle(&convert::cost("actual", Some(actual))?))
 }
 
 #[napi(catch_unwind)]

@@ -7,7 +7,7 @@ use napi::bindgen_prelude::{Float64Array, ToNapiValue, Unknown};
 use napi::{Env, Status as NapiStatus};
 use napi_derive::napi;
 use ratewell::bridge::Call;
-use ratewell::{Decision, Reservation, Status, bridge};
+use ratewell::{Decision, Hold, Reservation, Status, bridge};
 
 use crate::convert::{OrThrow, Result};
 use crate::handles;
@@ -188,6 +188,14 @@ impl Outcome for Decision {
 }
 
 impl Outcome for Reservation {
+    fn write(self, results: &mut Results) -> Result<Option<String>> {
+        results.set_decision(Some(&self));
+        results.set(Field::Handle, handles::hold(self));
+        Ok(None)
+    }
+}
+
+impl Outcome for Hold {
     fn write(self, results: &mut Results) -> Result<Option<String>> {
         results.set_decision(Some(&self));
         results.set(Field::Handle, handles::hold(self));

@@ -1,7 +1,7 @@
 const assert = require('node:assert/strict')
 const { test } = require('node:test')
 const { Hono } = require('hono')
-const { setLogger } = require('ratewell')
+const { Policy, setLogger } = require('ratewell')
 const { rateLimit } = require('ratewell/fetch')
 const { header, serve, status } = require('./apps')
 
@@ -21,6 +21,18 @@ test('Hono: the headers outlast middleware that copies the response', async (t) 
   const app = new Hono().use(require('hono/cors').cors({ origin: 'https://app.example' }), rateLimit('5/hour'))
   const get = await serve(t, app.get('/json', (c) => c.json({})).get('/raw', ok))
   assert.deepEqual(await get.each(['/json', '/raw'], header('x-ratelimit-remaining')), ['4', '3'])
+})
+
+test("Hono: Node's server says who sent a request, and a key may be in a header that the app has set", async (t) => {
+  const authenticate = (c, next) => c.req.raw.headers.set('x-tenant', c.req.query('tenant')) ?? next()
+  const byTenant = rateLimit(Policy.fixedWindow(1, 60).keyBy('header', 'x-tenant'))
+  const app = new Hono()
+    .get('/', rateLimit('1/hour', { trustedProxies: 1 }), ok)
+    .get('/own', authenticate, byTenant, ok)
+  const get = await serve(t, app)
+  const from = (address) => get('/', { 'x-forwarded-for': address })
+  assert.deepEqual(await get.each(['8.8.8.1', '8.8.8.2', '8.8.8.1'], status, from), [200, 200, 429])
+  assert.deepEqual(await get.each(['/own?tenant=a', '/own?tenant=b', '/own?tenant=a'], status), [200, 200, 429])
 })
 
 for (const version of ['hono', 'hono5']) {

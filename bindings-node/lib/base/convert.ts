@@ -80,16 +80,6 @@ export function actualCost(value: unknown): NativeCost {
   return cost('actual', value) ?? wrongType('actual', 'a number', value)
 }
 
-/** @internal A reader of one of these words. */
-export function choice<T>(name: string, meanings: Record<string, T>): (word: string) => T {
-  const known = new Map(Object.entries(meanings))
-  return (word) => {
-    const meaning = known.get(word)
-    if (meaning === undefined) throw new ConfigError(`${name} must be one of ${[...known.keys()].join(', ')}`)
-    return meaning
-  }
-}
-
 /** @internal */
 export function cost(name: string, value: unknown): NativeCost | undefined {
   if (typeof value !== 'object' || value === null) return optional(number, name, value)

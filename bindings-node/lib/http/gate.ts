@@ -10,7 +10,7 @@ import { type Cost, type Keys, number, optional, text } from '../base/convert'
 import { type Place, placeOfCall } from '../base/place'
 import { readDecisions, type Standing, type Usage } from '../limit/decision'
 import { type KeyType, type Limit, nativeLimit } from '../limit/policy'
-import { Field, type Naming, type Keys as NativeKeys, type Selection, type Settings } from '../native'
+import { Control, type Details, Field, type Naming, type Settings } from '../native'
 import { refuseToBlock, Store, storeHandle } from '../store'
 import { configNode, isMapping } from './config'
 import { described, type Message, type Request, writeRequest } from './request'
@@ -177,31 +177,28 @@ export class Gate {
    * A mapping covers the policies that it names.
    */
   usage(key: Keys, options?: ControlOptions): Promise<Usage[]> {
-    return this.#control(key, options, (key, selection) => addon.gateUsage(this.handle, key, selection))
+    return this.#control(Control.Usage, key, options)
   }
 
   /** Makes a client as new and, with no `policy`, lifts its block. */
   reset(key: Keys, options?: ControlOptions): Promise<Usage[]> {
-    return this.#control(key, options, (key, selection) => addon.gateReset(this.handle, key, selection))
+    return this.#control(Control.Reset, key, options)
   }
 
   /** Refuses a client for that long. With no `policy` that holds everywhere, and the key may be a network. */
-  block(key: Keys, seconds: Seconds, options?: ControlOptions): Promise<Usage[]> {
-    return this.#control(key, options, (key, selection) =>
-      addon.gateBlock(this.handle, key, toSeconds('seconds', seconds), selection),
-    )
+  async block(key: Keys, seconds: Seconds, options?: ControlOptions): Promise<Usage[]> {
+    return this.#control(Control.Block, key, options, { seconds: toSeconds('seconds', seconds) })
   }
 
   /** Gives a client another limit for that long, under any plan, or with `null` ends that. Usage is kept. */
-  override(
+  async override(
     key: string | number,
     limit: number | null,
     seconds?: Seconds,
     options?: { policy?: string },
   ): Promise<Usage[]> {
-    return this.#control(key, options, (key, selection) =>
-      addon.gateOverride(this.handle, key, selection, convert.newLimit(limit), optional(toSeconds, 'seconds', seconds)),
-    )
+    const amounts = { limit: convert.newLimit(limit), seconds: optional(toSeconds, 'seconds', seconds) }
+    return this.#control(Control.Override, key, options, amounts)
   }
 
   /** The clients that are refused or nearest their limits now, busiest first. */
@@ -215,11 +212,7 @@ export class Gate {
    */
   forEndpoint(endpoint: string | Place, limit: Limit, options?: Pick<GateOptions, 'name' | 'methods'>): Gate {
     const given = [nativeLimit('limit', limit), naming(convert.options(options, ['name', 'methods']))] as const
-    const make = () =>
-      typeof endpoint === 'string'
-        ? addon.gateForEndpoint(this.handle, endpoint, ...given)
-        : addon.gateForPlace(this.handle, endpoint, ...given)
-    return new Gate(new Made(make))
+    return new Gate(new Made(() => addon.gateForEndpoint(this.handle, endpoint, ...given)))
   }
 
   /** For adapters: throws a `ConfigError` if the two, on one app, would use up each other's allowance. */
@@ -262,14 +255,11 @@ export class Gate {
     }
   }
 
-  async #control(
-    key: Keys,
-    options: ControlOptions | undefined,
-    begin: (key: NativeKeys, selection: Selection) => Begun,
-  ) {
+  async #control(control: Control, key: Keys, options?: ControlOptions, amounts?: Partial<Details>) {
     const { policy } = convert.options(options, ['policy'])
     const [name, plan] = typeof policy === 'string' ? [policy] : [undefined, optional(nativeLimit, 'policy', policy)]
-    return perform(() => begin(convert.keys(key), { policy: name, plan, hasPlans: this.hasPlans }), readDecisions)
+    const details = { policy: name, plan, hasPlans: this.hasPlans, ...amounts }
+    return perform(() => addon.controlGate(this.handle, control, convert.keys(key), details), readDecisions)
   }
 
   /** All the headers that this check may read. */

@@ -6,7 +6,7 @@ import { logError } from '../addon/log'
 import { type Owned, ownedInBatch } from '../addon/owners'
 import { conclude, failure, nothing, perform } from '../addon/results'
 import * as convert from '../base/convert'
-import { type Decision, readOptionalDecision } from '../limit/decision'
+import { type Decision, readOptionalDecision, settle } from '../limit/decision'
 import { Field, Next } from '../native'
 import { type Answers, Gate, type Overrides } from './gate'
 import type { Message, Request } from './request'
@@ -143,7 +143,7 @@ export class Passage {
 
   /** Corrects the request's charge to `actual`, also after its response has ended. Less is refunded, and more is debt. */
   async settle(actual: convert.Cost): Promise<void> {
-    return perform(() => addon.settlePassage(this.#opened(), convert.actualCost(actual)), nothing)
+    return settle(this.#opened(), actual)
   }
 
   /** For adapters: the handler never ran, so the request costs each policy's own cost and not its estimate. */

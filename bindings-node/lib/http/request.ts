@@ -2,9 +2,11 @@
 
 import type { IncomingMessage } from 'node:http'
 import type { Server, Socket } from 'node:net'
+import { addon } from '../addon'
 import { writer } from '../addon/arguments'
 import * as convert from '../base/convert'
 import { optional, text } from '../base/convert'
+import { ConfigError } from '../base/errors'
 import { PathCase } from '../native'
 
 type HeaderValue = string | Uint8Array | readonly string[] | undefined
@@ -35,19 +37,27 @@ export type Message = globalThis.Request | IncomingMessage
 const FIELDS = ['method', 'methodAlias', 'path', 'pathCase', 'query', 'headers', 'peer', 'peerIsResolved']
 const TARGET = /^(?:[a-z][a-z\d+.-]*:\/\/[^/?#]*)?([^?#]*)\??([^#]*)/i
 
+const FORWARDING = new Set(addon.forwardingHeaders())
+
 /** A message as a `Request`. Its router is unknown, so its `pathCase` is `'either'`. A fetch `Request` has no peer. */
 export function requestOf(message: Message): Request {
-  const { method, url, headers } = message
+  const { headers } = message
   if (typeof headers !== 'object' || headers === null) convert.wrongType("a request's headers", 'an object', headers)
+  const read: HeaderReader = isFetchHeaders(headers) ? (name) => headers.get(name) : (name) => headers[name]
+  return viewOf(message, read, 'socket' in message ? peerOf(message.socket) : undefined)
+}
+
+/**
+ * As `requestOf`, for a fetch `Request` that a server has made of Node's message. That tells who sent it, and so the
+ * `Headers`, which are dear to make, are read only if a limit has a header of its own.
+ */
+export function requestFrom(request: globalThis.Request, { headers, socket }: IncomingMessage): Request {
+  return viewOf(request, (name) => (FORWARDING.has(name) ? headers[name] : request.headers.get(name)), peerOf(socket))
+}
+
+function viewOf({ method, url }: Message, headers: HeaderReader, peer: string | undefined): Request {
   const [, path, query] = TARGET.exec(convert.text("a request's url", url)) ?? []
-  return {
-    method,
-    path: path || '/',
-    pathCase: 'either',
-    query,
-    headers: isFetchHeaders(headers) ? (name) => headers.get(name) : (name) => headers[name],
-    peer: 'socket' in message ? peerOf(message.socket) : undefined,
-  }
+  return { method, path: path || '/', pathCase: 'either', query, headers, peer }
 }
 
 function isFetchHeaders(headers: object): headers is Headers {
@@ -70,11 +80,12 @@ function pathOf(request: Request): string {
   return convert.text('path', request.path ?? convert.options(request, FIELDS, 'request field').path ?? '/')
 }
 
-const pathCaseOf = convert.choice('pathCase', {
-  sensitive: PathCase.Sensitive,
-  insensitive: PathCase.Insensitive,
-  either: PathCase.Either,
-})
+function pathCaseOf(word: string): PathCase {
+  if (word === 'sensitive') return PathCase.Sensitive
+  if (word === 'insensitive') return PathCase.Insensitive
+  if (word === 'either') return PathCase.Either
+  throw new ConfigError('pathCase must be one of sensitive, insensitive, either')
+}
 
 /** @internal Starts a call's arguments with `view`. Of a reader of headers, only `names` are asked. */
 export function writeRequest(view: Request, names: string[], given?: Pick<Request, 'peer' | 'pathCase'>) {

@@ -1,4 +1,4 @@
-import { addon, type Begun } from '../addon'
+import { addon, type Begun, type Handle } from '../addon'
 import { numbers } from '../addon/arrays'
 import { ownedInBatch } from '../addon/owners'
 import { nothing, perform } from '../addon/results'
@@ -117,11 +117,14 @@ export function readOptionalDecision(): Decision | null {
   return numbers[Field.Status] < 0 ? null : readDecision()
 }
 
+/** @internal Of a reservation, a hold or a passage. */
+export async function settle(charged: Handle, actual: convert.Cost): Promise<void> {
+  return perform(() => addon.settle(charged, convert.actualCost(actual)), nothing)
+}
+
 /** @internal */
 export function readReservation(): Reservation {
   // The function refers to the owner, since it may be kept without its object.
   const owner = ownedInBatch(numbers[Field.Handle])
-  const settle = async (actual: convert.Cost) =>
-    perform(() => addon.settleReservation(owner.handle, convert.actualCost(actual)), nothing)
-  return Object.assign(readDecision(), { settle })
+  return Object.assign(readDecision(), { settle: (actual: convert.Cost) => settle(owner.handle, actual) })
 }

@@ -4,9 +4,9 @@ import { addon } from '../addon'
 import { numbers } from '../addon/arrays'
 import { owned } from '../addon/owners'
 import { nothing, perform } from '../addon/results'
-import { actualCost, type Cost } from '../base/convert'
+import type { Cost } from '../base/convert'
 import { Field } from '../native'
-import { type Reservation, readDecision } from './decision'
+import { type Reservation, readDecision, settle } from './decision'
 
 /** A reservation that has its slots, if it is `allowed`, until it is released or garbage-collected. */
 export interface Hold extends Reservation, AsyncDisposable {
@@ -19,6 +19,9 @@ export function readHold(): Hold {
   // Each function refers to the owner, since it may be kept without its object.
   const owner = owned(numbers[Field.Handle])
   const release = async () => perform(() => addon.releaseHold(owner.handle), nothing)
-  const settle = async (actual: Cost) => perform(() => addon.settleHold(owner.handle, actualCost(actual)), nothing)
-  return Object.assign(readDecision(), { settle, release, [Symbol.asyncDispose]: release })
+  return Object.assign(readDecision(), {
+    settle: (actual: Cost) => settle(owner.handle, actual),
+    release,
+    [Symbol.asyncDispose]: release,
+  })
 }

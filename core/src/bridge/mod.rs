@@ -18,6 +18,7 @@ pub use values::*;
 pub use crate::base::per_process::PerProcess;
 pub use crate::base::range::{burst, priority, seconds, timeout, whole};
 pub use crate::http::client::advice::{Language, set_language};
+pub use crate::http::client::client_ip::forwarding_headers;
 pub use crate::http::gate::plan::Term;
 pub use crate::http::gate::response::COUNT_HEADERS;
 pub use crate::http::gate::verdict::refusal_status;
