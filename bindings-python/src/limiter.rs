@@ -67,112 +67,32 @@ impl Limiter {
         call::wait(key.py(), self.taking(key, cost)?, Some(context))
     }
 
-    /// As `turn`, for a call that holds no slot and is not settled.
-    #[pyo3(signature = (key, cost=None, timeout=None, priority=None, group=None),
- text_signature = "($self, key, cost=None, timeout=None, priority=0, group=None)")]
-    fn wait(
+    /// Enters the queue for a "wait", a "turn" or a "hold". Unless it `blocks`, it may give a `Pending` or a `Waiter`.
+    #[pyo3(signature = (kind, blocks, key, cost, timeout, priority, group, context=None, /))]
+    #[expect(clippy::too_many_arguments, reason = "these are Python's arguments")]
+    fn _join(
         &self,
+        kind: &str,
+        blocks: bool,
         key: &Object<'_>,
         cost: Option<&Object<'_>>,
         timeout: Option<&Object<'_>>,
         priority: Option<&Object<'_>>,
         group: Option<&Object<'_>>,
+        context: Option<&Bound<'_, Context>>,
     ) -> PyResult<Py<PyAny>> {
-        let (cost, options) = (convert::cost("cost", cost)?, waiting::options(timeout, priority, group)?);
-        waiting::block(key.py(), self.0.begin_wait(&convert::keys(key)?, &cost, &options), None)
-    }
-
-    /// Waits in the queue until `cost` fits, reserves it, and holds any slots until the end of its `with`.
-    ///
-    /// A higher `priority` goes first. Within one, groups take turns and share by cost, and within a `group` callers
-    /// go in the order in which they came. Raises `DeadlineExceeded`, with nothing used, at the `timeout` or as soon
-    /// as it is clear that the wait would pass it. Under a `ManualClock` it moves the clock in place of sleeping.
-    #[pyo3(signature = (key, cost=None, timeout=None, priority=None, group=None),
- text_signature = "($self, key, cost=None, timeout=None, priority=0, group=None)")]
-    fn turn(
-        &self,
-        key: &Object<'_>,
-        cost: Option<&Object<'_>>,
-        timeout: Option<&Object<'_>>,
-        priority: Option<&Object<'_>>,
-        group: Option<&Object<'_>>,
-    ) -> PyResult<Py<PyAny>> {
-        let (cost, options) = (convert::cost("cost", cost)?, waiting::options(timeout, priority, group)?);
-        waiting::block(key.py(), self.0.begin_turn(&convert::keys(key)?, &cost, &options), None)
-    }
-
-    /// A reservation that also takes a slot of each concurrent policy, until the end of its `with`.
-    ///
-    /// With a `timeout` it waits that long, as `turn` does. If it gets no room, the hold is refused, and so false.
-    #[pyo3(signature = (key, cost=None, timeout=None, priority=None, group=None),
- text_signature = "($self, key, cost=None, timeout=None, priority=0, group=None)")]
-    fn hold(
-        &self,
-        key: &Object<'_>,
-        cost: Option<&Object<'_>>,
-        timeout: Option<&Object<'_>>,
-        priority: Option<&Object<'_>>,
-        group: Option<&Object<'_>>,
-    ) -> PyResult<Py<PyAny>> {
-        let (cost, options) = (convert::cost("cost", cost)?, waiting::options_to_hold(timeout, priority, group)?);
-        waiting::block(key.py(), self.0.begin_hold_within(&convert::keys(key)?, &cost, &options), None)
-    }
-
-    /// As `wait`, until `context` is cancelled and with its deadline as the timeout.
-    #[pyo3(signature = (context, key, cost=None, *, priority=None, group=None), text_signature = "($self, context, key, cost=None, *, priority=0, group=None)")]
-    fn wait_ctx(
-        &self,
-        context: &Bound<'_, Context>,
-        key: &Object<'_>,
-        cost: Option<&Object<'_>>,
-        priority: Option<&Object<'_>>,
-        group: Option<&Object<'_>>,
-    ) -> PyResult<Py<PyAny>> {
-        context.get().check()?;
-        let options = waiting::options(None, priority, group)?.timeout(context.get().0.time_left());
-        let wait = self.0.begin_wait(&convert::keys(key)?, &convert::cost("cost", cost)?, &options);
-        waiting::block(key.py(), wait, Some(context))
+        let options = waiting::options(timeout, priority, group)?;
+        let (py, key, cost) = (key.py(), convert::keys(key)?, convert::cost("cost", cost)?);
+        match kind {
+            "wait" => waiting::run(py, blocks, self.0.begin_wait(&key, &cost, &options), context),
+            "turn" => waiting::run(py, blocks, self.0.begin_turn(&key, &cost, &options), context),
+            _ => waiting::run(py, blocks, self.0.begin_hold_within(&key, &cost, &options), context),
+        }
     }
 
     /// How many callers in this process wait with `key`.
     fn waiting(&self, key: &Object<'_>) -> PyResult<usize> {
         self.0.waiting(convert::keys(key)?).or_raise()
-    }
-
-    fn _begin_wait(
-        &self,
-        key: &Object<'_>,
-        cost: Option<&Object<'_>>,
-        timeout: Option<&Object<'_>>,
-        priority: Option<&Object<'_>>,
-        group: Option<&Object<'_>>,
-    ) -> PyResult<Py<PyAny>> {
-        let (cost, options) = (convert::cost("cost", cost)?, waiting::options(timeout, priority, group)?);
-        waiting::begin(key.py(), self.0.begin_wait(&convert::keys(key)?, &cost, &options))
-    }
-
-    fn _begin_turn(
-        &self,
-        key: &Object<'_>,
-        cost: Option<&Object<'_>>,
-        timeout: Option<&Object<'_>>,
-        priority: Option<&Object<'_>>,
-        group: Option<&Object<'_>>,
-    ) -> PyResult<Py<PyAny>> {
-        let (cost, options) = (convert::cost("cost", cost)?, waiting::options(timeout, priority, group)?);
-        waiting::begin(key.py(), self.0.begin_turn(&convert::keys(key)?, &cost, &options))
-    }
-
-    fn _begin_hold(
-        &self,
-        key: &Object<'_>,
-        cost: Option<&Object<'_>>,
-        timeout: Option<&Object<'_>>,
-        priority: Option<&Object<'_>>,
-        group: Option<&Object<'_>>,
-    ) -> PyResult<Py<PyAny>> {
-        let (cost, options) = (convert::cost("cost", cost)?, waiting::options_to_hold(timeout, priority, group)?);
-        waiting::begin(key.py(), self.0.begin_hold_within(&convert::keys(key)?, &cost, &options))
     }
 
     fn _begin_take(&self, key: &Object<'_>, cost: Option<&Object<'_>>) -> PyResult<Py<PyAny>> {

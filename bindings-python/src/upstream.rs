@@ -1,4 +1,4 @@
-//! The base of `Upstream`, and its turns. A method that waits either `blocks`, or gives what `waiting::begin` does.
+//! The base of `Upstream`, and its turns. A method that waits takes `blocks`, as `waiting::run` does.
 
 use pyo3::prelude::*;
 use pyo3::pybacked::{PyBackedBytes, PyBackedStr};
@@ -38,7 +38,7 @@ fn headers(value: &Object<'_>) -> PyResult<Vec<(Text, Text)>> {
 }
 
 fn wait(py: Python<'_>, blocks: bool, wait: ratewell::Result<Wait<ratewell::Turn>>) -> PyResult<Py<PyAny>> {
-    if blocks { waiting::block(py, wait, None) } else { waiting::begin(py, wait) }
+    waiting::run(py, blocks, wait, None)
 }
 
 /// A timeout, a priority and a group, checked.

@@ -1,7 +1,5 @@
 //! Callers in the core's queue. They only sleep until it wakes them.
 
-use std::time::Duration;
-
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use ratewell::WaitOptions;
@@ -24,26 +22,20 @@ pub fn options(
     group.map_or(Ok(options), |group| Ok(options.group(&convert::name("group", group)?)))
 }
 
-/// A hold waits only if it is given a timeout.
-pub fn options_to_hold(
-    timeout: Option<&Object<'_>>,
-    priority: Option<&Object<'_>>,
-    group: Option<&Object<'_>>,
-) -> PyResult<WaitOptions> {
-    options(timeout, priority, group)
-        .map(|options| if timeout.is_some() { options } else { options.timeout(Duration::ZERO) })
-}
-
-/// The wait's result, for which this thread sleeps, or under gevent only this greenlet.
+/// If it `blocks`, the wait's result, for which this thread sleeps, or under gevent only this greenlet. Otherwise it
+/// may also be a `Pending` or a [`Waiter`].
 #[inline]
-pub fn block<T: Outcome>(
+pub fn run<T: Outcome>(
     py: Python<'_>,
+    blocks: bool,
     wait: ratewell::Result<Wait<T>>,
     context: Option<&Bound<'_, Context>>,
 ) -> PyResult<Py<PyAny>> {
     match wait.or_raise()? {
-        Wait::Direct(call) => call::wait(py, call, context),
-        Wait::Queued(waiter) => sleep_until_served(py, &waiter, context),
+        Wait::Direct(call) if blocks => call::wait(py, call, context),
+        Wait::Direct(call) => call::begin(py, call),
+        Wait::Queued(waiter) if blocks => sleep_until_served(py, &waiter, context),
+        Wait::Queued(waiter) => Waiter(Box::new(waiter)).into_py_any(py),
     }
 }
 
@@ -66,15 +58,6 @@ fn sleep_until_served<T: Outcome>(
         if !result.is_none(py) {
             return Ok(result);
         }
-    }
-}
-
-/// The wait's result, a `Pending` that gives it, or a [`Waiter`].
-#[inline]
-pub fn begin<T: Outcome>(py: Python<'_>, wait: ratewell::Result<Wait<T>>) -> PyResult<Py<PyAny>> {
-    match wait.or_raise()? {
-        Wait::Direct(call) => call::begin(py, call),
-        Wait::Queued(waiter) => Waiter(Box::new(waiter)).into_py_any(py),
     }
 }
 

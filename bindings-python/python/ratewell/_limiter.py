@@ -1,4 +1,6 @@
-"""Limits on keys of the caller's choosing. The blocking `take` and waits, which must be fastest, are native."""
+"""Limits on keys of the caller's choosing. The blocking `take`, which must be fastest, is native."""
+
+# mypy: no-warn-return-any
 
 from __future__ import annotations
 
@@ -8,12 +10,12 @@ from functools import partial
 from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
 from . import _family, _native
-from ._native import Decision, Hold, Pending, Reservation, Standing, Store, Waiter
+from ._native import Context, Decision, Hold, Reservation, Standing, Store
 from ._place import Place
 from ._status import Status
 from ._turns import Holding, paced
 from ._types import Cost, Key, Keys, Limit, Seconds
-from ._waiting import block, finish, poll, submit
+from ._waiting import block, finish
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -40,16 +42,8 @@ class Limiter(_native.Limiter):
 
     async def take_async(self, key: Keys, cost: Cost | None = None) -> Decision:
         """As `take`, without blocking."""
-        # This is `finish`, spelled out to spare the commonest call a second coroutine.
         call = self._begin_take(key, cost)
-        if not isinstance(call, Pending):
-            return call
-        try:
-            await submit(call)
-        except BaseException:
-            call.withdraw()
-            raise
-        return call.result()
+        return call if isinstance(call, Decision) else await finish(call)
 
     def peek(self, key: Keys) -> Decision:
         """How `key` stands now, and whether a take would fit. Charges nothing."""
@@ -114,25 +108,21 @@ class Limiter(_native.Limiter):
     async def reserve_async(self, key: Keys, cost: Cost | None = None) -> Reservation:
         return await finish(self._begin_reserve(key, cost))
 
-    async def wait_async(
+    def turn(
         self,
         key: Keys,
         cost: Cost | None = None,
         timeout: Seconds | None = None,
         priority: int = 0,
         group: Key | None = None,
-    ) -> Decision:
-        """As `wait`, without blocking."""
-        wait = self._begin_wait(key, cost, timeout, priority, group)
-        if not isinstance(wait, Waiter):
-            return wait
-        # As `served`, whose frame would add a quarter to the size of each waiter.
-        try:
-            while isinstance(step := poll(wait), asyncio.Future):
-                await step
-        finally:
-            wait.cancel()
-        return step
+    ) -> Hold:
+        """Waits in the queue until `cost` fits, reserves it, and holds any slots until the end of its `with`.
+
+        A higher `priority` goes first. Within one, groups take turns and share by cost, and within a `group` callers
+        go in the order in which they came. Raises `DeadlineExceeded`, with nothing used, at the `timeout` or as soon
+        as it is clear that the wait would pass it. Under a `ManualClock` it moves the clock in place of sleeping.
+        """
+        return self._join("turn", True, key, cost, timeout, priority, group)
 
     def turn_async(
         self,
@@ -143,7 +133,51 @@ class Limiter(_native.Limiter):
         group: Key | None = None,
     ) -> Holding[Hold]:
         """As `turn`, without blocking: for `async with`, or to await."""
-        return Holding(partial(self._begin_turn, key, cost, timeout, priority, group))
+        return Holding(partial(self._join, "turn", False, key, cost, timeout, priority, group))
+
+    def wait(
+        self,
+        key: Keys,
+        cost: Cost | None = None,
+        timeout: Seconds | None = None,
+        priority: int = 0,
+        group: Key | None = None,
+    ) -> Decision:
+        """As `turn`, for a call that holds no slot and is not settled."""
+        return self._join("wait", True, key, cost, timeout, priority, group)
+
+    def wait_ctx(
+        self, context: Context, key: Keys, cost: Cost | None = None, *, priority: int = 0, group: Key | None = None
+    ) -> Decision:
+        """As `wait`, until `context` is cancelled and with its deadline as the timeout."""
+        Context.check(context)
+        return self._join("wait", True, key, cost, context.time_left, priority, group, context)
+
+    async def wait_async(
+        self,
+        key: Keys,
+        cost: Cost | None = None,
+        timeout: Seconds | None = None,
+        priority: int = 0,
+        group: Key | None = None,
+    ) -> Decision:
+        """As `wait`, without blocking."""
+        wait = self._join("wait", False, key, cost, timeout, priority, group)
+        return wait if isinstance(wait, Decision) else await finish(wait)
+
+    def hold(
+        self,
+        key: Keys,
+        cost: Cost | None = None,
+        timeout: Seconds | None = None,
+        priority: int = 0,
+        group: Key | None = None,
+    ) -> Hold:
+        """A reservation that also takes a slot of each concurrent policy, until the end of its `with`.
+
+        With a `timeout` it waits that long, as `turn` does. If it gets no room, the hold is refused, and so false.
+        """
+        return self._join("hold", True, key, cost, 0 if timeout is None else timeout, priority, group)
 
     def hold_async(
         self,
@@ -154,7 +188,9 @@ class Limiter(_native.Limiter):
         group: Key | None = None,
     ) -> Holding[Hold]:
         """As `hold`, without blocking: for `async with`, or to await."""
-        return Holding(partial(self._begin_hold, key, cost, timeout, priority, group))
+        return Holding(
+            partial(self._join, "hold", False, key, cost, 0 if timeout is None else timeout, priority, group)
+        )
 
     def paced(
         self,

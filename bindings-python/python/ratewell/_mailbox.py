@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import asyncio
 import itertools
-from typing import Any
+from typing import Any, TypeVar
 
-from ._native import BlockingInbox, Inbox
+from ._native import BlockingInbox, Inbox, Pending, Waiter
+
+T = TypeVar("T")
 
 
 class Mailbox:
@@ -31,37 +33,61 @@ class HubMailbox(Mailbox):
         self.watcher.start(lambda: self.deliver(self.inbox.take()))
 
 
-class LoopMailbox(Mailbox):
-    """Only its loop refers to it, so closing the loop frees it."""
+class _AsyncioMailbox(Mailbox):
+    inbox: Inbox | BlockingInbox
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         super().__init__()
-        self.inbox = Inbox()
         self._loop = loop
+
+    def poll(self, waiter: Waiter[T]) -> tuple[T | None, Any]:
+        """The wait's result, or else a future that is done when it is time to ask again."""
+        result = waiter.poll(self.inbox, number := next(self.numbers))
+        return result, self._expect(number) if result is None else None
+
+    def _expect(self, number: int) -> asyncio.Future[None]:
+        future = self.waiting[number] = self._loop.create_future()
+        return future
+
+
+class LoopMailbox(_AsyncioMailbox):
+    """Only its loop refers to it, so closing the loop frees it."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        super().__init__(loop)
+        self.inbox: Inbox = Inbox()
         self._is_flush_due = False
         loop.add_reader(self.inbox.fileno(), lambda: self.deliver(self.inbox.take()))
 
-    def flush_soon(self) -> None:
-        """The calls of one turn of the loop go out together."""
-        if not self._is_flush_due:
+    def submit(self, call: Pending[Any]) -> asyncio.Future[None]:
+        """The future is done when the call has a result. The calls of one turn of the loop go out together."""
+        if call.submit(self.inbox, number := next(self.numbers)) and not self._is_flush_due:
             self._is_flush_due = True
             self._loop.call_soon(self._flush)
+        return self._expect(number)
 
     def _flush(self) -> None:
         self._is_flush_due = False
         self.inbox.flush()
 
 
-class ThreadMailbox(Mailbox):
-    """For the waiters on a loop that cannot watch a descriptor. It uses one of the executor's threads."""
+class ThreadMailbox(_AsyncioMailbox):
+    """For a loop that cannot watch a descriptor. Each call uses one of the executor's threads, and all waiters one."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
-        super().__init__()
-        self.inbox = BlockingInbox()
-        self._loop = loop
+        super().__init__(loop)
+        self.inbox: BlockingInbox = BlockingInbox()
         self._is_listening = False
 
-    def listen(self) -> None:
+    def submit(self, call: Pending[Any]) -> asyncio.Future[None]:
+        return self._loop.run_in_executor(None, call.exchange)
+
+    def _expect(self, number: int) -> asyncio.Future[None]:
+        future = super()._expect(number)
+        self._listen()
+        return future
+
+    def _listen(self) -> None:
         if self.waiting and not self._is_listening:
             self._is_listening = True
             self._loop.run_in_executor(None, self.inbox.take).add_done_callback(self._hear)
@@ -69,4 +95,11 @@ class ThreadMailbox(Mailbox):
     def _hear(self, taken: asyncio.Future[list[int]]) -> None:
         self._is_listening = False
         self.deliver(taken.result())
-        self.listen()
+        self._listen()
+
+
+def mailbox_for_loop(loop: asyncio.AbstractEventLoop) -> LoopMailbox | ThreadMailbox:
+    try:
+        return LoopMailbox(loop)
+    except NotImplementedError:
+        return ThreadMailbox(loop)

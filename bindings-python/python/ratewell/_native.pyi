@@ -262,43 +262,19 @@ class Limiter:
     def store(self) -> Store: ...
     def take(self, key: Keys, cost: Cost | None = None) -> Decision: ...
     def take_ctx(self, context: Context, key: Keys, cost: Cost | None = None) -> Decision: ...
-    def wait(
-        self,
-        key: Keys,
-        cost: Cost | None = None,
-        timeout: Seconds | None = None,
-        priority: int = 0,
-        group: Key | None = None,
-    ) -> Decision: ...
-    def turn(
-        self,
-        key: Keys,
-        cost: Cost | None = None,
-        timeout: Seconds | None = None,
-        priority: int = 0,
-        group: Key | None = None,
-    ) -> Hold: ...
-    def hold(
-        self,
-        key: Keys,
-        cost: Cost | None = None,
-        timeout: Seconds | None = None,
-        priority: int = 0,
-        group: Key | None = None,
-    ) -> Hold: ...
-    def wait_ctx(
-        self, context: Context, key: Keys, cost: Cost | None = None, *, priority: int = 0, group: Key | None = None
-    ) -> Decision: ...
     def waiting(self, key: Keys) -> int: ...
-    def _begin_wait(
-        self, key: Keys, cost: Cost | None, timeout: Seconds | None, priority: int, group: Key | None
-    ) -> Decision | Waiter[Decision]: ...
-    def _begin_turn(
-        self, key: Keys, cost: Cost | None, timeout: Seconds | None, priority: int, group: Key | None
-    ) -> Hold | Waiter[Hold]: ...
-    def _begin_hold(
-        self, key: Keys, cost: Cost | None, timeout: Seconds | None, priority: int, group: Key | None
-    ) -> _Call[Hold] | Waiter[Hold]: ...
+    def _join(
+        self,
+        kind: str,
+        blocks: bool,
+        key: Keys,
+        cost: Cost | None,
+        timeout: Seconds | None,
+        priority: int,
+        group: Key | None,
+        context: Context | None = None,
+        /,
+    ) -> Any: ...
     def _begin_take(self, key: Keys, cost: Cost | None) -> _Call[Decision]: ...
     def _begin_reserve(self, key: Keys, cost: Cost | None) -> _Call[Reservation]: ...
     def _begin_peek(self, key: Keys) -> _Call[Decision]: ...

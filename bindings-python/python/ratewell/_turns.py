@@ -5,28 +5,18 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
-from asyncio import Future
 from collections.abc import AsyncIterator, Callable, Coroutine, Generator
 from typing import Any, TypeVar
 
 from ._native import Hold, Pending, Turn, Waiter
-from ._waiting import finish, poll
+from ._waiting import finish
 
 T = TypeVar("T")
 H = TypeVar("H", Hold, Turn)
 
 
 async def served(begin: Callable[[], T | Pending[T] | Waiter[T]]) -> T:
-    wait = begin()
-    if not isinstance(wait, Waiter):
-        return await finish(wait)
-    try:
-        while isinstance(step := poll(wait), Future):
-            await step
-    finally:
-        # A traceback can keep the waiter for a long time.
-        wait.cancel()
-    return step
+    return await finish(begin())
 
 
 class Holding(Coroutine[Any, Any, H]):

@@ -7,10 +7,11 @@ import contextlib
 import os
 import sys
 import weakref
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from ._errors import Cancelled
-from ._mailbox import HubMailbox, LoopMailbox, ThreadMailbox
+from ._mailbox import HubMailbox, LoopMailbox, ThreadMailbox, mailbox_for_loop
 from ._native import Context, Pending, Waiter
 
 T = TypeVar("T")
@@ -24,62 +25,44 @@ if sys.platform != "win32":
     os.register_at_fork(after_in_child=_mailboxes.clear)
 
 
-def _keep(mailbox: T, key: int) -> T:
+def _mailbox_of(loop: object, make: Callable[[Any], T]) -> T:
+    """That of an asyncio loop or a gevent hub."""
+    key = id(loop)
+    if (known := _mailboxes.get(key)) and (mailbox := known()):
+        return mailbox  # type: ignore[no-any-return]
+
     def forget(dead: weakref.ref[Any]) -> None:
         if _mailboxes.get(key) is dead:
             del _mailboxes[key]
 
-    _mailboxes[key] = weakref.ref(mailbox, forget)
-    return mailbox
+    _mailboxes[key] = weakref.ref(made := make(loop), forget)
+    return made
 
 
-def _new_mailbox(loop: asyncio.AbstractEventLoop) -> Any:
-    try:
-        return _keep(LoopMailbox(loop), id(loop))
-    except NotImplementedError:
-        return _keep(ThreadMailbox(loop), id(loop))
+def _running_mailbox() -> LoopMailbox | ThreadMailbox:
+    return _mailbox_of(asyncio.get_running_loop(), mailbox_for_loop)
 
 
-async def finish(call: T | Pending[T]) -> T:
-    """The call's result, without blocking the running loop."""
-    if not isinstance(call, Pending):
+async def finish(call: T | Pending[T] | Waiter[T]) -> T:
+    """The result of a call or a wait, without blocking the running loop."""
+    if isinstance(call, Pending):
+        try:
+            await _running_mailbox().submit(call)
+        except BaseException:
+            call.withdraw()
+            raise
+        return call.result()
+    if not isinstance(call, Waiter):
         return call
     try:
-        await submit(call)
-    except BaseException:
-        call.withdraw()
-        raise
-    return call.result()
-
-
-def submit(call: Pending[Any]) -> asyncio.Future[None]:
-    """Sends the call. The future is done when it has a result."""
-    loop = asyncio.get_running_loop()
-    known = _mailboxes.get(id(loop))
-    mailbox = (known() if known else None) or _new_mailbox(loop)
-    if type(mailbox) is ThreadMailbox:
-        return loop.run_in_executor(None, call.exchange)
-    number = next(mailbox.numbers)
-    future: asyncio.Future[None] = asyncio.Future(loop=loop)
-    if call.submit(mailbox.inbox, number):
-        mailbox.flush_soon()
-    mailbox.waiting[number] = future
-    return future
-
-
-def poll(waiter: Waiter[T]) -> T | asyncio.Future[None]:
-    """The wait's result, or a future that is done when it is time to ask again."""
-    loop = asyncio.get_running_loop()
-    known = _mailboxes.get(id(loop))
-    mailbox = (known() if known else None) or _new_mailbox(loop)
-    number = next(mailbox.numbers)
-    if (result := waiter.poll(mailbox.inbox, number)) is not None:
-        return result
-    future: asyncio.Future[None] = asyncio.Future(loop=loop)
-    mailbox.waiting[number] = future
-    if type(mailbox) is ThreadMailbox:
-        mailbox.listen()
-    return future
+        while True:
+            result, woken = _running_mailbox().poll(call)
+            if result is not None:
+                return result
+            await woken
+    finally:
+        # A traceback can keep the waiter for a long time.
+        call.cancel()
 
 
 def block(call: T | Pending[T], context: Context | None = None) -> T:
@@ -98,9 +81,8 @@ def _block_greenlet(call: Pending[T], context: Context | None) -> T:
     import gevent.event
 
     hub = gevent.get_hub()
-    known = _mailboxes.get(id(hub))
     try:
-        mailbox: HubMailbox = (known() if known else None) or _keep(HubMailbox(hub), id(hub))
+        mailbox = _mailbox_of(hub, HubMailbox)
     except NotImplementedError:
         return _block_greenlet_on_thread(call, context)
     number = next(mailbox.numbers)
