@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -10,7 +9,7 @@ use arc_swap::ArcSwapOption;
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyString, PyTuple};
 use ratewell::bridge::{Call, GateCalls, PlanCalls, Term};
-use ratewell::{GateOptions, Key, Naming, Overrides, Plan, Selection};
+use ratewell::{GateOptions, GateSource, Key, Naming, Overrides, Plan, Selection};
 use smallvec::SmallVec;
 
 use crate::call;
@@ -23,49 +22,20 @@ use crate::standing::{self, Standing};
 use crate::store::{Store, store};
 
 /// What the app says of one request.
-#[derive(Default)]
 pub struct Given<'py, 'a> {
     pub key: Option<&'a Object<'py>>,
     pub policy: Option<&'a Object<'py>>,
     pub cost: Option<&'a Object<'py>>,
 }
 
-enum Source {
-    Rules(ratewell::GateSource),
-    Endpoint { parent: ratewell::Gate, name: String, policies: Vec<ratewell::Policy> },
-}
-
-/// Where a gate's rules come from.
-#[pyclass(frozen, module = "ratewell._native")]
-pub struct GateSource(Source);
-
-#[pymethods]
-impl GateSource {
-    #[staticmethod]
-    fn policies(limit: &Object<'_>) -> PyResult<Self> {
-        Ok(Self(Source::Rules(ratewell::GateSource::Policies(policies(limit)?))))
-    }
-
-    #[staticmethod]
-    fn mapping(config: &Object<'_>) -> PyResult<Self> {
-        Ok(Self(Source::Rules(ratewell::GateSource::Value(convert::ConfigCopier::default().copy(config, 0)?))))
-    }
-
-    #[staticmethod]
-    fn yaml(text: &Object<'_>) -> PyResult<Self> {
-        Ok(Self(Source::Rules(ratewell::GateSource::Yaml(convert::text("text", text)?.into_owned()))))
-    }
-
-    #[staticmethod]
-    fn file(path: PathBuf) -> Self {
-        Self(Source::Rules(ratewell::GateSource::File(path)))
-    }
-
-    #[staticmethod]
-    fn endpoint(parent: &Gate, name: &Object<'_>, limit: &Object<'_>) -> PyResult<Self> {
-        let name = convert::text("endpoint", name)?.into_owned();
-        Ok(Self(Source::Endpoint { parent: parent.gate.clone(), name, policies: policies(limit)? }))
-    }
+/// `kind` says what `value` is: "policies", a "mapping", "yaml" text or the path of a "file".
+fn source(kind: &str, value: &Object<'_>) -> PyResult<GateSource> {
+    Ok(match kind {
+        "mapping" => GateSource::Value(convert::ConfigCopier::default().copy(value, 0)?),
+        "yaml" => GateSource::Yaml(convert::text("text", value)?.into_owned()),
+        "file" => GateSource::File(value.extract()?),
+        _ => GateSource::Policies(policies(value)?),
+    })
 }
 
 #[pyclass(frozen, subclass, module = "ratewell._native")]
@@ -138,15 +108,6 @@ impl Gate {
         request.with_view(py, wanted, |request| check(request, overrides))
     }
 
-    fn begin_alone(
-        &self,
-        py: Python<'_>,
-        request: &Request,
-        given: &Given<'_, '_>,
-    ) -> PyResult<Call<ratewell::Verdict>> {
-        self.begin(py, request, given, |request, overrides| self.gate.begin_check(request, &overrides))
-    }
-
     fn usual_headers(&self, py: Python<'_>) -> Arc<(u32, WantedHeaders)> {
         let generation = self.gate.generation();
         self.usual_headers.load_full().filter(|known| known.0 == generation).unwrap_or_else(|| {
@@ -175,13 +136,16 @@ impl Gate {
 impl Gate {
     #[new]
     #[pyo3(signature = (
-        source, place, *, store=None, on_store_error=None, trusted_proxies=None, client_ip_header=None,
-        ipv6_prefix=None, header_style=None, show_keys=None, name=None, methods=None, watch=false,
+        kind, rules, place, endpoint=None, /, *, store=None, on_store_error=None, trusted_proxies=None,
+        client_ip_header=None, ipv6_prefix=None, header_style=None, show_keys=None, name=None, methods=None,
+        watch=false,
     ))]
     #[expect(clippy::too_many_arguments, reason = "these are Python's keywords")]
     fn new(
-        source: &Bound<'_, GateSource>,
+        kind: &str,
+        rules: &Object<'_>,
         place: Option<(Object<'_>, u32, u32)>,
+        endpoint: Option<(Bound<'_, Self>, Object<'_>)>,
         store: Option<&Object<'_>>,
         on_store_error: Option<&str>,
         trusted_proxies: Option<&Object<'_>>,
@@ -211,19 +175,16 @@ impl Gate {
             watch,
             ..GateOptions::default()
         };
-        let (gate, has_config) = match &source.get().0 {
-            Source::Rules(rules) => (
-                ratewell::Gate::with_options(rules.clone(), options),
-                !matches!(rules, ratewell::GateSource::Policies(_)),
-            ),
-            Source::Endpoint { parent, name, policies } => {
-                (parent.for_endpoint_with(name, policies.clone(), naming), false)
+        let gate = match endpoint {
+            Some((parent, name)) => {
+                parent.get().gate.for_endpoint_with(&convert::text("endpoint", &name)?, policies(rules)?, naming)
             }
+            None => ratewell::Gate::with_options(source(kind, rules)?, options),
         };
-        flush_log(source.py())?;
+        flush_log(rules.py())?;
         Ok(Self {
             gate: gate.or_raise()?,
-            has_config,
+            has_config: kind != "policies",
             has_plans: AtomicBool::new(false),
             usual_headers: ArcSwapOption::empty(),
         })
@@ -258,30 +219,6 @@ impl Gate {
     /// Raises `ConfigError` if this gate and another of the same app would share a counter by accident.
     fn check_apart_from(&self, other: &Self) -> PyResult<()> {
         self.gate.check_apart_from(&other.gate).or_raise()
-    }
-
-    /// Decides on `request`, and charges it. `key` stands in for its own, and `policy` for the global rule.
-    #[pyo3(signature = (request, *, key=None, policy=None, cost=None))]
-    fn check<'py>(
-        &self,
-        py: Python<'py>,
-        request: &Request,
-        key: Option<&Object<'py>>,
-        policy: Option<&Object<'py>>,
-        cost: Option<&Object<'py>>,
-    ) -> PyResult<Py<PyAny>> {
-        call::wait(py, self.begin_alone(py, request, &Given { key, policy, cost })?, None)
-    }
-
-    fn _begin_check<'py>(
-        &self,
-        py: Python<'py>,
-        request: &Request,
-        key: Option<&Object<'py>>,
-        policy: Option<&Object<'py>>,
-        cost: Option<&Object<'py>>,
-    ) -> PyResult<Py<PyAny>> {
-        call::begin(py, self.begin_alone(py, request, &Given { key, policy, cost })?)
     }
 
     fn _begin_usage(&self, key: &Object<'_>, policy: Option<&Object<'_>>) -> PyResult<Py<PyAny>> {

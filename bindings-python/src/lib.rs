@@ -27,11 +27,11 @@ mod _native {
     use crate::{
         call::{Context, Pending},
         decision::{Decision, Reservation},
-        gate::{Gate, GateSource},
+        gate::Gate,
         hold::Hold,
         inbox::{BlockingInbox, Inbox},
         limiter::{Limiter, PeriodLimit},
-        passage::Passage,
+        passage::{Passage, check},
         policy::Policy,
         process::{
             advance_all, claim_metric_families_json, declare_role, metric_families_json, metrics_json, reset_all,
@@ -51,6 +51,8 @@ mod _native {
 
     #[pymodule_init]
     fn init(module: &pyo3::Bound<'_, pyo3::types::PyModule>) -> pyo3::PyResult<()> {
+        // Nobody imports `*` from here, and the stub would have to repeat the list.
+        pyo3::types::PyAnyMethods::delattr(module.as_any(), "__all__")?;
         crate::process::connect_core();
         crate::constants::load(module.py())
     }

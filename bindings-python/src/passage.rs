@@ -1,8 +1,8 @@
-//! The base of `Passage`.
+//! The base of `Passage`, and the check of one gate.
 
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyList};
-use ratewell::bridge::PassageCalls;
+use ratewell::bridge::{GateCalls, PassageCalls};
 use smallvec::SmallVec;
 
 use crate::bytes::Bytes;
@@ -41,21 +41,6 @@ impl Passage {
     #[new]
     fn new() -> Self {
         Self(ratewell::Passage::new())
-    }
-
-    fn _begin_check<'py>(
-        &self,
-        gate: &Bound<'py, Gate>,
-        request: &Request,
-        key: Option<&Object<'py>>,
-        policy: Option<&Object<'py>>,
-        cost: Option<&Object<'py>>,
-    ) -> PyResult<Py<PyAny>> {
-        let (py, gate) = (gate.py(), gate.get());
-        let call = gate.begin(py, request, &Given { key, policy, cost }, |request, overrides| {
-            self.0.begin_check(&gate.gate, request, &overrides)
-        })?;
-        call::begin(py, call)
     }
 
     /// Whether the request has been through `gate`, so that another check would charge nothing.
@@ -180,4 +165,23 @@ impl Passage {
     fn __repr__(&self) -> String {
         format!("Passage(headers={:?})", self.0.headers())
     }
+}
+
+/// Checks `request` alone, or as a part of its `passage`. Unless it `blocks`, it may give a `Pending`.
+#[pyfunction]
+pub fn check<'py>(
+    blocks: bool,
+    gate: &Bound<'py, Gate>,
+    passage: Option<&Passage>,
+    request: &Request,
+    key: Option<&Object<'py>>,
+    policy: Option<&Object<'py>>,
+    cost: Option<&Object<'py>>,
+) -> PyResult<Py<PyAny>> {
+    let (py, gate) = (gate.py(), gate.get());
+    let call = gate.begin(py, request, &Given { key, policy, cost }, |request, overrides| match passage {
+        Some(passage) => passage.0.begin_check(&gate.gate, request, &overrides),
+        None => gate.gate.begin_check(request, &overrides),
+    })?;
+    if blocks { call::wait(py, call, None) } else { call::begin(py, call) }
 }

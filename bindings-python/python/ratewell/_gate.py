@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from . import _family, _native
-from ._native import Decision, GateSource, Request, Standing, Store, Verdict
+from ._native import Decision, Request, Standing, Store, Verdict
 from ._place import Place
 from ._types import Cost, Keys, Limit, Seconds
 from ._waiting import block, finish
@@ -43,35 +43,40 @@ class Gate(_native.Gate):
     def __new__(
         cls, config: Mapping[str, Any] | Limit, *, place: Place | None = None, **options: Unpack[GateOptions]
     ) -> Self:
-        source = GateSource.mapping(config) if isinstance(config, Mapping) else GateSource.policies(config)
-        return cls._of(source, place, options)
+        return cls._of("mapping" if isinstance(config, Mapping) else "policies", config, place, options)
 
     @classmethod
-    def _of(cls, source: GateSource, place: Place | None, options: Mapping[str, Any]) -> Self:
+    def _of(cls, kind: str, rules: object, place: Place | None, options: Mapping[str, Any]) -> Self:
         _family.declare()
-        return super().__new__(cls, source, place or Place.of_caller(), **options)
+        return super().__new__(cls, kind, rules, place or Place.of_caller(), **options)
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str], *, watch: bool = False, **options: Unpack[GateOptions]) -> Self:
         """A gate from a YAML file. With `watch`, it reloads when the file changes."""
-        return cls._of(GateSource.file(path), None, {**options, "watch": watch})
+        return cls._of("file", path, None, {**options, "watch": watch})
 
     @classmethod
     def from_yaml(cls, text: str, **options: Unpack[GateOptions]) -> Self:
         """A gate from YAML text."""
-        return cls._of(GateSource.yaml(text), None, options)
+        return cls._of("yaml", text, None, options)
 
     def for_endpoint(
         self, endpoint: str, limit: Limit, *, name: str | None = None, methods: str | Iterable[str] | None = None
     ) -> Self:
         """A gate with this one's store and settings, whose unnamed policies count for `endpoint` alone."""
-        return super().__new__(type(self), GateSource.endpoint(self, endpoint, limit), None, name=name, methods=methods)
+        return super().__new__(type(self), "policies", limit, None, (self, endpoint), name=name, methods=methods)
+
+    def check(
+        self, request: Request, *, key: Keys | None = None, policy: Limit | None = None, cost: Cost | None = None
+    ) -> Verdict:
+        """Decides on `request`, and charges it. `key` stands in for its own, and `policy` for the global rule."""
+        return _native.check(True, self, None, request, key, policy, cost)  # type: ignore[return-value]
 
     async def check_async(
         self, request: Request, *, key: Keys | None = None, policy: Limit | None = None, cost: Cost | None = None
     ) -> Verdict:
         """As `check`, without blocking."""
-        return await finish(self._begin_check(request, key, policy, cost))
+        return await finish(_native.check(False, self, None, request, key, policy, cost))
 
     def usage(self, key: Keys, policy: Limit | None = None) -> list[Decision]:
         """How `key` stands with each policy, those of its endpoints included. Charges nothing.

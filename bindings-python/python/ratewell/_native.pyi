@@ -1,6 +1,5 @@
 from collections.abc import Callable, Coroutine, Iterable, Mapping, MutableMapping, Sequence
 from datetime import tzinfo
-from os import PathLike
 from types import GenericAlias
 from typing import Any, Generic, TypeAlias, TypeVar, final
 
@@ -13,45 +12,6 @@ from ._types import Cost, Key, Keys, Limit, Seconds
 _T = TypeVar("_T")
 _Call: TypeAlias = _T | Pending[_T]
 _Text: TypeAlias = str | bytes
-
-__all__ = [
-    "VERSION",
-    "BlockingInbox",
-    "Context",
-    "Decision",
-    "Gate",
-    "GateSource",
-    "Hold",
-    "Inbox",
-    "Limiter",
-    "ManualClock",
-    "MemoryStore",
-    "Passage",
-    "Pending",
-    "PeriodLimit",
-    "Policy",
-    "RedisStore",
-    "Request",
-    "Reservation",
-    "Schedule",
-    "SharedStore",
-    "Standing",
-    "Store",
-    "Turn",
-    "Upstream",
-    "Verdict",
-    "WaitOptions",
-    "Waiter",
-    "advance_all",
-    "claim_metric_families_json",
-    "declare_role",
-    "extract_key",
-    "metric_families_json",
-    "metrics_json",
-    "reset_all",
-    "run_command",
-    "set_enabled",
-]
 
 VERSION: str
 
@@ -353,25 +313,15 @@ class Verdict:
     def settle_async(self, status: int, succeeded: bool | None = None) -> Coroutine[Any, Any, None]: ...
     def __bool__(self) -> bool: ...
 
-@final
-class GateSource:
-    @staticmethod
-    def policies(limit: Limit) -> GateSource: ...
-    @staticmethod
-    def mapping(config: Mapping[str, Any]) -> GateSource: ...
-    @staticmethod
-    def yaml(text: str) -> GateSource: ...
-    @staticmethod
-    def file(path: str | PathLike[str]) -> GateSource: ...
-    @staticmethod
-    def endpoint(parent: Gate, name: str, limit: Limit) -> GateSource: ...
-
 @disjoint_base
 class Gate:
     def __new__(
         cls,
-        source: GateSource,
+        kind: str,
+        rules: object,
         place: Place | None,
+        endpoint: tuple[Gate, str] | None = None,
+        /,
         *,
         store: Store | None = None,
         on_store_error: str | None = None,
@@ -393,13 +343,6 @@ class Gate:
     def has_config(self) -> bool: ...
     def expect_plans(self) -> None: ...
     def check_apart_from(self, other: Gate) -> None: ...
-    def check(
-        self, request: Request, *, key: Keys | None = None, policy: Limit | None = None, cost: Cost | None = None
-    ) -> Verdict:
-        """Decides on `request`, and charges it. `key` stands in for its own, and `policy` for the global rule."""
-    def _begin_check(
-        self, request: Request, key: Keys | None, policy: Limit | None, cost: Cost | None
-    ) -> _Call[Verdict]: ...
     def _top(self, count: int) -> list[Standing]: ...
     def _begin_usage(self, key: Keys, policy: Limit | None) -> _Call[list[Decision]]: ...
     def _begin_reset(self, key: Keys, policy: Limit | None) -> _Call[list[Decision]]: ...
@@ -411,9 +354,6 @@ class Gate:
 @disjoint_base
 class Passage:
     def __new__(cls) -> Self: ...
-    def _begin_check(
-        self, gate: Gate, request: Request, key: Keys | None, policy: Limit | None, cost: Cost | None
-    ) -> _Call[Verdict]: ...
     def has_passed(self, gate: Gate) -> bool: ...
     @property
     def decision(self) -> Decision | None: ...
@@ -468,6 +408,15 @@ class Pending(Generic[_T]):
     def withdraw(self) -> None: ...
     def result(self) -> _T: ...
 
+def check(
+    blocks: bool,
+    gate: Gate,
+    passage: Passage | None,
+    request: Request,
+    key: Keys | None,
+    policy: Limit | None,
+    cost: Cost | None,
+) -> _Call[Verdict]: ...
 def extract_key(
     request: Request,
     key_type: str,

@@ -34,7 +34,7 @@ class Passage(_native.Passage):
         A refusal gives back what earlier gates charged. `key` stands in for the request's own, and
         `policy` for the gate's global rule.
         """
-        return _waited_out(self._begin_check(gate, request, key, policy, cost))
+        return _waited_out(_native.check(False, gate, self, request, key, policy, cost))
 
     async def check_async(
         self,
@@ -45,7 +45,7 @@ class Passage(_native.Passage):
         cost: Cost | None = None,
     ) -> Verdict:
         """As `check`, without blocking."""
-        return await _waited_out_async(self._begin_check(gate, request, key, policy, cost))
+        return await _waited_out_async(_native.check(False, gate, self, request, key, policy, cost))
 
     def admit(
         self,
@@ -56,7 +56,7 @@ class Passage(_native.Passage):
         cost: Cost | None = None,
     ) -> Verdict | Pending[Verdict] | None:
         """Begins a check, and never blocks. None lets the request go on, and anything else is for `wait_out`."""
-        begun = self._begin_check(gate, request, key, policy, cost)
+        begun = _native.check(False, gate, self, request, key, policy, cost)
         return begun if isinstance(begun, Pending) or not begun or begun.delay else None
 
     def wait_out(self, holdup: Verdict | Pending[Verdict]) -> Verdict | None:
