@@ -14,7 +14,10 @@ pub type Object<'py> = Bound<'py, PyAny>;
 
 #[cold]
 fn exception(error: &Error) -> PyErr {
-    Python::attach(|py| PyErr::from_type(constants().error_class(error.kind()).bind(py).clone(), error.to_string()))
+    Python::attach(|py| {
+        let raised = PyErr::from_type(constants().error_class(error.kind()).bind(py).clone(), error.to_string());
+        raised.value(py).setattr("is_transient", error.is_transient()).err().unwrap_or(raised)
+    })
 }
 
 pub trait OrRaise<T> {

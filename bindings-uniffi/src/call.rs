@@ -9,28 +9,37 @@ pub type Result<T> = std::result::Result<T, RatewellError>;
 
 /// One variant for each of the core's kinds. A refusal is a decision, never an error.
 #[derive(Debug, thiserror::Error, uniffi::Error)]
-#[uniffi(flat_error)]
+#[error("{self:?}")]
 pub enum RatewellError {
-    #[error("{0}")]
-    Config(ratewell::Error),
-    #[error("{0}")]
-    Store(ratewell::Error),
-    #[error("{0}")]
-    UnknownCode(ratewell::Error),
-    #[error("{0}")]
-    DeadlineExceeded(ratewell::Error),
-    #[error("{0}")]
-    Cancelled(ratewell::Error),
+    Config { reason: String },
+    Store { reason: String, transient: bool },
+    UnknownCode { reason: String, transient: bool },
+    DeadlineExceeded { reason: String, transient: bool },
+    Cancelled { reason: String },
+}
+
+#[uniffi::export]
+impl RatewellError {
+    /// Whether the same call may succeed later, as after an outage. False if a person must act first.
+    pub fn is_transient(&self) -> bool {
+        match self {
+            Self::Store { transient, .. }
+            | Self::UnknownCode { transient, .. }
+            | Self::DeadlineExceeded { transient, .. } => *transient,
+            Self::Config { .. } | Self::Cancelled { .. } => false,
+        }
+    }
 }
 
 impl From<ratewell::Error> for RatewellError {
     fn from(error: ratewell::Error) -> Self {
+        let (reason, transient) = (error.to_string(), error.is_transient());
         match error.kind() {
-            ErrorKind::Config => Self::Config(error),
-            ErrorKind::UnknownCode => Self::UnknownCode(error),
-            ErrorKind::DeadlineExceeded => Self::DeadlineExceeded(error),
-            ErrorKind::Cancelled => Self::Cancelled(error),
-            _ => Self::Store(error),
+            ErrorKind::Config => Self::Config { reason },
+            ErrorKind::UnknownCode => Self::UnknownCode { reason, transient },
+            ErrorKind::DeadlineExceeded => Self::DeadlineExceeded { reason, transient },
+            ErrorKind::Cancelled => Self::Cancelled { reason },
+            _ => Self::Store { reason, transient },
         }
     }
 }

@@ -3,12 +3,13 @@
 import asyncio
 import contextlib
 import os
+import pickle
 import socket
 import time
 
 import pytest
 
-from ratewell import Limiter, RedisStore
+from ratewell import Limiter, RatewellError, RedisStore
 
 from harness.processes import eventually, script
 
@@ -23,7 +24,7 @@ STALLED = {
 PRELUDES = {
     "python": """
 import asyncio, sys, time
-from ratewell import Limiter, RedisStore
+from ratewell import Limiter, RatewellError, RedisStore
 limiter = Limiter("1000/hour", RedisStore(sys.argv[1], prefix=sys.argv[2], timeout=2), on_store_error="raise")
 limiter.take("warm")
 """,
@@ -110,6 +111,21 @@ def test_a_connection_that_breaks_fails_its_call_and_is_no_outage(start_redis, s
     proxy.loses_next_reply = True
     assert [limiter.take(key).degraded for key in ["unlucky", "next"]] == [True, False]
     assert "is unavailable" not in caplog.text
+
+
+def test_an_error_says_whether_a_retry_may_help(start_redis):
+    def is_transient(call):
+        with pytest.raises(RatewellError) as raised:
+            call()
+        return pickle.loads(pickle.dumps(raised.value)).is_transient
+
+    redis, full = start_redis(password="hunter2"), Limiter("1/hour")
+    full.take("key")
+    assert not is_transient(lambda: Limiter("often"))
+    assert is_transient(lambda: full.wait("key", timeout=1))
+    assert not is_transient(RedisStore(f"{redis.url}?password=wrong", timeout=10).ping)
+    redis.kill()
+    assert is_transient(RedisStore(f"{redis.url}?password=hunter2").ping)
 
 
 def test_a_changed_password_is_not_tried_for_each_take(start_redis):

@@ -4,6 +4,9 @@
 class RatewellError(Exception):
     """The base of all Ratewell's errors."""
 
+    is_transient: bool = False
+    """Whether the same call may succeed later, as after an outage. False if a person must act first."""
+
 
 class ConfigError(RatewellError, ValueError):
     """A config or an argument is invalid."""

@@ -107,7 +107,7 @@ class _Transport(_upstream.Transport[Any]):
 
     def _timeout(self, error: DeadlineExceeded, request: Any) -> DeadlineExceeded:
         timeout: Any = _timeout_class(_package_of(request.__class__))(str(error))
-        timeout.request = request
+        timeout.request, timeout.is_transient = request, error.is_transient
         return timeout  # type: ignore[no-any-return]
 
 

@@ -53,5 +53,5 @@ class Adapter(Transport[requests.Response], HTTPAdapter):
 
     def _timeout(self, error: DeadlineExceeded, request: Any) -> DeadlineExceeded:
         timeout = _Timeout(str(error))
-        timeout.request, timeout.response = request, None
+        timeout.request, timeout.response, timeout.is_transient = request, None, error.is_transient
         return timeout

@@ -61,7 +61,8 @@ class RatewellTest {
         })
         val dead = Store.redis("redis://127.0.0.1:${ServerSocket(0, 1, InetAddress.getLoopbackAddress()).use { it.localPort }}")
         assertContains(assertFailsWith<RatewellException.Config> { Policy.tokenBucket(-1, Duration.ofSeconds(1)) }.message!!, "limit")
-        assertFailsWith<RatewellException.Store> { PeriodLimit(Duration.ofMinutes(1), 5, dead, "").take("key") }
+        assertTrue(assertFailsWith<RatewellException.Store> { PeriodLimit(Duration.ofMinutes(1), 5, dead, "").take("key") }.isTransient())
+        assertFalse(assertFailsWith<RatewellException.Config> { rates("often") }.isTransient())
         assertFailsWith<RatewellException.Cancelled> { Limiter(rates("1/hour")).takeCtx(Context().apply { cancel() }, "key") }
         assertTrue(Limiter(rates("1/hour"), dead).take("key").degraded)
         assertEquals(1, lines.count { "is unavailable" in it })
