@@ -85,104 +85,60 @@ impl Limiter {
         finish(self.0.reserve(key, values::cost("cost", cost)?).map(Reservation))
     }
 
-    /// Waits in the queue until the cost fits, reserves it, and holds any slots. It throws at its `timeout`.
-    #[uniffi::method(default(cost = None, timeout = None, priority = 0, group = None))]
-    pub fn turn(
-        &self,
-        key: Key,
-        cost: Option<Cost>,
-        timeout: Option<Duration>,
-        priority: i32,
-        group: Option<String>,
-    ) -> Result<Hold> {
-        finish(self.0.turn(key, values::cost("cost", cost)?, wait_options(timeout, priority, group)).map(Hold))
-    }
-
-    #[uniffi::method(default(cost = None, timeout = None, priority = 0, group = None))]
-    pub async fn turn_async(
-        &self,
-        key: Key,
-        cost: Option<Cost>,
-        timeout: Option<Duration>,
-        priority: i32,
-        group: Option<String>,
-    ) -> Result<Hold> {
-        finish(
-            self.0.turn_async(key, values::cost("cost", cost)?, wait_options(timeout, priority, group)).await.map(Hold),
-        )
-    }
-
-    /// As `turn`, for a call that holds no slot and is not settled.
-    #[uniffi::method(default(cost = None, timeout = None, priority = 0, group = None))]
-    pub fn wait(
-        &self,
-        key: Key,
-        cost: Option<Cost>,
-        timeout: Option<Duration>,
-        priority: i32,
-        group: Option<String>,
-    ) -> Result<Decision> {
-        finish(self.0.wait(key, values::cost("cost", cost)?, wait_options(timeout, priority, group)))
-    }
-
-    #[uniffi::method(default(cost = None, timeout = None, priority = 0, group = None))]
-    pub async fn wait_async(
-        &self,
-        key: Key,
-        cost: Option<Cost>,
-        timeout: Option<Duration>,
-        priority: i32,
-        group: Option<String>,
-    ) -> Result<Decision> {
-        finish(self.0.wait_async(key, values::cost("cost", cost)?, wait_options(timeout, priority, group)).await)
-    }
-
-    /// With a `timeout` it waits as `turn` does, and is refused if no room comes.
-    #[uniffi::method(default(cost = None, timeout = None, priority = 0, group = None))]
-    pub fn hold(
-        &self,
-        key: Key,
-        cost: Option<Cost>,
-        timeout: Option<Duration>,
-        priority: i32,
-        group: Option<String>,
-    ) -> Result<Hold> {
-        finish(
-            self.0
-                .hold_within(
-                    key,
-                    values::cost("cost", cost)?,
-                    wait_options(timeout.or(Some(Duration::ZERO)), priority, group),
-                )
-                .map(Hold),
-        )
-    }
-
-    #[uniffi::method(default(cost = None, timeout = None, priority = 0, group = None))]
-    pub async fn hold_async(
-        &self,
-        key: Key,
-        cost: Option<Cost>,
-        timeout: Option<Duration>,
-        priority: i32,
-        group: Option<String>,
-    ) -> Result<Hold> {
-        finish(
-            self.0
-                .hold_within_async(
-                    key,
-                    values::cost("cost", cost)?,
-                    wait_options(timeout.or(Some(Duration::ZERO)), priority, group),
-                )
-                .await
-                .map(Hold),
-        )
-    }
-
     /// How many callers in this process wait with `key`.
     pub fn waiting(&self, key: Key) -> Result<i64> {
         finish(self.0.waiting(key).map(|count| count as i64))
     }
+}
+
+/// Exports a way to enter the queue, blocking and suspending. `$patience` is its timeout where the caller gives none.
+macro_rules! waits {
+    (#[doc = $doc:tt] $name:ident, $name_async:ident = $core:ident, $core_async:ident, $patience:expr => $result:ty) => {
+        #[uniffi::export]
+        impl Limiter {
+            #[doc = $doc]
+            #[uniffi::method(default(cost = None, timeout = None, priority = 0, group = None))]
+            pub fn $name(
+                &self,
+                key: Key,
+                cost: Option<Cost>,
+                timeout: Option<Duration>,
+                priority: i32,
+                group: Option<String>,
+            ) -> Result<$result> {
+                let options = wait_options(timeout.or($patience), priority, group);
+                finish(self.0.$core(key, values::cost("cost", cost)?, options))
+            }
+
+            #[uniffi::method(default(cost = None, timeout = None, priority = 0, group = None))]
+            pub async fn $name_async(
+                &self,
+                key: Key,
+                cost: Option<Cost>,
+                timeout: Option<Duration>,
+                priority: i32,
+                group: Option<String>,
+            ) -> Result<$result> {
+                let options = wait_options(timeout.or($patience), priority, group);
+                finish(self.0.$core_async(key, values::cost("cost", cost)?, options).await)
+            }
+        }
+    };
+}
+
+waits! {
+    /// Waits in the queue until the cost fits, reserves it, and holds any slots. It throws at its `timeout`.
+    turn, turn_async = turn, turn_async, None => Hold
+}
+
+waits! {
+    /// As `turn`, for a call that holds no slot and is not settled.
+    wait, wait_async = wait, wait_async, None => Decision
+}
+
+waits! {
+    /// With a `timeout` it waits as `turn` does, and is refused if no room comes.
+    hold, hold_async = hold_within, hold_within_async, Some(Duration::ZERO) => Hold
 }
 
 fn wait_options(timeout: Option<Duration>, priority: i32, group: Option<String>) -> ratewell::WaitOptions {
@@ -205,6 +161,12 @@ pub fn advance_all(by: Duration) {
 /// A reservation that keeps its slots until it is released, closed or collected.
 #[derive(uniffi::Object)]
 pub struct Hold(ratewell::Hold);
+
+impl From<ratewell::Hold> for Hold {
+    fn from(hold: ratewell::Hold) -> Self {
+        Self(hold)
+    }
+}
 
 #[uniffi::export]
 impl Hold {
