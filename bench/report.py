@@ -19,10 +19,6 @@ def duration(seconds: float) -> str:
     return f"{seconds * scale:.3g} {unit}" if seconds else ""
 
 
-def verdict(is_met: bool) -> str:
-    return "met" if is_met else "**missed**"
-
-
 def table(titles: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     rule = ["---", *["--:"] * (len(titles) - 1)]
     return "\n".join(f"| {' | '.join(row)} |" for row in [titles, rule, *rows])

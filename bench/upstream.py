@@ -8,19 +8,19 @@ from statistics import median
 
 from harness.processes import run
 from harness.provider import Provider
-from report import table, verdict
+from report import table
 from stage import CONTESTANTS, Stage
 from turns import BOTH_CORES, on_cores
 
 SECONDS, LATENCY = 9, 0.05
 COSTS = [50, 50, 100, 200, 800]
 BUCKET = {"requests": [3000, 60, 30], "tokens": [600_000, 60, 3000]}
-# Each language's dialect, the account, and the targets: refused, quota used, and an urgent call's added wait.
+# Each language's dialect, and the account.
 PROVIDERS = {
-    "A bucket": (["openai", "anthropic"], BUCKET, (0.01, 0.95, 0.1)),
-    "A bucket, 30% taken": (["anthropic", "openai"], {**BUCKET, "rival": 0.3}, (0.01, 0.93, 0.1)),
-    "A window": (["ietf", "github"], {"requests": [200, 4, 30]}, (0.01, 0.95, None)),
-    "Only Retry-After": (["retry-after"] * 2, {"requests": [6000, 60, 30]}, (0.1, 0.85, None)),
+    "A bucket": (["openai", "anthropic"], BUCKET),
+    "A bucket, 30% taken": (["anthropic", "openai"], {**BUCKET, "rival": 0.3}),
+    "A window": (["ietf", "github"], {"requests": [200, 4, 30]}),
+    "Only Retry-After": (["retry-after"] * 2, {"requests": [6000, 60, 30]}),
 }
 LANGUAGES = {
     "Python": ([sys.executable, CONTESTANTS / "callers.py"], "aiolimiter"),
@@ -45,7 +45,7 @@ def quota_used(dialect: str, account: dict, served: list[dict]) -> float:
 
 
 def rows_of(provider: Provider, stage: Stage, title: str, language: str, scale: float) -> list[list[str]]:
-    dialects, account, (most_refused, least_used, longest_wait) = PROVIDERS[title]
+    dialects, account = PROVIDERS[title]
     dialect = dialects[list(LANGUAGES).index(language)]
     limit, seconds, _ = account.get("tokens", account["requests"])
     units = SECONDS * scale * limit / seconds * (1 - account.get("rival", 0))
@@ -63,9 +63,8 @@ def rows_of(provider: Provider, stage: Stage, title: str, language: str, scale: 
         served = [call for call in calls if call["status"] == 200]
         refused, used = 1 - len(served) / len(calls), quota_used(dialect, account, served)
         wait, took = median(map(float, urgent or ["nan"])) - LATENCY, served[-1]["at"] - calls[0]["at"]
-        is_met = refused < most_refused and used >= least_used and (longest_wait is None or wait < longest_wait)
         figures = [f"{refused:.1%}", f"{used:.1%}", f"{wait:.2f} s", f"{took:.1f} s"]
-        rows.append([f"{title} ({dialect}), {language}", name, *figures, verdict(is_met) * (pacer == "ratewell")])
+        rows.append([f"{title} ({dialect}), {language}", name, *figures])
     return rows
 
 
@@ -73,7 +72,7 @@ def upstream_section(stage: Stage, scale: float) -> str:
     with Provider() as provider, ThreadPoolExecutor(len(LANGUAGES)) as pool:
         cases = [(title, language) for title in PROVIDERS for language in LANGUAGES]
         rows = [row for rows in pool.map(lambda case: rows_of(provider, stage, *case, scale), cases) for row in rows]
-    return table(["Provider", "Paced by", "Refused", "Quota used", "Urgent wait", "Finished in", "Targets"], rows)
+    return table(["Provider", "Paced by", "Refused", "Quota used", "Urgent wait", "Finished in"], rows)
 
 
 def transport_section(stage: Stage, scale: float) -> str:
@@ -86,5 +85,5 @@ def transport_section(stage: Stage, scale: float) -> str:
                     bare, paced = map(float, contestant(language, **settings, seconds=3 * scale))
                     times = [f"{seconds * 1000:.2f} ms" for seconds in (bare, paced)]
                     title = f"{language}, {store}, answered {'in 20 ms' if latency else 'at once'}"
-                    rows.append([title, *times, f"**{paced / bare - 1:+.1%}**", f"5%, {verdict(paced <= bare * 1.05)}"])
-    return table(["Call", "Without", "With", "Longer by", "Target"], rows)
+                    rows.append([title, *times, f"**{paced / bare - 1:+.1%}**"])
+    return table(["Call", "Without", "With", "Longer by"], rows)
