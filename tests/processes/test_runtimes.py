@@ -39,6 +39,11 @@ def node(redis, unique):
     ]
 
 
+def test_a_blocking_take_imports_no_asyncio():
+    source = "import sys, ratewell; ratewell.Limiter('1/hour').take('key'); print('asyncio' in sys.modules)"
+    assert run(script("python", source)).stdout == "False\n"
+
+
 def test_a_store_works_before_and_after_a_fork(python):
     source = """
         import multiprocessing

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypedDict
@@ -11,7 +10,7 @@ from . import _family, _native
 from ._native import Decision, Request, Standing, Store, Verdict
 from ._place import Place
 from ._types import Cost, Keys, Limit, Seconds
-from ._waiting import block, finish
+from ._waiting import block, finish, on_thread
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -123,4 +122,4 @@ class Gate(_native.Gate):
         return self._top(count)
 
     async def top_async(self, count: int = 20) -> list[Standing]:
-        return await asyncio.to_thread(self._top, count)
+        return await on_thread(self._top, count)

@@ -4,7 +4,6 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, ParamSpec, TypeVar
@@ -15,7 +14,7 @@ from ._place import Place
 from ._status import Status
 from ._turns import Holding, paced
 from ._types import Cost, Key, Keys, Limit, Seconds
-from ._waiting import block, finish
+from ._waiting import block, finish, on_thread
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -64,7 +63,7 @@ class Limiter(_native.Limiter):
         return self._top(count)
 
     async def top_async(self, count: int = 20) -> list[Standing]:
-        return await asyncio.to_thread(self._top, count)
+        return await on_thread(self._top, count)
 
     def refund(self, key: Keys, cost: Cost | None = None) -> Decision:
         """Gives `cost` back to `key`, up to its capacity."""

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-import asyncio
 import itertools
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from ._native import BlockingInbox, Inbox, Pending, Waiter
+
+if TYPE_CHECKING:
+    import asyncio
 
 T = TypeVar("T")
 

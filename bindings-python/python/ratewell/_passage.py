@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import time
 
 from . import _native
@@ -80,5 +79,7 @@ def _waited_out(call: Verdict | Pending[Verdict]) -> Verdict:
 async def _waited_out_async(call: Verdict | Pending[Verdict]) -> Verdict:
     verdict = await finish(call)
     if verdict.delay:
+        import asyncio
+
         await asyncio.sleep(verdict.delay)
     return verdict

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import inspect
 from collections.abc import AsyncIterator, Callable, Coroutine, Generator
 from typing import Any, TypeVar
 
@@ -54,6 +53,7 @@ def paced(
     settings: dict[str, Any],
 ) -> Callable[..., Any]:
     """`function`, with each call made in a turn. A generator's turn lasts until it ends."""
+    import inspect  # It is slow to import, and most programs pace no function.
 
     def settings_for(*args: Any, **kwargs: Any) -> dict[str, Any]:
         return {name: value(*args, **kwargs) if callable(value) else value for name, value in settings.items()}

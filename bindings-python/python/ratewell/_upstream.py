@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextvars import ContextVar
@@ -15,6 +14,7 @@ from ._errors import ConfigError, DeadlineExceeded
 from ._native import Store, Turn, WaitOptions
 from ._turns import Holding, served
 from ._types import Cost, Key, Limit, Seconds
+from ._waiting import on_thread
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -102,7 +102,7 @@ class Upstream(_native.Upstream):
         return Holding(partial(self._turn, False, *self._settings(key, cost, timeout, priority, group)))
 
     async def reset_async(self) -> None:
-        await asyncio.to_thread(self.reset)
+        await on_thread(self.reset)
 
     def _scope(self) -> _Scope:
         return _scopes.get().get(self.name, _NO_SCOPE)

@@ -1,8 +1,10 @@
-"""Waiting for Redis, or for a turn, on a thread, an asyncio loop or a gevent hub."""
+"""Waiting for Redis, or for a turn, on a thread, an asyncio loop or a gevent hub.
+
+asyncio takes longer to import than all the rest, so that is left to calls that run under it.
+"""
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
 import os
 import sys
@@ -40,7 +42,15 @@ def _mailbox_of(loop: object, make: Callable[[Any], T]) -> T:
 
 
 def _running_mailbox() -> LoopMailbox | ThreadMailbox:
+    import asyncio
+
     return _mailbox_of(asyncio.get_running_loop(), mailbox_for_loop)
+
+
+async def on_thread(function: Callable[..., T], *arguments: object) -> T:
+    import asyncio
+
+    return await asyncio.to_thread(function, *arguments)
 
 
 async def finish(call: T | Pending[T] | Waiter[T]) -> T:
