@@ -10,7 +10,7 @@ from django.conf import settings
 
 from ratewell import ConfigError, Gate, Key, Limit, Policy, Request, extract_key
 from ratewell.adapter import EndpointLimit, EndpointOptions
-from ratewell.django._request import LimitedRequest
+from ratewell.django._request import Joining
 from ratewell.django._site import Site
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ class RateLimitThrottle:
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        if cls._overrides("get_cache_key", "get_ident") and cls.options.get("key") is not None:
+        if cls._makes_keys() and cls.options.get("key") is not None:
             raise ConfigError(f"{cls.__name__} has both a key and a get_cache_key or a get_ident; keep one")
         if cls.limit is not None or cls.options.get("policy") is not None:
             if cls._overrides("rate", "get_rate"):
@@ -76,7 +76,7 @@ class RateLimitThrottle:
 
     def parse_rate(self, rate: str | None) -> tuple[int | None, float | None]:
         """The number of requests, and the seconds that they are allowed in."""
-        return (None, None) if rate is None else _parse(rate)
+        return (None, None) if rate is None else _parse(str(rate))
 
     def get_cache_key(self, request: Any, view: Any) -> Key | None:
         """The client. None lifts the limit from the request."""
@@ -106,14 +106,14 @@ class RateLimitThrottle:
         limit = self._own or self._limit()
         if limit is None:
             return True
-        if self._overrides("get_cache_key", "get_ident"):
+        if self._makes_keys():
             if (key := self.get_cache_key(request, view)) is None:
                 return True
             # An empty key is a key too, and must not leave the request to its address.
             request.META[_CACHE_KEY] = str(key).strip() or "-"
         elif not self._applies(request):
             return True
-        with LimitedRequest.joined(request) as (limited, is_own):
+        with Joining(request) as (limited, is_own):
             if is_own:
                 finalize = view.finalize_response
                 view.finalize_response = lambda *args, **kwargs: limited.leave(finalize(*args, **kwargs))
@@ -133,8 +133,13 @@ class RateLimitThrottle:
         return any(getattr(cls, name) is not getattr(RateLimitThrottle, name) for name in names)
 
     @classmethod
+    def _makes_keys(cls) -> bool:
+        base = RateLimitThrottle
+        return cls.get_cache_key is not base.get_cache_key or cls.get_ident is not base.get_ident
+
+    @classmethod
     def _options(cls) -> Mapping[str, Any]:
-        if not cls._overrides("get_cache_key", "get_ident"):
+        if not cls._makes_keys():
             return cls.options
         return {**cls.options, "key": lambda request: request.META[_CACHE_KEY]}
 
@@ -195,8 +200,9 @@ class ScopedRateThrottle(RateLimitThrottle):
             self.num_requests, self.duration = self.parse_rate(self.rate)
 
 
+@functools.lru_cache(maxsize=1024)
 def _parse(rate: str) -> tuple[int, int]:
-    count, _, period = (part.strip() for part in str(rate).partition("/"))
+    count, _, period = (part.strip() for part in rate.partition("/"))
     if not count.isdecimal() or period[:1] not in _PERIODS:
         raise ConfigError(f'the rate of a throttle must be such as "100/hour", not {rate!r}')
     return int(count), _PERIODS[period[0]]

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import functools
 import inspect
 from collections.abc import Awaitable, Iterable, Mapping
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -37,11 +37,11 @@ class EndpointLimit:
     def guard_for(self, parent: Guard, endpoint: str, number: int = 1) -> Guard:
         """Its guard on `endpoint`. The `number` tells it from the others there, whose policies may be equal."""
         name = endpoint if number == 1 else f"{endpoint} #{number}"
-        guards = self._guards.setdefault(parent, {})
+        guards = self._guards.get(parent) or self._guards.setdefault(parent, {})
         if name not in guards:
             inherited = {name: parent.callbacks[name] for name in parent.callbacks.keys() - {"policy", "cost"}}
-            if self._usual_key is not None:
-                inherited["key"] = functools.partial(_first_answer, inherited.get("key"), self._usual_key)
+            if usual := self._usual_key:
+                inherited["key"] = partial(_first_answer, inherited["key"], usual) if "key" in inherited else usual
             gate = parent.gate.for_endpoint(name, self._limit, name=self._name, methods=self._methods)
             if self._callbacks.get("policy") is not None:
                 parent.gate.expect_plans()
@@ -49,12 +49,12 @@ class EndpointLimit:
         return guards[name]
 
 
-def _first_answer(first: Callback[Any] | None, second: Callback[Any], subject: object) -> Any:
+def _first_answer(first: Callback[Any], second: Callback[Any], subject: object) -> Any:
     def or_second(answer: object) -> object:
         return second(subject) if answer is None else answer
 
     async def later(answer: Awaitable[object]) -> object:
         return or_second(await answer)
 
-    answer = None if first is None else first(subject)
+    answer = first(subject)
     return later(answer) if inspect.isawaitable(answer) else or_second(answer)

@@ -16,7 +16,7 @@ from ratewell import ConfigError, Gate, Limit
 from ratewell.adapter import Admin, EndpointLimit, EndpointOptions
 from ratewell.adapter.views import Use, layers, mark_of, mark_wrapper, set_mark, use_of
 
-from ._request import LimitedRequest, Refused
+from ._request import Joining, LimitedRequest, Refused
 from ._routes import OWNER, Decorated
 from ._site import Site
 
@@ -116,7 +116,7 @@ def _wrap(view: Callable[..., Any], limit: EndpointLimit, is_async: bool) -> Cal
     @functools.wraps(view)
     def checked(*args: Any, **kwargs: Any) -> Any:
         request = _request_among(use, args, kwargs)
-        with LimitedRequest.joined(request) as (limited, is_own):
+        with Joining(request) as (limited, is_own):
             refusal = limited.meet(use, request, is_own)
             response = view(*args, **kwargs) if refusal is None else refusal
             return limited.leave(response) if is_own else response
@@ -124,7 +124,7 @@ def _wrap(view: Callable[..., Any], limit: EndpointLimit, is_async: bool) -> Cal
     @functools.wraps(view)
     async def checked_async(*args: Any, **kwargs: Any) -> Any:
         request = _request_among(use, args, kwargs)
-        with LimitedRequest.joined(request) as (limited, is_own):
+        with Joining(request) as (limited, is_own):
             refusal = await sync_to_async(limited.meet)(use, request, is_own)
             response = await view(*args, **kwargs) if refusal is None else refusal
             return await limited.leave_async(response) if is_own else response

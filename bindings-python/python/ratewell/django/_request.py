@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Awaitable, Iterator, Sequence
+from collections.abc import Awaitable, Sequence
 from typing import Any, NoReturn
 
 from asgiref.sync import async_to_sync, iscoroutinefunction, sync_to_async
@@ -58,21 +58,6 @@ class LimitedRequest:
         """The schedule whose limits wait for the view to authenticate the request."""
         self._refusal: HttpResponseBase | None = None
         """The response that was raised, which must be sent whatever the view's framework made of that."""
-
-    @staticmethod
-    @contextlib.contextmanager
-    def joined(subject: Any) -> Iterator[tuple[LimitedRequest, bool]]:
-        """The request with its limits, and whether it is the caller's own to end, as no middleware began it."""
-        request = getattr(subject, "_request", subject)
-        if _REQUEST_KEY in request.META:
-            yield request.META[_REQUEST_KEY], False
-            return
-        limited = LimitedRequest(Site.current(), request, False)
-        try:
-            yield limited, True
-        except BaseException:
-            limited.passage.finish()
-            raise
 
     def _described(self) -> Request:
         request = self._request
@@ -172,7 +157,9 @@ class LimitedRequest:
         self._stop(refusal, subject)
 
     def throttle(self, limit: EndpointLimit, subject: Any) -> None:
-        if refusal := self._admit(self._routes().throttle_guard(self._route(), limit).alone, self.passage, subject):
+        routes, request = self._routes(), self._request
+        route = routes.route_of(request.resolver_match, request.method or "", self._has_middleware)
+        if refusal := self._admit(routes.throttle_guard(route, limit).alone, self.passage, subject):
             self._stop(refusal, subject)
 
     def _answer(self, refusal: Refusal, subject: Any) -> HttpResponseBase:
@@ -222,13 +209,31 @@ class LimitedRequest:
             passages = [self.passage] if self._calls is None else [self.passage, self._calls.latest]
             # A helper's refusal is shown before the limits that let the request in.
             for passage in passages[::-1] if self._refusal is not None else passages:
-                for name, value in passage.headers:
-                    response.headers.setdefault(name, value)
+                for name, value in passage.headers_missing_from(response.headers.items()):
+                    response.headers[name] = value
         holds_slots = self.passage.holds_slots
         if holds_slots and isinstance(response, StreamingHttpResponse):
             finish_after_stream(response, self.passage)
             return False
         return holds_slots
+
+
+class Joining:
+    """Gives the request with its limits, and whether it is the caller's own to end, as no middleware began it."""
+
+    __slots__ = ("_is_own", "_limited")
+
+    def __init__(self, subject: Any) -> None:
+        request = getattr(subject, "_request", subject)
+        begun: LimitedRequest | None = request.META.get(_REQUEST_KEY)
+        self._limited, self._is_own = begun or LimitedRequest(Site.current(), request, False), begun is None
+
+    def __enter__(self) -> tuple[LimitedRequest, bool]:
+        return self._limited, self._is_own
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        if kind is not None and self._is_own:
+            self._limited.passage.finish()
 
 
 def _after_authentication(subject: Any) -> None:
