@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Awaitable, Callable
 from functools import partial
+from pathlib import Path
 from statistics import median
 
 import aiolimiter
@@ -48,7 +49,8 @@ async def crowd(library: str, count: int, seconds: float) -> dict[str, float]:
     await asyncio.sleep(0.5)
     before, start, cpu = served, time.monotonic(), time.process_time()
     await asyncio.sleep(seconds)
-    calls, size = served - before, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    # The peak would start from the parent's size.
+    calls, size = served - before, int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
     rate, cpu = calls / (time.monotonic() - start), (time.process_time() - cpu) / max(calls, 1)
     return {"rate": rate, "cpu": cpu, "bytes": size / len(tasks)}
 
