@@ -146,7 +146,7 @@ def node_races(stage: Stage) -> Iterator[Race]:
 
 def kotlin_races(stage: Stage) -> Iterator[Race]:
     for table, title, url in [("memory", "Kotlin", ""), ("redis", "Kotlin, blocking", stage.redis.url)]:
-        yield Race(callers("Kotlin", url), [Row(table, title, "token_bucket", "Bucket4j", heats=1)], Pace(warm=2))
+        yield Race(callers("Kotlin", url), [Row(table, title, "token_bucket", "Bucket4j", heats=1)], Pace(warm=5))
 
 
 def check_races() -> Iterator[Race]:

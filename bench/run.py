@@ -25,11 +25,11 @@ from waiting import waiting_section
 SECTIONS = {
     "machine": machine_section,
     "waiting": waiting_section,
-    "upstream": upstream_section,
-    "transports": transport_section,
     "eight processes": hot_key_section,
     "growth": growth_section,
     "replay": replay_section,
+    "transports": transport_section,
+    "upstream": upstream_section,
 }
 
 
