@@ -5,7 +5,7 @@ aiohttp.ClientSession(middlewares=[ratewell.aiohttp.middleware(api)])
 
 from __future__ import annotations
 
-from functools import partial
+from functools import cache, partial
 
 from aiohttp import BytesPayload, ClientHandlerType, ClientMiddlewareType, ClientRequest, ClientResponse
 from multidict import CIMultiDictProxy
@@ -32,14 +32,25 @@ class _Middleware(Transport[ClientResponse]):
         return turn.observe(response.status, response.raw_headers)
 
     def _forbid_retry(self, response: ClientResponse) -> None:
-        # Its headers are read-only, and only the library's cache of them can be replaced.
-        headers, cache = response.headers.copy(), getattr(response, "_cache", {})
-        headers["x-should-retry"] = "false"
-        cache["headers"] = CIMultiDictProxy(headers)
+        response.__class__ = _not_to_be_retried(response.__class__)  # type: ignore[arg-type]
 
     def _release_with(self, response: ClientResponse, turn: Turn) -> None:
         if response.connection is not None:
             response.connection.add_callback(turn.release)
+
+
+@cache
+def _not_to_be_retried(base: type[ClientResponse]) -> type[ClientResponse]:
+    """A response's headers are read-only, so a subclass adds to them. The session may have a class of its own."""
+
+    class NotToBeRetried(base):  # type: ignore[misc, valid-type]
+        @property
+        def headers(self) -> CIMultiDictProxy[str]:
+            headers = super().headers.copy()
+            headers["x-should-retry"] = "false"
+            return CIMultiDictProxy(headers)
+
+    return NotToBeRetried
 
 
 async def _close(response: ClientResponse) -> None:
