@@ -4,7 +4,9 @@ import json
 import sys
 
 import pytest
+import requests
 
+import ratewell.requests
 from ratewell import DeadlineExceeded, RedisStore, SharedStore, Upstream
 
 from harness.processes import run
@@ -34,21 +36,31 @@ def test_top_shows_what_was_learned_and_reset_forgets_it(place):
         api.turn(key, 1).observe(status, headers)
     store.ping()
 
-    def ratewell(*words):
+    def command(*words):
         return run([sys.executable, "-m", "ratewell", *words, *target]).stdout
 
-    paused, window, bucket = json.loads(ratewell("--json", "top"))["upstreams"]
+    paused, window, bucket = json.loads(command("--json", "top"))["upstreams"]
     assert (paused["key"], paused["limits"], paused["pace"]) == ("small", [], 5) and 0 < paused["paused_for"] < 60
     assert (window["upstream"], window["limits"][0]["remaining"]) == ("git hub", 3950)
     assert bucket["limits"] == [
         {"unit": "tokens", "limit": 60_000, "remaining": 59_750, "period": 60, "reset_after": None}
     ]
-    text = " ".join(ratewell("top").split())
+    text = " ".join(command("top").split())
     assert "models large 60,000 tokens in 60s 59,750 not paused" in text and "no limit stated - paused for" in text
 
     with pytest.raises(DeadlineExceeded):
         models.turn("small")
-    assert ratewell("reset", "small").split()[3:] == ["models", "small", "forgotten"]
-    assert ratewell("reset", "git hub").count("forgotten") == 1
-    assert [row["key"] for row in json.loads(ratewell("--json", "top"))["upstreams"]] == ["large"]
+    assert command("reset", "small").split()[3:] == ["models", "small", "forgotten"]
+    assert command("reset", "git hub").count("forgotten") == 1
+    assert [row["key"] for row in json.loads(command("--json", "top"))["upstreams"]] == ["large"]
     models.turn("small").release()
+
+
+def test_reset_lists_the_keys_that_top_does(place, provider):
+    store, target = place
+    with requests.Session() as session:
+        session.mount("http://", ratewell.requests.Adapter(Upstream("github", store=store, key="account")))
+        session.get(f"{provider.url}/repos/a/b", headers={"x-api-key": provider.account(dialect="github")})
+    store.ping()
+    printed = run([sys.executable, "-m", "ratewell", "reset", "github", *target]).stdout
+    assert printed.split()[3:] == ["github", "account/core", "forgotten"]

@@ -66,11 +66,11 @@ impl Inspector {
     /// # Errors
     /// [`Store`](crate::ErrorKind::Store) if the store cannot be read.
     pub fn upstreams(&self) -> Result<Vec<UpstreamStanding>> {
-        self.upstream_standings(None)
+        self.upstream_standings(self.upstream_keys(None)?)
     }
 
-    fn upstream_standings(&self, only: Option<&str>) -> Result<Vec<UpstreamStanding>> {
-        let rows = self.upstream_keys(only)?.into_iter().map(|(name, key)| self.upstream_standing(name, key));
+    fn upstream_standings(&self, keys: BTreeSet<(String, String)>) -> Result<Vec<UpstreamStanding>> {
+        let rows = keys.into_iter().map(|(name, key)| self.upstream_standing(name, key));
         let rows: Vec<_> = rows.filter_map(Result::transpose).collect::<Result<_>>()?;
         // Calls wait at such keys only until it is known which of the provider's buckets they are in.
         let is_passing = |row: &UpstreamStanding| {
@@ -82,15 +82,16 @@ impl Inspector {
     }
 
     /// Forgets what was learned for the upstream called `word`, or for a key that [`upstreams`](Self::upstreams) shows
-    /// as that, and ends any pause. It gives the upstream's name and the key of each that was forgotten.
+    /// as that, and ends any pause. It gives the upstream's name and the key of each such row.
     ///
     /// # Errors
     /// [`Store`](crate::ErrorKind::Store) if the store could not do it.
     pub fn reset_upstream(&self, word: &str) -> Result<Vec<(String, String)>> {
-        let keys: Vec<_> =
-            self.upstream_keys(None)?.into_iter().filter(|(name, key)| name == word || key == word).collect();
+        let mut keys = self.upstream_keys(None)?;
+        keys.retain(|(name, key)| name == word || key == word);
+        let shown = self.upstream_standings(keys.clone())?;
         keys.iter().try_for_each(|(name, key)| self.forget(&Counters::of(name), key))?;
-        Ok(keys)
+        Ok(shown.into_iter().map(|row| (row.upstream, row.key)).collect())
     }
 
     fn forget(&self, counters: &Counters, key: &str) -> Result<()> {
@@ -144,7 +145,8 @@ impl Upstream {
     /// # Errors
     /// [`Store`](crate::ErrorKind::Store) if the store cannot be read.
     pub fn standings(&self) -> Result<Vec<UpstreamStanding>> {
-        Inspector::of_store(self.store().clone()).upstream_standings(Some(self.name()))
+        let inspector = Inspector::of_store(self.store().clone());
+        inspector.upstream_standings(inspector.upstream_keys(Some(self.name()))?)
     }
 
     /// Forgets all that was learned, and ends any pause. Usage under its own limit stays.
