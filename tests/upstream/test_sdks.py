@@ -86,6 +86,14 @@ def test_a_timeout_is_a_timeout_whoever_it_belongs_to(sdk, provider, unique):
     assert (len(provider.calls(token)), len(provider.calls(slow))) == (1, 1)
 
 
+def test_a_call_that_is_larger_than_the_apps_own_limit_is_sent(sdk, provider, unique):
+    api = Upstream(unique, Policy.token_bucket(50, 600).named("tokens"), timeout=5)
+    create = sdk.create(api, provider.account(), max_retries=0)
+    assert create(**CHAT).model == "m"
+    with pytest.raises(sdk.module.APITimeoutError):
+        create(**CHAT)
+
+
 def test_a_call_that_is_cancelled_while_it_waits_is_never_sent(sdk, provider, unique):
     token, api = provider.account(dialect="ietf", requests=[1, 50]), Upstream(unique)
 

@@ -71,6 +71,11 @@ impl Call {
         let stated = [requests, tokens, input, tokens.map(|_| output.unwrap_or(0))];
         let given = shared.given.iter().filter_map(|it| Some((it.label.to_string(), stated[unit_named(&it.label)?]?)));
         by_label.extend(given);
+        for (label, units) in &mut by_label {
+            // A call that is larger than the app's own limit takes all of that.
+            let policy = shared.given.iter().find(|it| *it.label == **label);
+            *units = policy.map_or(*units, |it| it.quota().capacity.max(1).min(*units));
+        }
 
         // A cost of 0 would pass a provider that has nothing left.
         let mut costs = stated.map(|units| units.map_or(0, |units| units.clamp(1, u32::MAX.into())));

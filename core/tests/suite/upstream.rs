@@ -163,6 +163,14 @@ fn an_answer_from_before_a_reset_is_not_taken_for_a_later_calls() {
 }
 
 #[test]
+fn a_cost_above_its_own_limit_waits_for_all_of_that_and_is_sent() {
+    let (clock, tokens) = (clock(), Policy::token_bucket(1000, secs(60)).unwrap().named("tokens").unwrap());
+    let options = UpstreamOptions { limit: vec![tokens], store: Some(memory(&clock)), ..Default::default() };
+    let api = Upstream::with_options("own", options).unwrap();
+    assert_eq!([5000, 500, 5000].map(|tokens| next(&api, &clock, tokens).1.round()), [0.0, 30.0, 60.0]);
+}
+
+#[test]
 fn redis_agrees_with_memory() {
     let (redis, mut counts) = (Redis::start(), [0; 2]);
     for seed in 0..12 {
