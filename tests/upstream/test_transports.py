@@ -194,6 +194,17 @@ def test_each_credential_and_model_has_its_own_tokens(plain, provider, unique):
     assert not is_held(client, provider.url, other, chat("large", 700))
 
 
+def test_a_credential_may_be_in_the_query(unique):
+    spent = {"x-ratelimit-remaining": "0", "x-ratelimit-reset": "50"}
+    inner = httpx.MockTransport(lambda request: httpx.Response(200, headers=spent))
+    one, other = "AIza0123456789abcdef", "AIza9876543210abcdef"
+    with httpx.Client(transport=ratewell.httpx.Transport(Upstream(unique, timeout=0), inner)) as client:
+        queries = [f"key={one}", f"page=2&apiKey={one}", f"key={other}", "key=colour", "key=size"]
+        assert [is_held(client, f"http://127.0.0.1/?{query}") for query in queries] == [False, True, False, False, True]
+        with pytest.raises(DeadlineExceeded):
+            client.get("http://127.0.0.1/", headers={"x-goog-api-key": one})
+
+
 def test_key_and_cost_may_be_functions_of_the_request(plain, provider, unique):
     api = Upstream(unique, timeout=1, key=lambda it: it.headers["x-tag"], cost=lambda it: {"tokens": int(it.body)})
     client, token = plain(api), provider.account(tokens=[1000, 600, 100])

@@ -21,7 +21,7 @@ use crate::policy::key::Key;
 /// A request that a transport is about to send.
 #[derive(Debug)]
 pub struct Outgoing<'a, H> {
-    /// It has the host and the path.
+    /// It has the host and the path, and may have a credential.
     pub url: &'a str,
     /// Pairs of a name and a value.
     pub headers: H,
@@ -92,10 +92,10 @@ impl Call {
         Outgoing { url, headers, body, key, cost }: Outgoing<'_, H>,
         options: WaitOptions,
     ) -> Result<Self> {
-        let (host, path) = host_and_path(url);
+        let (host, path, query) = parts_of(url);
         let body = if key.is_some() && cost.is_some() { Body::default() } else { Body::read(body) };
         let base = key.map(keys::given).or_else(|| {
-            let credentials = request::credentials(headers);
+            let credentials = request::credentials(headers, query);
             upstream.keys().make(&host, &credentials, body.model.as_deref(), upstream.now())
         });
         let base = base.unwrap_or_else(|| {
@@ -143,12 +143,13 @@ fn unknown_cost(name: &str) -> Error {
     Error::config(format!("cost names {}, which is none of {units}, nor a policy of the limit", quote(name)))
 }
 
-/// The host has its port unless that is the usual one, and never a user or a password.
-fn host_and_path(url: &str) -> (String, &str) {
+/// The host, the path and the query. The host has its port unless that is the usual one, and never a user or a password.
+fn parts_of(url: &str) -> (String, &str, &str) {
     let (scheme, rest) = url.split_once("://").unwrap_or(("", url));
-    let rest = rest.split(['?', '#']).next().unwrap_or_default();
+    let rest = rest.split('#').next().unwrap_or_default();
+    let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
     let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
     let host = authority.rsplit('@').next().unwrap_or_default();
     let usual_port = if scheme.eq_ignore_ascii_case("https") { ":443" } else { ":80" };
-    (host.strip_suffix(usual_port).unwrap_or(host).to_ascii_lowercase(), path)
+    (host.strip_suffix(usual_port).unwrap_or(host).to_ascii_lowercase(), path, query)
 }

@@ -2,9 +2,12 @@
 
 use serde_json::Value;
 
+use crate::base::text::{letters, looks_like_token};
 use crate::policy::cost::Cost;
 
 const CREDENTIALS: [&str; 4] = ["authorization", "x-api-key", "api-key", "x-goog-api-key"];
+/// Their like in a query, however they are spelled.
+const QUERY_CREDENTIALS: [&str; 3] = ["key", "api_key", "access_token"];
 /// Where a language model's APIs have their input, and the most that may be generated.
 const INPUTS: [&str; 4] = ["messages", "contents", "prompt", "input"];
 const OUTPUT_LIMITS: [&str; 3] = ["/max_completion_tokens", "/max_output_tokens", "/max_tokens"];
@@ -12,15 +15,26 @@ const BYTES_IN_TOKEN: u64 = 4;
 /// Text this long with no space in it is a picture or a file, which costs about this much whatever its length.
 const BYTES_OF_DATA: usize = 4000;
 
-/// The values of the headers that say who calls, in one order.
-pub(super) fn credentials(headers: impl IntoIterator<Item = (impl AsRef<[u8]>, impl AsRef<[u8]>)>) -> Vec<u8> {
+/// The values of the headers that say who calls, in one order. With none of those, a credential in the query.
+pub(super) fn credentials(
+    headers: impl IntoIterator<Item = (impl AsRef<[u8]>, impl AsRef<[u8]>)>,
+    query: &str,
+) -> Vec<u8> {
     let mut found: [Vec<u8>; CREDENTIALS.len()] = Default::default();
     for (name, value) in headers {
         if let Some(index) = CREDENTIALS.iter().position(|known| name.as_ref().eq_ignore_ascii_case(known.as_bytes())) {
             found[index] = value.as_ref().trim_ascii().to_vec();
         }
     }
-    found.concat()
+    let found = found.concat();
+    if found.is_empty() { credential_in(query).unwrap_or_default().into() } else { found }
+}
+
+/// `?key=` may also name a thing that is asked for.
+fn credential_in(query: &str) -> Option<&str> {
+    let is_credential = |name| QUERY_CREDENTIALS.iter().any(|known| letters(known).eq(letters(name)));
+    let mut fields = query.split('&').filter_map(|field| field.split_once('='));
+    fields.find(|(name, value)| is_credential(name) && looks_like_token(value)).map(|(_, value)| value)
 }
 
 /// What a JSON body says.
