@@ -1,7 +1,6 @@
 """The providers' own SDKs, through an upstream, before the stand-in."""
 
 import asyncio
-import gc
 from dataclasses import dataclass
 
 import httpx
@@ -109,8 +108,10 @@ def test_a_call_that_is_cancelled_while_it_waits_is_never_sent(sdk, provider, un
     assert provider.statuses(token) == [200]
 
 
-def test_a_stream_that_is_left_early_frees_its_slot_when_closed_or_collected(sdk, provider, unique):
-    token, api = provider.account(dialect=sdk.name), Upstream(unique, Policy.concurrent(1), timeout=5)
+def test_a_stream_that_is_left_early_frees_its_slot(sdk, provider, unique, monkeypatch):
+    monkeypatch.setattr("ratewell._abandoned._SHORTEST_PAUSE", 0.05)
+    monkeypatch.setattr("ratewell._abandoned._PAUSE_FOR_EACH_SECOND_COLLECTING", 0)
+    token, api = provider.account(dialect=sdk.name), Upstream(unique, Policy.concurrent(1), timeout=30)
 
     async def main():
         create = sdk.create(api, token, is_async=True, max_retries=0)
@@ -119,14 +120,14 @@ def test_a_stream_that_is_left_early_frees_its_slot_when_closed_or_collected(sdk
                 break
         async for _ in await create(**CHAT, stream=True):
             break
-        last = asyncio.create_task(create(**CHAT))
-        while not last.done():
-            await asyncio.wait([last], timeout=0.02)
-            gc.collect()
-        await last
+        await create(**CHAT)
 
     asyncio.run(main())
-    assert provider.statuses(token) == [200] * 3
+    create = sdk.create(api, token, max_retries=0)
+    for _ in create(**CHAT, stream=True):
+        break
+    create(**CHAT)
+    assert provider.statuses(token) == [200] * 5
 
 
 def test_node_with_its_sdks_and_with_what_python_has_learned(provider, redis, unique):

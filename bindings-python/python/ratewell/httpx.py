@@ -14,6 +14,7 @@ from collections.abc import AsyncIterator, Iterator
 from typing import TYPE_CHECKING, Any
 
 from . import _upstream
+from ._abandoned import Watched
 from ._errors import DeadlineExceeded
 from ._native import Turn
 from ._upstream import Upstream
@@ -41,22 +42,32 @@ def _timeout_class(package: Any) -> type[DeadlineExceeded]:
 
 @functools.cache
 def _stream_class(package: Any) -> type:
-    class StreamInTurn(package.SyncByteStream, package.AsyncByteStream):  # type: ignore[misc]
+    class StreamInTurn(Watched, package.SyncByteStream, package.AsyncByteStream):  # type: ignore[misc]
         def __init__(self, stream: Any, turn: Turn) -> None:
+            super().__init__()
             self._stream, self._turn = stream, turn
 
         def __iter__(self) -> Iterator[bytes]:
-            yield from self._stream
+            self.unread_for = None
+            for chunk in self._stream:
+                self.unread_for = 0
+                yield chunk
+                self.unread_for = None
 
         async def __aiter__(self) -> AsyncIterator[bytes]:
+            self.unread_for = None
             async for chunk in self._stream:
+                self.unread_for = 0
                 yield chunk
+                self.unread_for = None
 
         def close(self) -> None:
+            self.stop_watching()
             self._turn.release()
             self._stream.close()
 
         async def aclose(self) -> None:
+            self.stop_watching()
             self._turn.release()
             await self._stream.aclose()
 
