@@ -228,6 +228,13 @@ def test_a_spent_bucket_holds_up_no_other_and_callers_that_came_early_wait_for_t
     assert calls == [("search", 200)] * 3 + [("repos", 200)] * 3 + [("users", 403)]
 
 
+def test_callers_who_came_before_their_bucket_was_known_move_on_together(plain, provider, unique):
+    api = Upstream(unique, key="account", timeout=0)
+    assert not is_held(plain(api), f"{provider.url}/repos/a/b", provider.account(dialect="github"))
+    # One at a time, each would take a round trip to Redis.
+    assert len([api.turn() for _ in range(50)]) == 50
+
+
 def test_another_process_knows_which_bucket_is_spent(plain, provider, redis, unique):
     token = provider.account(dialect="github", requests=[1, 50])
     api = Upstream("github", store=RedisStore(redis.url, prefix=unique, timeout=10))

@@ -8,11 +8,9 @@ use bytemuck::{Pod, Zeroable};
 
 use super::learned::{Learner, first_total, is_own};
 use super::lesson::{Lesson, News};
+use super::pace::{LONGEST_FIRST, LOOK_AGAIN};
 
 const SECOND: f64 = 1e6;
-/// How long the call that goes first holds the others, and how often they look whether it has been answered.
-const LONGEST_FIRST: f64 = SECOND;
-const LOOK_AGAIN: f64 = 20_000.0;
 /// What is kept in hand for others who spend the quota: this much of a bucket's refill, and this part of a window.
 const REFILL_IN_HAND: f64 = 250_000.0;
 const PARTS_OF_WINDOW: f64 = 100.0;
@@ -45,7 +43,7 @@ pub(super) struct Allowance {
     older: f64,
     newer: f64,
     newer_at: f64,
-    /// Whether the next call goes first, as nothing is known or a window has ended, and until when it holds the others.
+    /// Whether the next call goes first, as a window has ended, and until when it holds the others.
     wants_first: f64,
     held_until: f64,
     padding: f64,
@@ -86,7 +84,7 @@ impl Allowance {
 impl Learner for Allowance {
     fn new(now: f64) -> Self {
         let sent = first_total(now);
-        Self { at: now, sent, heard: sent, counted: sent, older: sent, newer: sent, wants_first: 1.0, ..Self::zeroed() }
+        Self { at: now, sent, heard: sent, counted: sent, older: sent, newer: sent, ..Self::zeroed() }
     }
 
     fn pass(&mut self, now: f64) {

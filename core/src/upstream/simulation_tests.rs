@@ -1,4 +1,4 @@
-//! A hundred callers and a provider, on the manual clock. Calls and answers each take a seeded, random time.
+//! Many callers and a provider, on the manual clock. Calls and answers each take a seeded, random time.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -12,7 +12,6 @@ use crate::base::clock::{ManualClock, Micros, SECOND};
 use crate::{MemoryOptions, MemoryStore};
 
 const START: f64 = 1_800_000_000.4;
-const CALLERS: usize = 100;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Speaks {
@@ -27,6 +26,7 @@ enum Speaks {
 #[derive(Clone, Copy, Debug)]
 struct Scene {
     speaks: Speaks,
+    callers: usize,
     is_window: bool,
     limit: f64,
     period: f64,
@@ -35,7 +35,8 @@ struct Scene {
     rival: f64,
     /// How far the provider's clock is ahead.
     skew: f64,
-    /// A served call is answered within this many seconds, unless it is one of the part that are lost.
+    /// A served call is answered between these seconds, unless it is one of the part that are lost.
+    fastest: f64,
     slowest: f64,
     lost: f64,
     /// What the limit is multiplied by half way, and what the provider's count of a cost is to ours.
@@ -46,12 +47,14 @@ struct Scene {
 
 const BUCKET: Scene = Scene {
     speaks: Speaks::OpenAi,
+    callers: 100,
     is_window: false,
     limit: 600_000.0,
     period: 60.0,
     left: 0.01,
     rival: 0.0,
     skew: 0.0,
+    fastest: 0.0,
     slowest: 0.3,
     lost: 0.0,
     change: 1.0,
@@ -146,7 +149,7 @@ fn run(scene: Scene, seed: u64) -> (f64, f64) {
 
     while seconds(now) < scene.seconds {
         let mut retry_at = Micros::MAX;
-        while events.len() < CALLERS {
+        while events.len() < scene.callers {
             if has_tokens && tokens == 0 {
                 tokens = [100, 100, 300, 500, 2000][random.usize(..5)];
             }
@@ -173,8 +176,8 @@ fn run(scene: Scene, seed: u64) -> (f64, f64) {
             Event::Arrive(turn, tokens) => match provider.answer(seconds(now), tokens) {
                 _ if random.f64() < scene.lost => never_answered.push(turn),
                 (status, headers) => {
-                    let slowest = if status == 200 { scene.slowest } else { 0.02 };
-                    let then = now + 1 + (random.f64() * slowest * SECOND as f64) as Micros;
+                    let (fastest, slowest) = if status == 200 { (scene.fastest, scene.slowest) } else { (0.0, 0.02) };
+                    let then = now + 1 + ((fastest + random.f64() * (slowest - fastest)) * SECOND as f64) as Micros;
                     events.insert((then, serial), Event::Answer(turn, status, headers));
                 }
             },
@@ -219,9 +222,23 @@ fn a_bucket_is_followed_when_its_limit_changes_or_costs_are_misjudged() {
 #[test]
 fn a_bucket_is_shared_with_a_rival() {
     let rivalled = Scene { rival: 0.3, ..BUCKET };
-    // All callers leave after a second, before the first answer, so the quota must have room for that.
-    let slow = Scene { slowest: 5.0, left: 0.15, seconds: 100.0, ..rivalled };
+    let slow = Scene { slowest: 5.0, seconds: 100.0, ..rivalled };
     expect(0.01, 0.93, &[rivalled, Scene { speaks: Speaks::Anthropic, ..rivalled }, slow]);
+}
+
+#[test]
+fn a_crowd_does_not_leave_before_a_slow_first_answer() {
+    let slow = Scene { fastest: 2.0, slowest: 2.5, seconds: 100.0, ..BUCKET };
+    let slower = Scene { fastest: 8.0, slowest: 12.0, limit: 200_000.0, seconds: 200.0, ..slow };
+    let window = Scene { fastest: 2.0, slowest: 2.5, left: 0.1, ..WINDOW };
+    expect(0.01, 0.95, &[slow, Scene { speaks: Speaks::Anthropic, ..slow }, slower, window]);
+}
+
+#[test]
+fn a_crowd_does_not_leave_at_once_after_an_answer_that_states_no_limit() {
+    let short = Scene { limit: 6000.0, left: 0.005, fastest: 0.05, slowest: 0.06, seconds: 9.0, ..SILENT };
+    let crowd = Scene { callers: 500, limit: 20.0, period: 1.0, left: 1.0, seconds: 20.0, ..SILENT };
+    expect(0.1, 0.85, &[short, crowd, Scene { fastest: 2.0, slowest: 3.0, seconds: 40.0, ..crowd }]);
 }
 
 #[test]

@@ -169,12 +169,12 @@ impl Turn {
         let bucket = statement.bucket.map(|(number, _)| number);
         let key = if statement.is_answer { upstream.keys().learn(route, bucket, now) } else { self.key.clone() };
         let figures = statement.figures.map(|figures| teaching::allowance(statement, figures, lag));
-        let mut lessons = self.lessons(&key, [refusal].into_iter().chain(figures.map(Some)));
+        // The pace needs to know only whether any limit was stated.
+        let stated = statement.figures.iter().position(Option::is_some).unwrap_or(0);
+        let mut lessons = self.lessons(&key, [refusal.unwrap_or(figures[stated])].into_iter().chain(figures));
         if let Some(bucket) = bucket.filter(|_| key != self.key && key != route.base) {
             let signposts = [route.base.clone(), route.segment_key()];
             lessons.extend(signposts.map(|key| lesson(pace, key, Mark::FOREIGN, News::Forward(bucket))));
-            // Operators find a key by its pace.
-            lessons.push(lesson(pace, &*key, Mark::FOREIGN, News::Silence));
         }
 
         let spent_for = |news| if let News::Window { remaining: 0, span, .. } = news { span } else { 0 };
@@ -193,17 +193,17 @@ impl Turn {
     }
 
     /// `news` is for each counter of `key`, which may not be the key that the call waited for.
-    fn lessons<'a>(&'a self, key: &'a str, news: impl Iterator<Item = Option<News>>) -> Operations<'a> {
+    fn lessons<'a>(&'a self, key: &'a str, news: impl Iterator<Item = News>) -> Operations<'a> {
         let (mut lessons, mut charges) = (Operations::new(), self.hold.charges());
         for (counter, news) in self.call.upstream.0.counters.all().zip(news) {
             if let Some(Some(Charge::Sent(mark))) = charges.next() {
                 if key == self.key {
-                    lessons.extend(news.map(|news| lesson(counter, key, mark, news)));
+                    lessons.push(lesson(counter, key, mark, news));
                     continue;
                 }
                 lessons.push(lesson(counter, &*self.key, mark, News::Unused));
             }
-            if let Some(news @ (News::Bucket { .. } | News::Window { .. } | News::Refusal { .. })) = news {
+            if let News::Bucket { .. } | News::Window { .. } | News::Refusal { .. } = news {
                 lessons.push(lesson(counter, key, Mark::FOREIGN, news));
             }
         }

@@ -38,17 +38,37 @@ fn window(remaining: u64, reset: u64) -> [(&'static str, String); 3] {
         .map(|(name, it)| (name, it.to_string()))
 }
 
+/// The seconds until `count` more calls have left, none of which is answered.
+fn time_for(count: usize, api: &Upstream, clock: &ManualClock) -> f64 {
+    let turns: Vec<_> = (0..count).map(|_| next(api, clock, Cost::Default)).collect();
+    (turns.iter().map(|(_, waited)| waited).sum::<f64>() * 10.0).round() / 10.0
+}
+
 #[test]
-fn one_call_goes_first_and_holds_the_others_for_a_second_at_most() {
+fn one_call_holds_the_others_for_a_second_at_most_and_they_follow_at_a_pace_that_grows() {
     on_each_store(|api, clock| {
         let failing = all_that_go(&api);
         assert_eq!(failing.len(), 1);
         failing[0].observe(500, NONE);
         let unanswered = all_that_go(&api);
-        assert_eq!((unanswered.len(), next(&api, clock, Cost::Default).1), (1, 1.0));
+        let (second, waited) = next(&api, clock, Cost::Default);
+        assert_eq!((unanswered.len(), waited, time_for(10, &api, clock)), (1, 1.0, 0.9));
+        assert_eq!(api.standings().unwrap()[0].pace, None);
 
-        api.reset().unwrap();
+        second.observe(200, window(50, 30));
+        assert_eq!(all_that_go(&api).len(), 50 - 12);
+    });
+}
+
+#[test]
+fn with_no_limit_stated_only_the_first_crowd_is_spread() {
+    on_each_store(|api, clock| {
         all_that_go(&api)[0].observe(200, NONE);
+        let at_once = all_that_go(&api);
+        assert_eq!((at_once.len(), time_for(20, &api, clock)), (21, 0.1));
+        drop(at_once);
+        (0..200).for_each(|_| assert!(!now_or_never(&api, Cost::Default).unwrap().observe(200, NONE)));
+        clock.advance(secs(1));
         assert_eq!(all_that_go(&api).len(), 200);
     });
 }
@@ -151,6 +171,14 @@ fn a_limit_of_its_own_applies_as_well() {
 }
 
 #[test]
+fn a_cost_above_its_own_limit_waits_for_all_of_that_and_is_sent() {
+    let (clock, tokens) = (clock(), Policy::token_bucket(1000, secs(60)).unwrap().named("tokens").unwrap());
+    let options = UpstreamOptions { limit: vec![tokens], store: Some(memory(&clock)), ..Default::default() };
+    let api = Upstream::with_options("own", options).unwrap();
+    assert_eq!([5000, 500, 5000].map(|tokens| next(&api, &clock, tokens).1.round()), [0.0, 30.0, 60.0]);
+}
+
+#[test]
 fn an_answer_from_before_a_reset_is_not_taken_for_a_later_calls() {
     on_each_store(|api, clock| {
         let old = all_that_go(&api);
@@ -160,14 +188,6 @@ fn an_answer_from_before_a_reset_is_not_taken_for_a_later_calls() {
         old[0].observe(200, window(49, 30));
         assert_eq!(all_that_go(&api).len(), 3);
     });
-}
-
-#[test]
-fn a_cost_above_its_own_limit_waits_for_all_of_that_and_is_sent() {
-    let (clock, tokens) = (clock(), Policy::token_bucket(1000, secs(60)).unwrap().named("tokens").unwrap());
-    let options = UpstreamOptions { limit: vec![tokens], store: Some(memory(&clock)), ..Default::default() };
-    let api = Upstream::with_options("own", options).unwrap();
-    assert_eq!([5000, 500, 5000].map(|tokens| next(&api, &clock, tokens).1.round()), [0.0, 30.0, 60.0]);
 }
 
 #[test]
@@ -229,7 +249,7 @@ fn format_v1_keys_and_values() {
     };
     let now = clock.now().as_micros() as f64;
     let first = (1.0 + now % 4093.0) * 2_f64.powi(40);
-    assert_eq!(stored("pace"), [0.0, 0.0, 0.0, 0.0, first + 1.0, first, now, 0.0, 0.0]);
+    assert_eq!(stored("pace"), [1e6, now - 250e3, 0.0, 1.0, first + 1.0, first, now, 0.0, 0.0]);
     let figures = [2.0, 50.0, 30e6, 40.0, now, now + 30e6, 0.0];
     assert_eq!(
         stored("requests"),

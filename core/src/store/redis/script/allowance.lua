@@ -11,7 +11,7 @@ function apply(key, action, capacity, amount, bound, block_for, is_final, admitt
   if is_foreign(value) or value and #value ~= 120 then return FOREIGN end
   local form, total = '<ddddddddddddddd', (1 + fmod(now, 4093)) * 2 ^ 40
   local kind, limit, span, level, at, ends, flying, sent, heard, counted, older, newer, newer_at, wants_first, held_until =
-    read(form, value or pack(form, 0, 0, 0, 0, now, 0, 0, total, total, total, total, total, 0, 1, 0))
+    read(form, value or pack(form, 0, 0, 0, 0, now, 0, 0, total, total, total, total, total, 0, 0, 0))
   local min, max = math.min, math.max
   if kind == 1 and now > at then
     level = min(limit, level + (now - at) * limit / span)
