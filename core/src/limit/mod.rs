@@ -9,7 +9,6 @@ pub(crate) mod engine;
 pub(crate) mod hold;
 pub(crate) mod limiter;
 pub(crate) mod naming;
-pub(crate) mod noted;
 pub(crate) mod outage;
 pub(crate) mod overriding;
 pub(crate) mod period;

@@ -1,23 +1,12 @@
 //! The one interface that stores meet.
 
-use std::fmt::Debug;
-
 use super::call::Call;
 use super::operation::{Operation, Outcomes};
 
-pub(crate) trait Backend: Debug + Send + Sync + 'static {
+pub(crate) trait Backend: Send + Sync + 'static {
     /// Applies `operations` as one: no take is charged unless all of them fit. If it `may_fall_back`, a store that is
     /// failing has them counted on this host, and hears of that later.
     fn apply(&self, operations: &[Operation<'_>], may_fall_back: bool) -> Call<Reply>;
-
-    /// Finds out whether the store can count, now.
-    fn ping(&self) -> Call<()>;
-
-    /// False if it charges some keys before it knows that the others refuse, and then has to give that back.
-    #[cfg(feature = "redis")]
-    fn is_atomic(&self) -> bool {
-        true
-    }
 }
 
 pub(crate) struct Reply {

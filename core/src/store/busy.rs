@@ -1,11 +1,11 @@
 //! What is noted of a key that has used half of a limit, so that `top` can show it truly.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::catalog::{Catalog, Note};
+use super::catalog::Catalog;
 use super::counter::Counter;
 use super::handle::Store;
-use super::note::CounterNote;
 use super::operation::Operation;
 use crate::algorithm::{Action, Outcome};
 use crate::base::error::Result;
@@ -20,21 +20,27 @@ pub(crate) fn note_limits(catalog: &dyn Catalog, operations: &[Operation<'_>], o
             && !counter.quota().algorithm.is_learned()
             && is_busy(counter, outcome)
         {
-            let (usual, text) = (counter.usual().quota(), || CounterNote::write(counter));
-            catalog.leave_note(&note(operation, outcome, &counter.id, usual.limit ^ usual.capacity << 24, &text));
+            catalog.leave_note(operation, outcome, None);
         }
     }
 }
 
 impl Store {
+    /// The counters that any process has used in its table on this host.
+    pub(crate) fn noted_counters(&self) -> impl Iterator<Item = Arc<Counter>> {
+        self.on_this_host().counters().into_iter().filter_map(|(fingerprint, note)| {
+            let unscoped = note.counter()?;
+            Some(unscoped.in_scope(unscoped.fingerprint() ^ fingerprint))
+        })
+    }
+
     /// Notes that `key` is a digest of `text`, if it is busy under any of `operations`.
     pub(crate) fn note_key_text(&self, operations: &[Operation<'_>], outcomes: &[Outcome], key: &str, text: &str) {
         let busy =
             operations.iter().zip(outcomes).filter(|(it, outcome)| it.key == key && is_busy(&it.counter, outcome));
         let Some((operation, outcome)) = busy.max_by_key(|(it, _)| it.counter.quota().window) else { return };
-        let edition = operation.counter.quota().window;
         match self.catalog() {
-            Some(catalog) => catalog.leave_note(&note(operation, outcome, "", edition, &|| text.to_owned())),
+            Some(catalog) => catalog.leave_note(operation, outcome, Some(text)),
             None => self.on_this_host().note_key_text(operation, outcome, text),
         }
     }
@@ -46,20 +52,6 @@ impl Store {
             None => Ok(self.on_this_host().key_texts(keys)),
         }
     }
-}
-
-fn note<'a>(
-    Operation { counter, key, .. }: &'a Operation<'_>,
-    outcome: &Outcome,
-    counter_id: &'a str,
-    edition: u64,
-    text: &'a dyn Fn() -> String,
-) -> Note<'a> {
-    let quota = counter.quota();
-    // A bucket may fill up before the note is next written.
-    let to_fill = quota.window.saturating_mul(quota.capacity.div_ceil(quota.rate()));
-    let lifetime = outcome.reset_after(quota).max(to_fill).max(counter.policy.block_for);
-    Note { key, counter_id, edition, window: quota.window, lifetime, text }
 }
 
 /// By the lowest limit that this process has seen the counter have, so that a move to a higher plan is noted too.

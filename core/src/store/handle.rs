@@ -49,7 +49,7 @@ impl Store {
     }
 
     pub(crate) fn begin_ping(&self) -> Call<()> {
-        self.backend().ping()
+        self.catalog().map_or_else(|| Call::Ready(self.local.access().map(drop)), Catalog::ping)
     }
 
     /// Whether calls wait on the network.
@@ -101,7 +101,10 @@ impl Store {
 
 impl fmt::Debug for Store {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.backend().fmt(f)
+        match self.catalog() {
+            Some(remote) => remote.fmt(f),
+            None => self.local.fmt(f),
+        }
     }
 }
 

@@ -1,6 +1,9 @@
 //! Enough about a counter for another process to read, reset and block its keys.
 
+use std::sync::Arc;
+
 use super::counter::Counter;
+use super::counter_id::CounterId;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct CounterNote {
@@ -25,5 +28,13 @@ impl CounterNote {
     pub(crate) fn read(text: &[u8]) -> Option<Self> {
         let (id, label, limit, capacity, key_type, shadow) = serde_json::from_slice(text).ok()?;
         Some(Self { id, label, limit, capacity, key_type, shadow })
+    }
+
+    /// A counter that reads the keys of this one, in no scope.
+    pub(crate) fn counter(&self) -> Option<Arc<Counter>> {
+        let id = CounterId::from(&self.id);
+        let mut policy = id.parts.as_ref()?.policy(Some((self.limit, self.capacity)))?.shadow(self.shadow);
+        policy.key_by = self.key_type.parse().ok();
+        Some(Counter::new(policy, id, &self.label))
     }
 }

@@ -7,6 +7,8 @@ use super::watched::Watched;
 use crate::base::error::Result;
 use crate::http::gate::Gate;
 use crate::limit::stack::Stack;
+use crate::store::call::{Call, Promise};
+use crate::store::catalog::StoredKey;
 use crate::store::handle::Store;
 use crate::store::local::running;
 use crate::store::records::record::App;
@@ -74,13 +76,12 @@ impl Inspector {
         &self,
         operation: impl FnOnce(&Self) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        #[cfg(feature = "redis")]
-        if self.store.is_remote() {
-            let (inspector, (sender, receiver)) = (self.clone(), tokio::sync::oneshot::channel());
-            let _ = std::thread::Builder::new().spawn(move || drop(sender.send(operation(&inspector))));
-            return receiver.await.map_err(|_| crate::base::error::Error::store("no thread could look into Redis"))?;
+        if !self.store.is_remote() {
+            return operation(self);
         }
-        operation(self)
+        let (inspector, (promise, pending)) = (self.clone(), Promise::new());
+        let _ = std::thread::Builder::new().spawn(move || promise.keep(operation(&inspector)));
+        Call::Pending(pending).wait_async().await
     }
 
     pub(super) fn known(&self) -> &[Watched] {
@@ -93,7 +94,7 @@ impl Inspector {
     pub(super) fn watched(&self) -> Result<Vec<Watched>> {
         match (&self.extent, self.store.as_local()) {
             (Extent::Known(watched), _) => Ok(watched.clone()),
-            (Extent::Stored, Some(local)) => Ok(Watched::all_in(local)),
+            (Extent::Stored, Some(_)) => Ok(self.store.noted_counters().map(|it| Watched::own(&it, false)).collect()),
             (Extent::Stored, None) => {
                 let mut found = BTreeMap::new();
                 self.scan(&mut |page| {
@@ -108,10 +109,9 @@ impl Inspector {
         }
     }
 
-    /// Shows `visit` the counter's id and the key of all that is on Redis, a few at a time. A key may come twice.
-    pub(super) fn scan(&self, visit: &mut dyn FnMut(Vec<(String, String)>) -> Result<()>) -> Result<()> {
-        let Some(catalog) = self.store.catalog() else { return Ok(()) };
-        catalog.scan(&mut |page| visit(page.into_iter().map(|stored| (stored.counter_id, stored.key)).collect()))
+    /// A local store shows none.
+    pub(super) fn scan(&self, visit: &mut dyn FnMut(Vec<StoredKey>) -> Result<()>) -> Result<()> {
+        self.store.catalog().map_or(Ok(()), |catalog| catalog.scan(visit))
     }
 }
 

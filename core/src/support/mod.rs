@@ -9,7 +9,6 @@ mod inspector;
 mod named_client;
 mod outside;
 mod rehearsal;
-#[cfg(feature = "redis")]
 mod rename;
 pub(crate) mod selection;
 pub(crate) mod standing;
@@ -21,7 +20,6 @@ pub use describe::{PolicySummary, RouteSummary, RulesSummary};
 pub use explain::Explanation;
 pub use inspector::{Inspector, RunningServer};
 pub use rehearsal::{Played, Rehearsal, Ruling};
-#[cfg(feature = "redis")]
 pub use rename::{Renamed, StoredCounter};
 pub use selection::Selection;
 pub use standing::Standing;

@@ -8,7 +8,7 @@ use crate::algorithm::Action;
 use crate::base::error::{Error, Result};
 use crate::base::text::quote;
 use crate::policy::definition::Policy;
-use crate::store::catalog::{Catalog, Moved};
+use crate::store::catalog::Catalog;
 use crate::store::counter_id::{CounterId, Parts};
 use crate::store::operation::Operation;
 
@@ -47,7 +47,7 @@ impl Inspector {
     pub fn counters(&self) -> Result<Vec<StoredCounter>> {
         let mut counts = BTreeMap::<String, u64>::new();
         self.catalog()?.scan(&mut |page| {
-            page.into_iter().for_each(|stored| *counts.entry(stored.counter_id).or_default() += 1);
+            page.into_iter().for_each(|(id, _)| *counts.entry(id).or_default() += 1);
             Ok(())
         })?;
         let policy = |id: &str| Some(self.known().iter().find(|it| *it.counter.id == *id)?.counter.label.to_string());
@@ -91,21 +91,10 @@ impl Inspector {
         catalog.scan(&mut |page| {
             for Renamed { from, to, moved, merged } in &mut moves {
                 // A key that came twice would be merged twice.
-                let keys: HashSet<_> =
-                    page.iter().filter(|it| it.counter_id == *from).map(|it| it.key.clone()).collect();
-                let keys = Vec::from_iter(keys);
-                if keys.is_empty() {
-                    continue;
-                }
-                let results = catalog.move_keys(from, to, &keys)?;
-                let in_both: Vec<_> = keys
-                    .iter()
-                    .zip(&results)
-                    .filter(|(_, it)| **it == Moved::TargetExists)
-                    .map(|(key, _)| key)
-                    .collect();
+                let keys: HashSet<_> = page.iter().filter(|(id, _)| id == from).map(|(_, key)| key.clone()).collect();
+                let (done, in_both) = catalog.move_keys(from, to, Vec::from_iter(keys))?;
                 self.merge(from, to, &in_both)?;
-                *moved += results.iter().filter(|it| **it == Moved::Done).count() as u64;
+                *moved += done;
                 *merged += in_both.len() as u64;
             }
             Ok(())
@@ -152,7 +141,7 @@ impl Inspector {
     }
 
     /// Charges the new counter with what is left in the old one, and deletes that, in one step for each key.
-    fn merge(&self, from: &str, to: &str, keys: &[&String]) -> Result<()> {
+    fn merge(&self, from: &str, to: &str, keys: &[String]) -> Result<()> {
         let numbers = |id: &str| {
             let known = self.known().iter().find(|it| *it.counter.id == *id).map(|it| it.counter.quota());
             known.map(|quota| (quota.limit, quota.capacity)).or_else(|| CounterId::from(id).parts?.numbers)
@@ -161,14 +150,14 @@ impl Inspector {
             Watched::of_id(id, numbers(id).or(numbers(other))).map(|it| it.counter).ok_or_else(|| unreadable(id))
         };
         let (old, new) = (counter(from, to)?, counter(to, from)?);
-        let peeks: Vec<_> = keys.iter().map(|key| Operation::new(&old, &***key, Action::Peek)).collect();
+        let peeks: Vec<_> = keys.iter().map(|key| Operation::new(&old, &**key, Action::Peek)).collect();
         for (key, left) in keys.iter().zip(apply(&self.store, &peeks)?) {
             // Slots are not moved by hand: their holders renew them where they took them.
             let debit = Some(left.load(old.quota())).filter(|&used| used > 0 && !old.quota().holds_slots());
             let charges = left.blocked_for().map(Action::Block).into_iter().chain(debit.map(Action::Debit));
             let operations = charges.map(|action| (&new, action)).chain([(&old, Action::Reset)]);
             let operations: Vec<_> =
-                operations.map(|(counter, action)| Operation::new(counter, &***key, action)).collect();
+                operations.map(|(counter, action)| Operation::new(counter, &**key, action)).collect();
             apply(&self.store, &operations)?;
         }
         Ok(())

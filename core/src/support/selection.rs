@@ -4,9 +4,10 @@ use crate::base::error::{Error, Result};
 use crate::base::text::quote;
 use crate::http::gate::Gate;
 use crate::http::gate::plan::Plan;
-use crate::http::gate::served::{self, ROOM_FOR_UNNAMED};
+use crate::http::gate::served;
 use crate::limit::stack::Stack;
 use crate::store::call::Call;
+use crate::store::catalog::ROOM_FOR_UNNAMED;
 
 /// Which of a gate's policies to act on. By default it is all of them: those of its rules, of its endpoints, and of
 /// the plans that it has served.

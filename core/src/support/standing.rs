@@ -10,7 +10,6 @@ use crate::base::clock::Micros;
 use crate::base::error::Result;
 use crate::base::text::hex_digest;
 use crate::limit::enforcing::overridden;
-use crate::limit::noted::counter_of;
 use crate::store::counter::Counter;
 use crate::store::note::CounterNote;
 use crate::store::operation::Operation;
@@ -213,7 +212,7 @@ impl Inspector {
             *watched = watched.with_limits(Some((note.limit, note.capacity)));
             // An id does not say what the app calls a policy that has no name.
             if self.known().is_empty()
-                && let Some(counter) = counter_of(note)
+                && let Some(counter) = note.counter()
             {
                 watched.counter = counter;
             }

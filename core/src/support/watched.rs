@@ -6,11 +6,9 @@ use crate::algorithm::Outcome;
 use crate::base::error::Result;
 use crate::http::client::identity::{GLOBAL_KEY, PREFLIGHT};
 use crate::http::gate::rules::UNREACHED;
-use crate::limit::noted::{counters_in, key_type};
 use crate::store::counter::Counter;
 use crate::store::counter_id::CounterId;
 use crate::store::handle::Store;
-use crate::store::local::store::LocalStore;
 use crate::store::operation::Operation;
 
 /// How many operations go to a store at once. Redis does nothing else while it works on them.
@@ -39,11 +37,6 @@ impl Watched {
         Some(Self { counter: Counter::new(policy, id, &label), knows_limit: numbers.is_some(), is_gates: false })
     }
 
-    /// All that have been used in a table, by any process.
-    pub(super) fn all_in(store: &LocalStore) -> Vec<Self> {
-        counters_in(store).map(|counter| Self::own(&counter, false)).collect()
-    }
-
     /// The same counter with this limit and this capacity, if they are known.
     pub(super) fn with_limits(&self, limits: Option<(u64, u64)>) -> Self {
         let mut policy = self.counter.policy.clone();
@@ -61,7 +54,7 @@ impl Watched {
         let key = unprefixed(key);
         let hashed_type = || key.rsplit_once(':').filter(|(_, digest)| digest.len() == 32).map(|(stem, _)| stem);
         if self.counter.policy.key_by.is_none()
-            && let Some(key_by) = (key == GLOBAL_KEY).then_some(key).or_else(hashed_type).and_then(key_type)
+            && let Some(key_by) = (key == GLOBAL_KEY).then_some(key).or_else(hashed_type).and_then(|it| it.parse().ok())
         {
             let Counter { policy, id, label, .. } = &*self.counter;
             self.counter = Counter::new(policy.clone().key_by(key_by), id.clone(), label);

@@ -69,7 +69,6 @@ struct Inner {
     /// What its endpoints are [called among hosts](Gate::name_among_hosts).
     endpoint_names: Registry<()>,
     /// Until when each is busy with telling Redis of plans.
-    #[cfg(feature = "redis")]
     posting_lanes: [std::sync::atomic::AtomicU64; 64],
 }
 
@@ -146,7 +145,6 @@ impl Gate {
             has_reported_key: AtomicBool::new(false),
             has_served: AtomicBool::new(false),
             endpoint_names: Registry::new(),
-            #[cfg(feature = "redis")]
             posting_lanes: std::array::from_fn(|_| 0.into()),
         }))
     }
@@ -282,7 +280,6 @@ impl Gate {
     }
 
     /// Whether that is its own name among hosts, or that of one of its endpoints.
-    #[cfg(feature = "redis")]
     pub(crate) fn answers_to(&self, name: u128) -> bool {
         self.0.endpoint_names.get(name).is_some() || name == self.name_among_hosts()
     }
@@ -372,11 +369,6 @@ impl Gate {
 
     pub(crate) fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
-    }
-
-    #[cfg(feature = "redis")]
-    pub(crate) fn posting_lanes(&self) -> &[std::sync::atomic::AtomicU64] {
-        &self.0.posting_lanes
     }
 
     /// Itself, and then each gate that it follows the settings of.

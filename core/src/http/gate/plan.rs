@@ -44,7 +44,6 @@ impl Plan {
         &self.0.stack
     }
 
-    #[cfg_attr(not(feature = "redis"), expect(dead_code))]
     pub(crate) fn posted(&self) -> &AtomicU64 {
         &self.0.posted
     }

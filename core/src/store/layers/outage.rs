@@ -4,7 +4,6 @@
 //! changes has a debt. Any worker carries a debt to the store: ahead of a call for its key, or else in the background.
 
 use std::collections::HashMap;
-use std::fmt;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
@@ -74,14 +73,6 @@ impl<R: Remote> Backend for Outages<R> {
                 pending.then(move |answer| shared.conclude(&operations, answer, sent, may_fall_back))
             }
         }
-    }
-
-    fn ping(&self) -> Call<()> {
-        self.0.remote.ping()
-    }
-
-    fn is_atomic(&self) -> bool {
-        self.0.remote.is_atomic()
     }
 }
 
@@ -219,11 +210,5 @@ impl<R: Remote> Drop for Outages<R> {
         {
             runtime.spawn(self.0.clone().pay_up());
         }
-    }
-}
-
-impl<R: Remote> fmt::Debug for Outages<R> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.remote.fmt(f)
     }
 }

@@ -59,7 +59,6 @@ enum Fate {
 }
 
 /// One worker's way to Redis. After so many more calls it meets its fate, and a lost call ends in an outage.
-#[derive(Debug)]
 struct Link {
     redis: Arc<dyn Remote>,
     ahead: Mutex<(u32, Fate)>,
@@ -88,14 +87,6 @@ impl Remote for Link {
 
     fn is_down(&self, _: Option<&Operation<'_>>) -> bool {
         *lock(&self.ahead) == (0, Fate::Down)
-    }
-
-    fn ping(&self) -> Call<()> {
-        self.redis.ping()
-    }
-
-    fn is_atomic(&self) -> bool {
-        true
     }
 }
 

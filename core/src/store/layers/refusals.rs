@@ -4,7 +4,6 @@
 //! cost, a larger limit or the passing of time sends the take on to the store.
 
 use std::collections::HashMap;
-use std::fmt;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
@@ -31,6 +30,8 @@ static LATEST_CHANGE: [AtomicU64; 1024] = [const { AtomicU64::new(0) }; 1024];
 
 pub(crate) struct Refusals<B> {
     inner: B,
+    /// False while the store charges some keys before it knows that the others refuse, and then has to give that back.
+    is_atomic: Box<dyn Fn() -> bool + Send + Sync>,
     clock: Option<ManualClock>,
     memory: PerProcess<Arc<Memory>>,
 }
@@ -76,8 +77,12 @@ fn note_changes(asked: &Asked) {
 }
 
 impl<B: Backend> Refusals<B> {
-    pub(crate) fn new(inner: B, clock: Option<ManualClock>) -> Self {
-        Self { inner, clock, memory: PerProcess::new() }
+    pub(crate) fn new(
+        inner: B,
+        is_atomic: impl Fn() -> bool + Send + Sync + 'static,
+        clock: Option<ManualClock>,
+    ) -> Self {
+        Self { inner, is_atomic: Box::new(is_atomic), clock, memory: PerProcess::new() }
     }
 
     /// What each take would meet, as far as that is known, if one of them is sure to be refused.
@@ -124,7 +129,7 @@ impl<B: Backend> Backend for Refusals<B> {
             // The counters of one key lie together, and one of them may have a lockout to start.
             let with = |is_known| operations.iter().zip(&recalled).filter(move |(_, it)| it.is_some() == is_known);
             let is_apart = |(unknown, _): (&Operation<'_>, _)| with(true).all(|(known, _)| known.key != unknown.key);
-            if !self.inner.is_atomic() && with(false).all(is_apart) {
+            if !(self.is_atomic)() && with(false).all(is_apart) {
                 return self.look_at_rest(operations, recalled);
             }
         }
@@ -138,14 +143,6 @@ impl<B: Backend> Backend for Refusals<B> {
             }
             reply
         })
-    }
-
-    fn ping(&self) -> Call<()> {
-        self.inner.ping()
-    }
-
-    fn is_atomic(&self) -> bool {
-        self.inner.is_atomic()
     }
 }
 
@@ -170,11 +167,5 @@ impl Memory {
             }
         }
         self.has_any.store(!known.keys.is_empty(), Relaxed);
-    }
-}
-
-impl<B: Backend> fmt::Debug for Refusals<B> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.inner.fmt(f)
     }
 }

@@ -1,14 +1,12 @@
 //! A store on the network, as the layers see it.
 
-use std::fmt::Debug;
-
 use crate::algorithm::change::Change;
 use crate::base::clock::Micros;
 use crate::store::call::Call;
 use crate::store::operation::{Operation, Outcomes};
 
 /// Calls for one key reach it in the order in which they were made.
-pub(crate) trait Remote: Debug + Send + Sync + 'static {
+pub(crate) trait Remote: Send + Sync + 'static {
     /// An error says whether they may have been applied all the same.
     fn apply(&self, operations: &[Operation<'_>]) -> Call<Outcomes>;
 
@@ -17,10 +15,6 @@ pub(crate) trait Remote: Debug + Send + Sync + 'static {
 
     /// Whether a call for the key of `operation` or, with none, for any key is known to fail.
     fn is_down(&self, operation: Option<&Operation<'_>>) -> bool;
-
-    fn ping(&self) -> Call<()>;
-
-    fn is_atomic(&self) -> bool;
 }
 
 /// A change on its way. For each key, the store keeps a receipt with the number of each sender's latest.

@@ -216,10 +216,6 @@ impl Backend for LocalStore {
     fn apply(&self, operations: &[Operation<'_>], _: bool) -> Call<Reply> {
         Call::Ready(self.apply_all(operations).map(Reply::from))
     }
-
-    fn ping(&self) -> Call<()> {
-        Call::Ready(self.table().map(drop))
-    }
 }
 
 impl fmt::Debug for LocalStore {

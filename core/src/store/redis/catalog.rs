@@ -1,36 +1,34 @@
 //! What Redis does for operators.
 
-use super::keyspace::Keyspace;
+use std::sync::Arc;
+
 use super::store::Redis;
-use super::{notes, roster, script};
+use super::{keyspace, notes, script};
+use crate::algorithm::Outcome;
 use crate::base::clock::Micros;
 use crate::base::error::Result;
-use crate::store::call::{Call, Promise};
-use crate::store::catalog::{Catalog, Moved, Note, RosterEntry, StoredKey};
-
-type HeldKeyspace = tokio::sync::OwnedMutexGuard<Keyspace>;
+use crate::store::call::Call;
+use crate::store::catalog::{Catalog, StoredKey};
+use crate::store::counter::Counter;
+use crate::store::note::CounterNote;
+use crate::store::operation::Operation;
 
 impl Catalog for Redis {
+    fn ping(&self) -> Call<()> {
+        self.call(|it| it.router.ping())
+    }
+
     fn scan(&self, visit: &mut dyn FnMut(Vec<StoredKey>) -> Result<()>) -> Result<()> {
-        let mut cursor = self.with_keyspace(|mut keyspace| async move { keyspace.begin_scan().await })?;
-        loop {
-            let step = |mut keyspace: HeldKeyspace| async move { Ok((keyspace.step(&mut cursor).await?, cursor)) };
-            let (Some(keys), next) = self.with_keyspace(step)? else { return Ok(()) };
-            cursor = next;
-            if !keys.is_empty() {
-                visit(keys)?;
-            }
-        }
+        keyspace::scan(&self.connections()?.router.directory, visit)
     }
 
-    fn move_keys(&self, from_id: &str, to_id: &str, keys: &[String]) -> Result<Vec<Moved>> {
-        let name = |key: &str, counter_id: &str| script::counter_key(&self.stem, key, counter_id);
-        let names = keys.iter().map(|key| (name(key, from_id), name(key, to_id))).collect();
-        self.with_keyspace(|mut keyspace| async move { keyspace.rename(names).await })
+    fn move_keys(&self, from_id: &str, to_id: &str, keys: Vec<String>) -> Result<(u64, Vec<String>)> {
+        keyspace::move_keys(&self.connections()?.router, from_id, to_id, keys)
     }
 
-    fn update_roster(&self, name: &str, entries: &[RosterEntry]) -> Call<Vec<String>> {
-        Call::Ready(self.connections().map(|it| roster::update(&it.router, name, entries))).flatten()
+    fn update_plans(&self, app: u128, gate: u128, counters: &[Arc<Counter>]) -> Call<Vec<(u128, CounterNote)>> {
+        let key = script::roster_key(&self.stem, &format!("{app:x}"));
+        self.call(|it| it.router.ask(&key, notes::plans_command(&key, gate, counters))).map(notes::read_plans)
     }
 
     fn has_heard_records(&self) -> bool {
@@ -43,31 +41,22 @@ impl Catalog for Redis {
     }
 
     fn refresh_records(&self) -> Call<()> {
-        Call::Ready(self.connections().map(|it| it.follower.refresh())).flatten()
+        self.call(|it| it.follower.refresh())
     }
 
     fn write_records(&self, lines: Vec<String>, now: Micros) -> Call<()> {
-        Call::Ready(self.connections().map(|it| it.follower.write(lines, now))).flatten()
+        self.call(|it| it.follower.write(lines, now))
     }
 
-    fn leave_note(&self, note: &Note<'_>) {
-        self.connections().into_iter().for_each(|it| it.notes.leave(&it.router, note));
+    fn leave_note(&self, operation: &Operation<'_>, outcome: &Outcome, key_text: Option<&str>) {
+        self.connections().into_iter().for_each(|it| it.notes.leave(&it.router, operation, outcome, key_text));
     }
 
     fn read_notes(&self, keys: &[(&str, &str)]) -> Result<Vec<Option<String>>> {
-        notes::read(&self.connections()?.router, keys)
-    }
-}
-
-impl Redis {
-    /// Blocks while `work` is done on the I/O thread.
-    fn with_keyspace<T: Send + 'static, F: Future<Output = Result<T>> + Send>(
-        &self,
-        work: impl FnOnce(HeldKeyspace) -> F + Send + 'static,
-    ) -> Result<T> {
-        let (connections, (promise, pending)) = (self.connections()?, Promise::new());
-        let (keyspace, runtime) = (connections.keyspace.clone(), &connections.router.directory.runtime);
-        runtime.spawn(async move { promise.keep(work(keyspace.lock_owned().await).await) });
-        Call::Pending(pending).wait()
+        let names = keys.iter().map(|(key, counter_id)| script::note_key(&self.stem, key, counter_id));
+        // All are queued before any is waited for.
+        let calls: Vec<_> =
+            names.map(|name| self.call(|it| it.router.ask(&name, redis::cmd("GET").arg(&name).take()))).collect();
+        calls.into_iter().map(|call| Ok(redis::from_redis_value(call.wait()?).ok())).collect()
     }
 }

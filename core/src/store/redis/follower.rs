@@ -9,7 +9,6 @@ use std::time::Duration;
 use redis::{Cmd, FromRedisValue};
 use tokio::sync::Notify;
 
-use super::request::Request;
 use super::router::Router;
 use super::script;
 use crate::base::clock::{self, Micros, SECOND};
@@ -80,7 +79,7 @@ impl Follower {
     pub(super) fn write(self: &Arc<Self>, lines: Vec<String>, now: Micros) -> Call<()> {
         let command = self.script("write").arg(now).arg(clock::system_now()).arg(lines).take();
         let follower = self.clone();
-        self.router.ask(Request::plain(self.key.clone(), command)).map(move |_| follower.refresh()).flatten()
+        self.router.ask(&self.key, command).map(move |_| follower.refresh()).flatten()
     }
 
     fn wait_in(self: &Arc<Self>, list: fn(&mut Waiting) -> &mut Vec<Promise<()>>) -> Call<()> {
@@ -204,7 +203,7 @@ impl Follower {
 
     async fn ask<T: FromRedisValue>(&self, command: Cmd) -> Result<T> {
         self.router.outage_of(&self.key).map_or(Ok(()), Err)?;
-        let reply = self.router.ask(Request::plain(self.key.clone(), command)).wait_async().await?;
+        let reply = self.router.ask(&self.key, command).wait_async().await?;
         redis::from_redis_value(reply).map_err(|_| Error::store(format!("{} does not hold blocks", self.key)))
     }
 }

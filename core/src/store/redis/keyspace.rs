@@ -1,21 +1,22 @@
-//! Going through all of a store's keys, a few at a time. It has connections of its own, so no take waits behind it.
+//! Going through all of a store's keys, a few at a time, and moving them from one counter to another.
 
-use std::collections::HashMap;
+use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
-use redis::{Cmd, Value};
+use redis::Value;
 
-use super::connection::conversation::Conversation;
 use super::fault::Fault;
+use super::router::Router;
+use super::script;
 use super::topology::directory::{Directory, Location};
 use crate::base::error::{Error, Result};
-use crate::store::catalog::{Moved, StoredKey};
+use crate::store::catalog::StoredKey;
 
 /// About how many keys Redis looks at in one step, which takes it some tenths of a millisecond.
 const KEYS_PER_STEP: usize = 250;
-/// No request waits on any of this.
+/// No request waits on a scan.
 const LEAST_PATIENCE: Duration = Duration::from_secs(2);
 /// The keys of a slot that is moving cannot be renamed until it has arrived.
 const MIGRATION_PAUSE: Duration = Duration::from_millis(100);
@@ -35,119 +36,73 @@ if redis.call('PTTL', KEYS[1]) > redis.call('PTTL', KEYS[2]) then
 end
 return 2";
 
+/// It has connections of its own, since a proxy may hang up on `SCAN`.
+pub(super) fn scan(directory: &Arc<Directory>, visit: &mut dyn FnMut(Vec<StoredKey>) -> Result<()>) -> Result<()> {
+    let patience = directory.timeout.max(LEAST_PATIENCE);
+    let connect = |location: Location| {
+        let own = directory.clone();
+        let connected = directory.run(async move { Ok(own.connect(&location, patience).await) }).wait()?;
+        connected.map(|(server, _)| server).map_err(|fault| failure(directory, fault))
+    };
+    let at_url = connect(Location::Url)?;
+    let masters = directory.masters().into_iter().map(|master| connect(Location::Node(master)));
+    let escape = |character| "\\*?[]".contains(character).then_some('\\').into_iter().chain([character]);
+    let pattern: String = directory.stem.chars().flat_map(escape).chain(['*']).collect();
+    for server in (masters.len() == 0).then_some(Ok(at_url)).into_iter().chain(masters) {
+        let mut next = Some((server?, 0));
+        while let Some((mut server, cursor)) = next {
+            let step = redis::cmd("SCAN").arg(cursor).arg("MATCH").arg(&pattern).arg("COUNT").arg(KEYS_PER_STEP).take();
+            let (page, server) = directory.run(async move { Ok((server.ask(step, patience).await, server)) }).wait()?;
+            let (cursor, names): (u64, Vec<Vec<u8>>) = page.map_err(|fault| match fault {
+                Fault::Down(_) | Fault::Declined(_) if directory.is_behind_proxy() => failure(
+                    directory,
+                    "it is a proxy that cannot list keys, so give the URL of each server behind it in turn",
+                ),
+                fault => failure(directory, fault),
+            })?;
+            visit(names.iter().filter_map(|name| stored_key(name, &directory.stem)).collect())?;
+            next = (cursor != 0).then_some((server, cursor));
+        }
+    }
+    Ok(())
+}
+
 /// Reads `<stem><key>}:<counter id>`.
 fn stored_key(name: &[u8], stem: &str) -> Option<StoredKey> {
     let (key, counter_id) = str::from_utf8(name).ok()?.strip_prefix(stem)?.split_once("}:")?;
     let key = if key == "%" { "".into() } else { percent_decode_str(key).decode_utf8().ok()? };
-    Some(StoredKey { key: key.into_owned(), counter_id: counter_id.to_owned() })
+    Some((counter_id.to_owned(), key.into_owned()))
 }
 
-pub(super) struct Keyspace {
-    directory: Arc<Directory>,
-    patience: Duration,
-    connections: HashMap<Location, Conversation>,
+pub(super) fn move_keys(router: &Arc<Router>, from: &str, to: &str, keys: Vec<String>) -> Result<(u64, Vec<String>)> {
+    let directory = &router.directory;
+    let names = |key: &str| [from, to].map(|counter_id| script::counter_key(&directory.stem, key, counter_id));
+    if !keys.iter().all(|key| directory.grouping().allows(names(key).iter().map(String::as_str))) {
+        return Err(failure(directory, "it is a proxy that may put a key's old and new names on different servers"));
+    }
+    let send = |key: &str| {
+        let [old, new] = names(key);
+        router.ask(&old, redis::cmd("EVAL").arg(MOVE).arg(3).arg(&old).arg(new).arg(format!("{old}:swap")).take())
+    };
+    let calls: Vec<_> = keys.iter().map(|key| send(key)).collect();
+    let (mut moved, mut in_both, mut pauses) = (0, Vec::new(), 0..MOST_PAUSES);
+    for (key, call) in keys.into_iter().zip(calls) {
+        let mut answer = call.wait();
+        while answer.as_ref().is_err_and(|error| error.is_transient() && !error.is_in_doubt())
+            && pauses.next().is_some()
+        {
+            std::thread::sleep(MIGRATION_PAUSE);
+            answer = send(&key).wait();
+        }
+        match answer? {
+            Value::Int(0) => {}
+            Value::Int(1) => moved += 1,
+            _ => in_both.push(key),
+        }
+    }
+    Ok((moved, in_both))
 }
 
-/// Where a scan has got to.
-pub(super) struct Cursor {
-    /// The masters that are left. The last is being scanned.
-    masters: Vec<Location>,
-    position: u64,
-}
-
-impl Keyspace {
-    pub(super) fn new(directory: Arc<Directory>, timeout: Duration) -> Self {
-        Self { directory, patience: timeout.max(LEAST_PATIENCE), connections: HashMap::new() }
-    }
-
-    pub(super) async fn begin_scan(&mut self) -> Result<Cursor> {
-        self.find_masters().await?;
-        let masters: Vec<_> = self.directory.masters().into_iter().map(Location::Node).collect();
-        Ok(Cursor { masters: if masters.is_empty() { vec![Location::Url] } else { masters }, position: 0 })
-    }
-
-    /// The keys of one more step, which may be none. `None` at the end. A key may come twice.
-    pub(super) async fn step(&mut self, cursor: &mut Cursor) -> Result<Option<Vec<StoredKey>>> {
-        let Some(master) = cursor.masters.last() else { return Ok(None) };
-        let escape = |character| "\\*?[]".contains(character).then_some('\\').into_iter().chain([character]);
-        let pattern: String = self.directory.stem.chars().flat_map(escape).chain(['*']).collect();
-        let scan =
-            redis::cmd("SCAN").arg(cursor.position).arg("MATCH").arg(pattern).arg("COUNT").arg(KEYS_PER_STEP).take();
-        let answer = self.ask(master, &[scan]).await.and_then(|mut answers| answers.remove(0));
-        let answer = answer.and_then(|answer| {
-            Ok(redis::from_redis_value::<(u64, Vec<Vec<u8>>)>(answer).map_err(redis::RedisError::from)?)
-        });
-        let (position, names) = answer.map_err(|fault| match fault {
-            Fault::Down(_) | Fault::Declined(_) if self.directory.is_behind_proxy() => {
-                self.error(&"it is a proxy that cannot list keys, so give the URL of each server behind it in turn")
-            }
-            fault => self.error(&fault),
-        })?;
-        cursor.position = position;
-        if position == 0 {
-            cursor.masters.pop();
-        }
-        Ok(Some(names.iter().filter_map(|name| stored_key(name, &self.directory.stem)).collect()))
-    }
-
-    /// Moves each value from its first name to its second, which has the same hash tag.
-    pub(super) async fn rename(&mut self, names: Vec<(String, String)>) -> Result<Vec<Moved>> {
-        if self.connections.is_empty() {
-            self.find_masters().await?;
-        }
-        if !names.iter().all(|(from, to)| self.directory.grouping().allows([&**from, to].into_iter())) {
-            return Err(self.error(&"it is a proxy that may put a key's old and new names on different servers"));
-        }
-        let mut moved = vec![None; names.len()];
-        for _ in 0..MOST_PAUSES {
-            let mut waiting: HashMap<Location, (Vec<usize>, Vec<Cmd>)> = HashMap::new();
-            for (index, (from, to)) in names.iter().enumerate().filter(|(index, _)| moved[*index].is_none()) {
-                let owner = self.directory.with_owner_of(from, |owner| Location::Node(owner.clone()));
-                let (indices, commands) = waiting.entry(owner.unwrap_or(Location::Url)).or_default();
-                indices.push(index);
-                commands.push(redis::cmd("EVAL").arg(MOVE).arg(3).arg(from).arg(to).arg(format!("{from}:swap")).take());
-            }
-            for (owner, (indices, commands)) in waiting {
-                let answers = self.ask(&owner, &commands).await;
-                for (index, answer) in indices.into_iter().zip(answers.map_err(|fault| self.error(&fault))?) {
-                    moved[index] = match answer {
-                        Ok(Value::Int(0)) => Some(Moved::Gone),
-                        Ok(Value::Int(1)) => Some(Moved::Done),
-                        Ok(_) => Some(Moved::TargetExists),
-                        Err(Fault::Redirected { .. } | Fault::Moving) => None,
-                        Err(fault) => return Err(self.error(&fault)),
-                    };
-                }
-            }
-            if let Some(all) = moved.iter().copied().collect() {
-                return Ok(all);
-            }
-            tokio::time::sleep(MIGRATION_PAUSE).await;
-            self.find_masters().await?;
-        }
-        Err(self.error(&Fault::Moving))
-    }
-
-    /// Follows the URL afresh.
-    async fn find_masters(&mut self) -> Result<()> {
-        self.connections.clear();
-        self.ask(&Location::Url, &[]).await.map(drop).map_err(|fault| self.error(&fault))
-    }
-
-    async fn ask(&mut self, server: &Location, commands: &[Cmd]) -> Result<Vec<Result<Value, Fault>>, Fault> {
-        let mut connection = match self.connections.remove(server).and_then(|mut kept| kept.is_open().then_some(kept)) {
-            Some(connection) => connection,
-            None => self.directory.connect(server, self.patience).await?.0,
-        };
-        let answers = connection.ask_each(commands, self.patience).await?;
-        self.connections.insert(server.clone(), connection);
-        Ok(answers)
-    }
-
-    fn error(&self, why: &dyn std::fmt::Display) -> Error {
-        Error::store(format!(
-            "the keys in Redis at {} cannot be gone through: {why}",
-            self.directory.connector.endpoint()
-        ))
-    }
+fn failure(directory: &Directory, why: impl Display) -> Error {
+    Error::store(format!("the keys in Redis at {} cannot be gone through: {why}", directory.connector.endpoint))
 }

@@ -10,8 +10,8 @@
 //! | Topology | `topology` | Which server has which key: sentinels, clusters and proxies |
 //! | Server | `server` | One server's queue, which is the only way to it |
 //! | Routing | `split`, `router`, `keyspace` | Taking a transaction, or a scan, to the servers that have its keys |
-//! | Support | `follower`, `notes` | Keeping a copy of the blocks and overrides, and what `top` needs to know of busy keys |
-//! | Store | `roster`, `store`, `catalog` | The plain `Remote`, the public type with the `layers` round it, and what operators ask |
+//! | Support | `follower`, `notes` | Keeping a copy of the blocks and overrides, and what operators need to know of busy keys and plans |
+//! | Store | `store`, `catalog` | The plain `Remote`, the public type with the `layers` round it, and what operators ask |
 
 mod catalog;
 mod connection;
@@ -21,7 +21,6 @@ mod follower;
 mod keyspace;
 mod notes;
 mod request;
-mod roster;
 mod router;
 mod script;
 mod server;

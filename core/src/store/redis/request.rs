@@ -94,7 +94,7 @@ impl Codec {
         script::command(lists, self.time(manual_now), with_source)
     }
 
-    pub(super) fn time(&self, manual_now: Option<Micros>) -> Time {
+    fn time(&self, manual_now: Option<Micros>) -> Time {
         match manual_now {
             Some(now) => Time::Manual(now),
             None if self.time_is_refused.load(Relaxed) => Time::Client,

@@ -5,7 +5,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
 use futures_util::future::{FutureExt, try_join_all};
-use redis::Value;
+use redis::{Cmd, Value};
 
 use super::endpoint::Address;
 use super::request::{Request, Response, Transaction};
@@ -40,9 +40,9 @@ struct Journey {
 }
 
 impl Router {
-    pub(super) fn start(directory: Directory, timeout: Duration) -> Arc<Self> {
+    pub(super) fn start(directory: Directory) -> Arc<Self> {
         let directory = Arc::new(directory);
-        let at_url = Server::start(Target::new(Location::Url, directory.clone(), Arc::default(), timeout));
+        let at_url = Server::start(Target::new(Location::Url, directory.clone()));
         Arc::new(Self { directory, at_url, nodes: RwLock::default() })
     }
 
@@ -54,8 +54,9 @@ impl Router {
         self.submit(Request::Apply(transaction), 0).map(Response::into_outcomes)
     }
 
-    pub(super) fn ask(self: &Arc<Self>, command: Request) -> Call<Value> {
-        self.submit(command, 0).map(Response::into_value)
+    /// Sends `command` to the server that has `key`.
+    pub(super) fn ask(self: &Arc<Self>, key: &str, command: Cmd) -> Call<Value> {
+        self.submit(Request::plain(key.to_owned(), command), 0).map(Response::into_value)
     }
 
     /// Why the server that has `key` is thought to be down, if it is.
@@ -76,19 +77,17 @@ impl Router {
 
     /// Probes every master.
     pub(super) fn ping(self: &Arc<Self>) -> Call<()> {
-        let (router, (promise, pending)) = (self.clone(), Promise::new());
-        let probes = async move {
+        let router = self.clone();
+        self.directory.run(async move {
             if router.directory.masters().is_empty() {
                 router.at_url.probe().wait_async().await?;
             }
             let masters = router.directory.masters();
             try_join_all(masters.iter().map(|master| router.node(master).probe().wait_async())).await.map(drop)
-        };
-        self.directory.runtime.spawn(probes.map(|verdict| promise.keep(verdict)));
-        Call::Pending(pending)
+        })
     }
 
-    fn submit(self: &Arc<Self>, request: Request, detours: u8) -> Call<Response> {
+    pub(super) fn submit(self: &Arc<Self>, request: Request, detours: u8) -> Call<Response> {
         let (promise, pending) = Promise::new();
         pending.on(Journey { router: self.clone(), promise, detours }.route(request))
     }
@@ -101,10 +100,7 @@ impl Router {
         if let Some(node) = self.nodes.read().unwrap_or_else(PoisonError::into_inner).get(address) {
             return node.clone();
         }
-        let start = || {
-            let Target { codec, timeout, .. } = self.at_url.target();
-            Server::start(Target::new(Location::Node(address.clone()), self.directory.clone(), codec.clone(), *timeout))
-        };
+        let start = || Server::start(Target::new(Location::Node(address.clone()), self.directory.clone()));
         let masters = self.directory.masters();
         let mut nodes = self.nodes.write().unwrap_or_else(PoisonError::into_inner);
         // A newcomer often takes another's place. One that is down stays until it has logged that.

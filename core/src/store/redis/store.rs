@@ -6,11 +6,10 @@ use std::time::Duration;
 
 use once_cell::race::OnceBox;
 
-use super::connection::connector::{Access, Connector};
+use super::connection::connector::Connector;
 use super::connection::credentials::CredentialsProvider;
 use super::endpoint::Endpoint;
 use super::follower::Follower;
-use super::keyspace::Keyspace;
 use super::notes::Notes;
 use super::request::{Request, Transaction};
 use super::router::Router;
@@ -26,7 +25,7 @@ use crate::store::call::Call;
 use crate::store::handle::Store;
 use crate::store::layers::io_thread;
 use crate::store::layers::outage::Outages;
-use crate::store::layers::prefetch::layer::Prefetching;
+use crate::store::layers::prefetch::Prefetching;
 use crate::store::layers::refusals::Refusals;
 use crate::store::layers::remote::{Delivery, Remote};
 use crate::store::local::store::LocalStore;
@@ -68,7 +67,7 @@ pub struct RedisStore {
 }
 
 pub(super) struct Redis {
-    access: Arc<Access>,
+    connector: Arc<Connector>,
     /// What its keys start with, up to their hash tag.
     pub stem: String,
     timeout: Duration,
@@ -83,7 +82,6 @@ pub(super) struct Connections {
     pub router: Arc<Router>,
     pub follower: Arc<Follower>,
     pub notes: Notes,
-    pub keyspace: Arc<tokio::sync::Mutex<Keyspace>>,
 }
 
 impl RedisStore {
@@ -115,14 +113,17 @@ impl RedisStore {
         let identity = format!("{endpoint}/{} {stem}", endpoint.db.unwrap_or(0));
         let (mirror, clock) = (LocalStore::mirror(&identity, options.clock.clone()), options.clock);
         let plain = Arc::new(Redis {
-            access: Arc::new(Access::new(endpoint, options.credentials)?),
+            connector: Arc::new(Connector::new(endpoint, options.credentials)?),
             stem,
             timeout: options.timeout,
             in_this_process: PerProcess::new(),
             clock: clock.clone(),
             mirror: mirror.clone(),
         });
-        let refusals = Refusals::new(Outages::new(plain.clone(), mirror.clone()), clock.clone());
+        let (outages, redis) = (Outages::new(plain.clone(), mirror.clone()), plain.clone());
+        let is_atomic =
+            move || redis.connections().is_ok_and(|it| it.router.directory.grouping() == Grouping::Together);
+        let refusals = Refusals::new(outages, is_atomic, clock.clone());
         let outermost = Arc::new(Prefetching::new(refusals, &identity, clock));
         Ok(Self { layered: Store::of_remote(outermost, plain.clone(), mirror), plain })
     }
@@ -162,12 +163,16 @@ impl Redis {
     pub(super) fn connections(&self) -> Result<&Connections> {
         self.in_this_process.get_or_init(OnceBox::new).get_or_try_init(|| {
             let directory =
-                Directory::new(Connector::new(self.access.clone()), io_thread::handle()?, self.stem.clone());
-            let router = Router::start(directory, self.timeout);
-            let keyspace = Arc::new(Keyspace::new(router.directory.clone(), self.timeout).into());
+                Directory::new(self.connector.clone(), io_thread::handle()?, self.stem.clone(), self.timeout);
+            let router = Router::start(directory);
             let follower = Follower::new(router.clone(), self.mirror.clone());
-            Ok(Box::new(Connections { router, follower, notes: Notes::default(), keyspace }))
+            Ok(Box::new(Connections { router, follower, notes: Notes::default() }))
         })
+    }
+
+    /// The call that `make` makes, unless there is no thread to make it on.
+    pub(super) fn call<T>(&self, make: impl FnOnce(&Connections) -> Call<T>) -> Call<T> {
+        Call::Ready(self.connections().map(make)).flatten()
     }
 
     fn transaction(&self, operations: &[Operation<'_>]) -> Transaction {
@@ -182,29 +187,26 @@ impl Redis {
 
 impl Remote for Redis {
     fn apply(&self, operations: &[Operation<'_>]) -> Call<Outcomes> {
-        let Connections { router, .. } = match self.connections() {
-            // A proxy would not know where to send a script that has no keys.
-            Ok(_) if operations.is_empty() => return Call::Ready(Ok(Default::default())),
-            Ok(connections) => connections,
-            Err(error) => return Call::Ready(Err(error)),
-        };
-        router.apply(self.transaction(operations))
+        // A proxy would not know where to send a script that has no keys.
+        if operations.is_empty() {
+            return Call::Ready(Ok(Outcomes::new()));
+        }
+        self.call(|it| it.router.apply(self.transaction(operations)))
     }
 
     fn carry(&self, operation: &Operation<'_>, delivery: &Delivery<'_>) -> Call<()> {
         let key = script::key_name(&self.stem, operation);
         let receipt = script::receipt_key(&self.stem, &key, Grouping::ByTag.group_of(&key), delivery.sender);
-        let router = match self.connections() {
-            // Only a period limit's key, which is go-zero's, can have braces that no receipt can share a slot with.
-            Ok(_) if !Grouping::ByTag.allows([&*key, &*receipt].into_iter()) => return Call::DONE,
-            Ok(connections) => &connections.router,
-            Err(error) => return Call::Ready(Err(error)),
-        };
+        // Only a period limit's key, which is go-zero's, can have braces that no receipt can share a slot with.
+        if !Grouping::ByTag.allows([&*key, &*receipt].into_iter()) {
+            return Call::DONE;
+        }
         let time = self.clock.as_ref().map_or(script::Time::Server, |clock| script::Time::Manual(clock.micros()));
         let peek = Operation::new(&operation.counter, &*key, operation.action).into_owned();
         let delivery = script::encode_delivery(delivery);
         let make = Box::new(move |with_source| script::carry_command(&peek, &receipt, &delivery, time, with_source));
-        router.ask(Request::Command { key, make }).then(|reply| script::check_carried(&reply?))
+        let sent = self.call(|it| it.router.submit(Request::Command { key, make }, 0));
+        sent.then(|reply| script::check_carried(&reply?.into_value()))
     }
 
     fn is_down(&self, operation: Option<&Operation<'_>>) -> bool {
@@ -212,19 +214,11 @@ impl Remote for Redis {
         operation
             .map_or_else(|| router.is_all_down(), |it| router.outage_of(&script::key_name(&self.stem, it)).is_some())
     }
-
-    fn is_atomic(&self) -> bool {
-        self.connections().is_ok_and(|it| it.router.directory.grouping() == Grouping::Together)
-    }
-
-    fn ping(&self) -> Call<()> {
-        Call::Ready(self.connections().map(|it| it.router.ping())).flatten()
-    }
 }
 
 impl fmt::Debug for Redis {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "RedisStore({})", self.access.endpoint)
+        write!(f, "RedisStore({})", self.connector.endpoint)
     }
 }
 

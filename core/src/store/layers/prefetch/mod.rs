@@ -10,10 +10,65 @@
 //! | `stock` | One key: how busy it is, and how large a batch that calls for |
 //! | `shelf` | One store's stocks in one process, and the return of what is not used |
 //! | `order` | A call that the shelf cannot answer alone |
-//! | `layer` | The `Backend` |
 
 mod batch;
-pub(crate) mod layer;
 mod order;
 mod shelf;
 mod stock;
+
+use std::sync::Arc;
+
+use self::shelf::Shelf;
+use crate::algorithm::action::Action;
+use crate::algorithm::registry::Algorithm;
+use crate::base::clock::ManualClock;
+use crate::base::per_process::PerProcess;
+use crate::store::backend::{Backend, Reply};
+use crate::store::call::Call;
+use crate::store::operation::Operation;
+
+pub(crate) struct Prefetching {
+    inner: Arc<dyn Backend>,
+    /// Stores with equal ones have the same keys.
+    identity: Arc<str>,
+    clock: Option<ManualClock>,
+    /// A forked child starts with an empty one, for its parent goes on serving the batches that it had.
+    shelf: PerProcess<Arc<Shelf>>,
+}
+
+/// Whether a batch of its key would be wrong afterwards. A policy that does not prefetch may share the key.
+fn ends_batches(operation: &Operation<'_>) -> bool {
+    matches!(operation.action, Action::Reset | Action::Block(_) | Action::Refund(_))
+        && operation.counter.quota().algorithm == Algorithm::FixedWindow
+}
+
+impl Prefetching {
+    pub(crate) fn new(inner: impl Backend, identity: &str, clock: Option<ManualClock>) -> Self {
+        Self { inner: Arc::new(inner), identity: identity.into(), clock, shelf: PerProcess::new() }
+    }
+
+    #[inline]
+    fn pass_on(&self, operations: &[Operation<'_>], may_fall_back: bool) -> Call<Reply> {
+        if !operations.iter().any(|operation| operation.counter.policy.prefetch) {
+            return self.inner.apply(operations, may_fall_back);
+        }
+        let new_shelf = || Shelf::new(self.inner.clone(), self.identity.clone(), self.clock.clone());
+        order::apply(self.shelf.get_or_init(new_shelf), operations, may_fall_back)
+    }
+}
+
+impl Backend for Prefetching {
+    fn apply(&self, operations: &[Operation<'_>], may_fall_back: bool) -> Call<Reply> {
+        let settings = operations.iter().filter(|operation| ends_batches(operation));
+        let settings: Vec<_> = settings.map(|setting| setting.with(setting.action)).collect();
+        if settings.is_empty() || !shelf::start_over(&self.identity, &settings, false) {
+            return self.pass_on(operations, may_fall_back);
+        }
+        let identity = self.identity.clone();
+        // A second time, for the batches that were fetched while it was on its way.
+        self.pass_on(operations, may_fall_back).then(move |outcomes| {
+            shelf::start_over(&identity, &settings, true);
+            outcomes
+        })
+    }
+}

@@ -9,7 +9,7 @@ use futures_util::future::{BoxFuture, FutureExt, join_all};
 use super::batch::Moment;
 use super::stock::Stock;
 use crate::algorithm::action::Action;
-use crate::base::clock::{ManualClock, SteadyClock};
+use crate::base::clock::{self, ManualClock};
 use crate::base::per_process::PerProcess;
 use crate::store::backend::Backend;
 use crate::store::layers::exit::{self, Owing};
@@ -26,7 +26,6 @@ pub(super) type Returns = Vec<Operation<'static>>;
 pub(super) struct Shelf {
     pub backend: Arc<dyn Backend>,
     identity: Arc<str>,
-    steady: SteadyClock,
     clock: Option<ManualClock>,
     stocks: Mutex<Stocks>,
 }
@@ -60,14 +59,14 @@ impl Stocks {
 
 impl Shelf {
     pub(super) fn new(backend: Arc<dyn Backend>, identity: Arc<str>, clock: Option<ManualClock>) -> Arc<Self> {
-        Arc::new(Self { backend, identity, steady: SteadyClock::start(), clock, stocks: Mutex::default() })
+        Arc::new(Self { backend, identity, clock, stocks: Mutex::default() })
     }
 
     /// The time is read under the lock, so that a thread which waited for it does not serve a batch that has expired.
     #[inline]
     pub(super) fn open(&self) -> (MutexGuard<'_, Stocks>, Moment) {
         let stocks = self.stocks.lock().unwrap_or_else(PoisonError::into_inner);
-        let (steady, manual) = (self.steady.now(), self.clock.as_ref().map(ManualClock::micros));
+        let (steady, manual) = (clock::uptime(), self.clock.as_ref().map(ManualClock::micros));
         (stocks, Moment { store: manual.unwrap_or(steady), own: steady + manual.unwrap_or(0) })
     }
 

@@ -2,7 +2,6 @@
 //!
 //! Each step gets the whole of `patience`: a distant server that answers every one of them is not down.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use redis::Cmd;
@@ -13,6 +12,7 @@ use super::patience::within;
 use super::tcp;
 use super::wire::Wire;
 use crate::base::error::{Error, Result};
+use crate::base::per_process::PerProcess;
 use crate::store::redis::endpoint::{Address, Endpoint, Login, Topology};
 use crate::store::redis::fault::Fault;
 
@@ -20,14 +20,15 @@ use crate::store::redis::fault::Fault;
 const CALLBACK_PATIENCE: Duration = Duration::from_secs(2);
 
 /// All that a store needs in order to connect. Forked processes share it.
-pub struct Access {
+pub struct Connector {
     pub endpoint: Endpoint,
     credentials: Option<CredentialsProvider>,
+    latest_answer: PerProcess<LatestAnswer>,
     #[cfg(feature = "tls")]
-    trust: Option<Arc<super::tls::Trust>>,
+    trust: Option<std::sync::Arc<super::tls::Trust>>,
 }
 
-impl Access {
+impl Connector {
     /// Reads the certificates and checks the settings, without connecting.
     pub fn new(endpoint: Endpoint, credentials: Option<CredentialsProvider>) -> Result<Self> {
         if endpoint.login.username.is_some() && endpoint.login.password.is_none() && credentials.is_none() {
@@ -46,37 +47,23 @@ impl Access {
         let trust = endpoint.tls.as_ref().map(|tls| super::tls::Trust::new(tls, endpoint.addresses())).transpose()?;
         Ok(Self {
             #[cfg(feature = "tls")]
-            trust: trust.map(Arc::new),
+            trust: trust.map(Into::into),
             endpoint,
             credentials,
+            latest_answer: PerProcess::new(),
         })
-    }
-}
-
-pub struct Connector {
-    access: Arc<Access>,
-    latest_answer: LatestAnswer,
-}
-
-impl Connector {
-    pub fn new(access: Arc<Access>) -> Self {
-        Self { access, latest_answer: LatestAnswer::default() }
-    }
-
-    pub fn endpoint(&self) -> &Endpoint {
-        &self.access.endpoint
     }
 
     pub async fn connect(&self, address: &Address, patience: Duration) -> Result<Conversation, Fault> {
         let conversation = self.dial(address, patience).await?;
-        greet(conversation, &self.login(patience).await?, self.endpoint().db, patience).await
+        greet(conversation, &self.login(patience).await?, self.endpoint.db, patience).await
     }
 
     #[cfg(unix)]
     pub async fn connect_unix(&self, path: &str, patience: Duration) -> Result<Conversation, Fault> {
         let stream = within(patience, async { Ok(tokio::net::UnixStream::connect(path).await?.into_std()?) }).await?;
         let conversation = Conversation::open(stream.into(), Wire::default(), patience).await?;
-        greet(conversation, &self.login(patience).await?, self.endpoint().db, patience).await
+        greet(conversation, &self.login(patience).await?, self.endpoint.db, patience).await
     }
 
     #[cfg(not(unix))]
@@ -85,13 +72,13 @@ impl Connector {
     }
 
     pub async fn connect_sentinel(&self, address: &Address, patience: Duration) -> Result<Conversation, Fault> {
-        greet(self.dial(address, patience).await?, &self.endpoint().sentinel_login, None, patience).await
+        greet(self.dial(address, patience).await?, &self.endpoint.sentinel_login, None, patience).await
     }
 
     /// Has a new login sent now and then, if credentials come from a callback: some hosts close a connection when
     /// its token expires. Until a new login works, the old one stays.
     pub async fn keep_logged_in(&self, send: impl Fn(Cmd)) {
-        let Some(provider) = &self.access.credentials else { return };
+        let Some(provider) = &self.credentials else { return };
         loop {
             tokio::time::sleep(provider.interval).await;
             if let Ok(login) = self.login(provider.interval).await {
@@ -101,18 +88,18 @@ impl Connector {
     }
 
     async fn login(&self, patience: Duration) -> Result<Login, Fault> {
-        let in_url = &self.endpoint().login;
-        let Some(provider) = &self.access.credentials else { return Ok(in_url.clone()) };
-        let answer = async { Ok(self.latest_answer.login(provider, in_url).await) };
+        let in_url = &self.endpoint.login;
+        let Some(provider) = &self.credentials else { return Ok(in_url.clone()) };
+        let answer = async { Ok(self.latest_answer.get_or_init(LatestAnswer::default).login(provider, in_url).await) };
         let late = |_| Fault::down("the credentials callback did not return in time");
         within(patience.max(CALLBACK_PATIENCE), answer).await.map_err(late)?
     }
 
     async fn dial(&self, address: &Address, patience: Duration) -> Result<Conversation, Fault> {
-        let addresses = within(patience, tcp::resolve(address, self.endpoint().family)).await?;
+        let addresses = within(patience, tcp::resolve(address, self.endpoint.family)).await?;
         let socket = within(patience, tcp::connect(addresses)).await?;
         #[cfg(feature = "tls")]
-        if let Some(trust) = self.access.trust.clone() {
+        if let Some(trust) = self.trust.clone() {
             let host = address.host.clone();
             let session = super::aside::aside(move || trust.session_with(&host)).await?;
             return Conversation::open(socket, Wire::through(session), patience).await;

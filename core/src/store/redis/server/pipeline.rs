@@ -48,7 +48,7 @@ pub(super) struct Pipeline {
 
 impl Pipeline {
     pub(super) fn new(wire: Wire, target: &Target, now: Instant) -> Self {
-        let silence = Patience::new(target.timeout, now);
+        let silence = Patience::new(target.directory.timeout, now);
         Self {
             wire,
             calls: VecDeque::new(),
@@ -71,7 +71,7 @@ impl Pipeline {
     /// Puts `requests` on the wire, as few calls.
     pub(super) fn push(&mut self, mut requests: Vec<Queued>, grouping: Grouping, target: &Target, now: Instant) {
         if self.calls.is_empty() {
-            self.silence = Patience::new(target.timeout, now);
+            self.silence = Patience::new(target.directory.timeout, now);
         }
         self.in_flight += requests.len();
         self.was_crowded = requests.len() > 1;
@@ -88,7 +88,7 @@ impl Pipeline {
             if is_introduced {
                 self.wire.queue(&redis::cmd("ASKING"));
             }
-            self.wire.queue(&target.codec.encode(batch.iter().map(|queued| &queued.request), brought_source));
+            self.wire.queue(&target.directory.codec.encode(batch.iter().map(|queued| &queued.request), brought_source));
             self.calls.push_back(ScriptCall { batch, sent: now, grouping, brought_source, is_introduced });
         }
     }
@@ -99,7 +99,7 @@ impl Pipeline {
             let call = self.calls.front_mut().ok_or_else(|| Fault::down("it answered what was not asked"))?;
             if !std::mem::take(&mut call.is_introduced) {
                 self.in_flight -= call.batch.len();
-                self.silence = Patience::new(target.timeout, now);
+                self.silence = Patience::new(target.directory.timeout, now);
                 return Ok(self.calls.pop_front().map(|call| (call, reply)));
             }
         }

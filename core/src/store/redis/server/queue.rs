@@ -171,10 +171,10 @@ impl Queue {
 
     fn hand_out(&mut self, call: ScriptCall, value: &Value, now: Instant) {
         self.note_answer_to(&call);
-        let Target { codec, breaker, was_used, .. } = &*self.target;
+        let Target { directory, breaker, was_used, .. } = &*self.target;
         was_used.store(true, Relaxed);
         metrics::registry().time_store_call(now - call.sent);
-        let mut share_of = codec.decode(value);
+        let mut share_of = directory.codec.decode(value);
         self.ended.reserve(call.batch.len());
         for queued in call.batch {
             let response = share_of(&queued.request).inspect_err(|error| breaker.complain(error));

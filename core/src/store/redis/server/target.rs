@@ -2,18 +2,13 @@
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::time::Duration;
 
 use crate::store::layers::breaker::Breaker;
-use crate::store::redis::request::Codec;
 use crate::store::redis::topology::directory::{Directory, Location};
 
 pub struct Target {
     pub location: Location,
     pub directory: Arc<Directory>,
-    pub codec: Arc<Codec>,
-    /// How long it may owe a reply and say nothing.
-    pub timeout: Duration,
     pub breaker: Breaker,
     /// Set by each reply, so that an idle process leaves its sentinels alone.
     pub(super) was_used: AtomicBool,
@@ -22,11 +17,11 @@ pub struct Target {
 }
 
 impl Target {
-    pub fn new(location: Location, directory: Arc<Directory>, codec: Arc<Codec>, timeout: Duration) -> Self {
+    pub fn new(location: Location, directory: Arc<Directory>) -> Self {
         let breaker = Breaker::new(match &location {
-            Location::Url => format!("Redis at {}", directory.connector.endpoint()),
+            Location::Url => format!("Redis at {}", directory.connector.endpoint),
             Location::Node(address) => format!("Redis at {address}"),
         });
-        Self { location, directory, codec, timeout, breaker, was_used: false.into(), is_evicting: false.into() }
+        Self { location, directory, breaker, was_used: false.into(), is_evicting: false.into() }
     }
 }

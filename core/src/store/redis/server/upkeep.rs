@@ -96,7 +96,7 @@ async fn run(link: Arc<Link>) {
                     true if is_probe => PROBE_CONNECTION_PATIENCE,
                     true => Duration::ZERO,
                 };
-                connect(&link, link.target.timeout.max(least)).await;
+                connect(&link, link.target.directory.timeout.max(least)).await;
             }
             Step::Wait { alarm, socket } => {
                 if watched.as_ref().map(|(known, _)| Arc::as_ptr(known)) != socket.as_ref().map(Arc::as_ptr) {
@@ -150,7 +150,7 @@ impl Ticks {
         }
         if is_tick {
             state.is_ticking = std::mem::replace(&mut self.queued_at_last, state.queued) != state.queued;
-            (self.next, self.was_needed) = (now + SLICE.min(target.timeout), false);
+            (self.next, self.was_needed) = (now + SLICE.min(target.directory.timeout), false);
         }
         state.is_ticking |= state.queue.len() > 0;
         self.was_needed |= state.needs_background();

@@ -15,10 +15,13 @@ use super::grouping::Grouping;
 use super::sentinels::{Master, Sentinels};
 use super::slots::{SLOTS, SlotMap};
 use super::survey::{Finding, survey};
+use crate::base::error::Result;
+use crate::store::call::{Call, Promise};
 use crate::store::redis::connection::connector::Connector;
 use crate::store::redis::connection::conversation::Conversation;
 use crate::store::redis::endpoint::{Address, Topology};
 use crate::store::redis::fault::Fault;
+use crate::store::redis::request::Codec;
 
 const SENTINEL_INTERVAL: Duration = Duration::from_secs(1);
 const REFRESH_PATIENCE: Duration = Duration::from_millis(500);
@@ -35,11 +38,14 @@ pub enum Location {
 }
 
 pub struct Directory {
-    pub connector: Connector,
+    pub connector: Arc<Connector>,
     /// The I/O thread's.
     pub runtime: Handle,
     /// What the store's keys start with, up to their hash tag.
     pub stem: String,
+    /// How long a server may owe a reply and say nothing.
+    pub timeout: Duration,
+    pub codec: Codec,
     grouping: AtomicUsize,
     is_cluster: AtomicBool,
     slots: ArcSwapOption<SlotMap>,
@@ -48,9 +54,16 @@ pub struct Directory {
 }
 
 impl Directory {
-    pub fn new(connector: Connector, runtime: Handle, stem: String) -> Self {
-        let (grouping, is_cluster, slots, is_refreshing, refresh_is_wanted) = Default::default();
-        Self { connector, runtime, stem, grouping, is_cluster, slots, is_refreshing, refresh_is_wanted }
+    pub fn new(connector: Arc<Connector>, runtime: Handle, stem: String, timeout: Duration) -> Self {
+        let (codec, grouping, is_cluster, slots, is_refreshing, refresh_is_wanted) = Default::default();
+        Self { connector, runtime, stem, timeout, codec, grouping, is_cluster, slots, is_refreshing, refresh_is_wanted }
+    }
+
+    /// Has `work` done on the I/O thread.
+    pub fn run<T: Send + 'static>(&self, work: impl Future<Output = Result<T>> + Send + 'static) -> Call<T> {
+        let (promise, pending) = Promise::new();
+        self.runtime.spawn(work.map(|result| promise.keep(result)));
+        Call::Pending(pending)
     }
 
     pub fn grouping(&self) -> Grouping {
@@ -88,13 +101,13 @@ impl Directory {
     pub fn host_of<'a>(&'a self, location: &'a Location) -> &'a str {
         match location {
             Location::Node(address) => &address.host,
-            Location::Url => self.connector.endpoint().addresses().first().map_or("localhost", |first| &first.host),
+            Location::Url => self.connector.endpoint.addresses().first().map_or("localhost", |first| &first.host),
         }
     }
 
     /// Connects, and learns what there is to learn. Under Sentinel, also says who was elected.
     pub async fn connect(&self, to: &Location, patience: Duration) -> Result<(Conversation, Option<Master>), Fault> {
-        let (mut connection, master) = match (to, &self.connector.endpoint().topology) {
+        let (mut connection, master) = match (to, &self.connector.endpoint.topology) {
             (Location::Node(address), _) => return Ok((self.connector.connect(address, patience).await?, None)),
             (_, Topology::Cluster(seeds)) => return Ok((self.enter_cluster(seeds, patience).await?, None)),
             (_, Topology::Single(address)) => (self.connector.connect(address, patience).await?, None),
@@ -156,7 +169,7 @@ impl Directory {
     async fn refresh_while_wanted(self: Arc<Self>) {
         let (mut kept, mut turn) = (HashMap::new(), 0);
         while tokio::time::timeout(REFRESH_LINGER, self.refresh_is_wanted.notified()).await.is_ok() {
-            let nodes = [&self.masters(), self.connector.endpoint().addresses()].concat();
+            let nodes = [&self.masters(), self.connector.endpoint.addresses()].concat();
             // Nodes take turns, so that one which is cut off or out of date is not believed for long.
             for _ in 0..nodes.len() {
                 turn += 1;
@@ -185,7 +198,7 @@ impl Directory {
     /// Ends when the sentinels have put another master in the place of `current`, and says which. After a failover
     /// that was asked for, the old master takes writes for some seconds and then throws them away: only they know.
     pub async fn next_master(&self, current: Option<Master>, was_used: &AtomicBool) -> Address {
-        let (Some(current), Topology::Sentinel { master, .. }) = (current, &self.connector.endpoint().topology) else {
+        let (Some(current), Topology::Sentinel { master, .. }) = (current, &self.connector.endpoint.topology) else {
             return std::future::pending().await;
         };
         let mut sentinels = Sentinels::new(&self.connector, master);

@@ -40,13 +40,13 @@ pub(super) struct Sentinels<'a> {
 
 impl<'a> Sentinels<'a> {
     pub(super) fn new(connector: &'a Connector, master_name: &'a str) -> Self {
-        Self { connector, master_name, connections: connector.endpoint().addresses().iter().map(|_| None).collect() }
+        Self { connector, master_name, connections: connector.endpoint.addresses().iter().map(|_| None).collect() }
     }
 
     pub(super) async fn elect(&mut self, patience: Duration) -> Result<Master, Fault> {
         let (connector, name, listed) = (self.connector, self.master_name, self.connections.len());
         let mut answers = FuturesUnordered::new();
-        for (address, kept) in connector.endpoint().addresses().iter().zip(&mut self.connections) {
+        for (address, kept) in connector.endpoint.addresses().iter().zip(&mut self.connections) {
             answers.push(ask(connector, address, kept, name, patience));
         }
         let (mut votes, mut fault) = (Vec::new(), Fault::timeout());
