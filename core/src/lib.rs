@@ -102,7 +102,7 @@
 
 mod algorithm;
 mod base;
-#[cfg(feature = "bridge")]
+#[cfg_attr(not(feature = "bridge"), doc(hidden))]
 pub mod bridge;
 mod config;
 mod http;

@@ -71,7 +71,6 @@ impl Outcome {
 
     /// What the store would answer at `now` if the takes were refused, and nobody had touched the key since
     /// this outcome. `None` if it must be asked: the action would change the key, or the answer is not certain.
-    #[cfg_attr(not(feature = "redis"), allow(dead_code))]
     pub(crate) fn replay(&self, quota: &Quota, action: &Action, now: Micros) -> Option<Self> {
         let Action::Take(take) = action else { return None };
         let next = by_algorithm!(quota, R => R::project(self, quota, take, now))?;

@@ -52,7 +52,6 @@ impl Context {
     }
 
     /// A context that also counts as cancelled once `interrupted` says so: Ctrl-C, in Python.
-    #[cfg(feature = "bridge")]
     pub(crate) fn interruptible(self, interrupted: fn() -> bool) -> Self {
         Self { interrupted: Some(interrupted), ..self }
     }

@@ -39,7 +39,6 @@ pub(crate) fn span(name: &str, value: Duration) -> Result<Micros> {
 
 /// Checks a number from a language whose numbers may be negative, fractional or NaN.
 #[inline]
-#[cfg_attr(not(feature = "bridge"), allow(dead_code))]
 pub fn whole(name: &str, least: u64, value: f64) -> Result<u64> {
     let truncated = value as u64;
     if truncated as f64 == value {
@@ -50,7 +49,6 @@ pub fn whole(name: &str, least: u64, value: f64) -> Result<u64> {
 }
 
 /// Checks a burst, for which zero and less mean "as the limit".
-#[cfg_attr(not(feature = "bridge"), allow(dead_code))]
 pub fn burst(value: f64) -> Result<u64> {
     if value <= 0.0 { Ok(0) } else { whole("burst", 1, value) }
 }
@@ -59,24 +57,4 @@ pub fn burst(value: f64) -> Result<u64> {
 pub fn seconds(name: &str, value: f64) -> Result<Duration> {
     Duration::try_from_secs_f64(value)
         .map_err(|_| Error::config(format!("{name} must be a finite number of seconds, 0 or more, not {value:?}")))
-}
-
-/// Checks a timeout in seconds: infinity is no timeout, and less than zero has already run out.
-#[cfg_attr(not(feature = "bridge"), allow(dead_code))]
-pub fn timeout(value: f64) -> Result<Option<Duration>> {
-    if value.is_nan() {
-        return Err(Error::config("timeout must be a number of seconds, not NaN"));
-    }
-    Ok(Duration::try_from_secs_f64(value.max(0.0)).ok())
-}
-
-/// Checks a waiter's priority.
-#[cfg_attr(not(feature = "bridge"), allow(dead_code))]
-pub fn priority(value: f64) -> Result<i32> {
-    let truncated = value as i32;
-    if f64::from(truncated) == value {
-        Ok(truncated)
-    } else {
-        Err(Error::config(format!("priority must be a whole number from -2^31 to 2^31 - 1, not {value:?}")))
-    }
 }

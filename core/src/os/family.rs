@@ -47,7 +47,6 @@ thread_local! {
 }
 
 /// Says what this process or thread is, before it counts anything. Saying it again changes nothing.
-#[cfg_attr(not(feature = "bridge"), allow(dead_code))]
 pub fn declare_role(role: Role) {
     static THREADS: AtomicU64 = AtomicU64::new(1);
     match role {
@@ -66,7 +65,7 @@ pub fn declare_role(role: Role) {
 }
 
 /// Whether other copies of the app count with this one. False in a family's head, though it counts with them too.
-pub fn is_worker() -> bool {
+pub(crate) fn is_worker() -> bool {
     match THREAD_ROLE.get() {
         Some((role, _)) => role == Role::WorkerThread && !is_switched_off(),
         None => is_worker_process(),
@@ -74,7 +73,7 @@ pub fn is_worker() -> bool {
 }
 
 /// Which copy of the app in this process is calling: 0, unless a thread has declared a role.
-pub fn thread_member() -> u64 {
+pub(crate) fn thread_member() -> u64 {
     THREAD_ROLE.get().map_or(0, |(_, member)| member)
 }
 

@@ -159,19 +159,6 @@ impl TryFrom<PolicySettings> for Policy {
     }
 }
 
-/// The policy as text that only [`policy_from_json`] need understand.
-#[cfg(feature = "bridge")]
-pub fn policy_to_json(policy: &Policy) -> String {
-    serde_json::json!(policy.settings()).to_string()
-}
-
-/// The policy that [`policy_to_json`] wrote.
-#[cfg(feature = "bridge")]
-pub fn policy_from_json(json: &str) -> Result<Policy> {
-    let settings = serde_json::from_str::<PolicySettings>(json);
-    settings.map_err(|error| Error::config(format!("this is not a saved policy: {error}")))?.try_into()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

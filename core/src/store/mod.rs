@@ -4,7 +4,6 @@
 
 pub(crate) mod backend;
 pub(crate) mod busy;
-#[cfg_attr(not(feature = "redis"), allow(dead_code))]
 pub(crate) mod call;
 pub(crate) mod catalog;
 pub(crate) mod counter;

@@ -176,7 +176,6 @@ impl Gate {
     }
 
     /// As [`top`](Self::top), where a callback may give clients plans that this process has not served.
-    #[cfg_attr(not(feature = "bridge"), expect(dead_code))]
     pub(crate) fn top_with_plans(&self, count: usize, has_plans: bool) -> Result<Vec<Standing>> {
         let known = self.begin_known_counters(&Selection { has_plans, ..Selection::default() }).wait()?;
         let rows = Inspector::of_counters(self, &known.counters).top(count)?;

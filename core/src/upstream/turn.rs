@@ -66,7 +66,6 @@ impl Upstream {
     }
 
     /// The turn that it gives may have [moved](Turn::has_moved).
-    #[cfg_attr(not(feature = "bridge"), allow(dead_code))]
     pub(crate) fn begin_sending<H: IntoIterator<Item = (impl AsRef<[u8]>, impl AsRef<[u8]>)>>(
         &self,
         request: Outgoing<'_, H>,
@@ -138,12 +137,10 @@ impl Turn {
     }
 
     /// Whether it has been learned, while it waited, that the call belongs to another bucket. It must then wait again.
-    #[cfg_attr(not(feature = "bridge"), allow(dead_code))]
     pub(crate) fn has_moved(&self) -> bool {
         self.call.key() != self.key
     }
 
-    #[cfg_attr(not(feature = "bridge"), allow(dead_code))]
     pub(crate) fn has_slots(&self) -> bool {
         self.call.upstream.0.given.iter().any(|counter| counter.quota().holds_slots())
     }

@@ -25,7 +25,6 @@ const LANGUAGES: [Language; 4] = [Language::Rust, Language::Python, Language::Ja
 static LANGUAGE: AtomicU8 = AtomicU8::new(Language::Rust as u8);
 
 /// Makes log lines spell settings as `language` does.
-#[cfg(feature = "bridge")]
 pub fn set_language(language: Language) {
     LANGUAGE.store(language as u8, Relaxed);
 }

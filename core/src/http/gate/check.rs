@@ -131,7 +131,6 @@ impl Gate {
     }
 
     /// Whether `request` could miss a rule by being served as `method`.
-    #[cfg(feature = "bridge")]
     pub(crate) fn overlooks_method(&self, request: &Request<'_>, method: &str) -> bool {
         let minds_methods = self.header_names(false, None).iter().any(|name| name == Request::METHOD_HEADERS[0]);
         minds_methods && !request.methods().iter().any(|known| known.eq_ignore_ascii_case(method))
@@ -139,7 +138,6 @@ impl Gate {
 
     /// The lower-case names of the only headers that a check reads, until the
     /// [generation](Self::generation) changes.
-    #[cfg_attr(not(feature = "bridge"), expect(dead_code))]
     pub(crate) fn header_names(&self, is_options: bool, plan: Option<&Plan>) -> Vec<String> {
         self.current_rules().header_names(is_options, plan.map_or(&[], |plan| plan.stack()))
     }

@@ -29,7 +29,6 @@ struct Compiled {
 
 /// One item of a plan, as the app wrote it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[cfg_attr(not(feature = "bridge"), allow(dead_code))]
 #[expect(clippy::large_enum_variant, reason = "a few live on the stack for one lookup")]
 pub enum Term<'a> {
     /// A rate string.
@@ -54,7 +53,6 @@ impl Plan {
     }
 
     /// The lower-case names of the headers that it reads and its gate's rules do not. Mostly there are none.
-    #[cfg_attr(not(feature = "bridge"), expect(dead_code))]
     pub(crate) fn own_header_names(&self) -> &[String] {
         &self.0.own_header_names
     }

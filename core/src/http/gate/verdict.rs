@@ -159,7 +159,6 @@ impl Verdict {
         Self { charges, ..self }
     }
 
-    #[cfg_attr(not(feature = "bridge"), expect(dead_code))]
     pub(crate) fn counts(&self) -> Option<[u64; 3]> {
         self.ruling.as_ref()?.counts
     }

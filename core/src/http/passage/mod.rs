@@ -257,7 +257,6 @@ impl Passage {
     }
 
     /// Forgets only the failures of the request's account, for an adapter whose framework says who has logged in.
-    #[cfg(feature = "bridge")]
     pub(crate) fn begin_clear_failures(&self) -> Call<()> {
         self.on_each(|charges| charges.reset(|take| counts_failures(take) && is_by_account(take)))
     }
