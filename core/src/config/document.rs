@@ -2,11 +2,12 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::fmt;
 
 use regex::{Captures, Regex};
-use serde::Deserialize;
-use serde::de::IgnoredAny;
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{self, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 use serde_ignored::Path;
 use serde_saphyr::{Spanned, UserMessageFormatter};
 
@@ -14,11 +15,11 @@ use serde_saphyr::{Spanned, UserMessageFormatter};
 use super::forms::{Either, Flag, Rate, Seconds, Statuses, Variable, Whole, Word, choices};
 use super::mapping::{ConfigValue, ValueReader};
 use super::scope::Origin;
-use super::value::{Blocks, FromRate, Located, Scalar, Words, block_or_empty, list_or_empty};
+use super::value::{Located, Scalar, Words, block_or_empty, list_or_empty, present_items};
 use crate::base::error::{Error, Result};
+use crate::policy::rate::parse_rates;
 
 type List = Spanned<Words>;
-pub(super) type RateLimit = Blocks<PolicyBlock>;
 
 /// Declares a block whose fields are all optional, each with the type that the schema shows for it.
 macro_rules! block {
@@ -62,7 +63,6 @@ block! {
 }
 
 block! {
-    #[cfg_attr(not(feature = "redis"), allow(dead_code))]
     Cache {
         /// A redis://, rediss://, unix://, redis+cluster:// or redis+sentinel:// URL. It replaces host and port.
         url: Scalar as "Option<String>",
@@ -187,16 +187,45 @@ impl Located for PolicyBlock {
     }
 }
 
-/// A fixed window, as the same text is in code.
-impl FromRate for PolicyBlock {
-    fn from_rate(limit: u64, window: Duration) -> Self {
-        Self {
+/// One block, a rate string, or a list of those.
+#[derive(Default)]
+pub(crate) struct RateLimit {
+    pub items: Vec<PolicyBlock>,
+    pub is_list: bool,
+}
+
+impl<'de> Deserialize<'de> for RateLimit {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for RateLimit {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a rate such as 100/minute, a block of fields such as enable, limit and window, or a list")
+    }
+
+    /// A rate is a fixed window, as the same text is in code.
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Self, E> {
+        let blocks = parse_rates(text).map_err(E::custom)?.into_iter().map(|(limit, window)| PolicyBlock {
             enable: Some(Scalar::implied(true)),
             algorithm: Some(Scalar::implied("fixed-window")),
             limit: Some(Scalar::implied(limit)),
             window: Some(Scalar::implied(window.as_secs_f64())),
-            ..Self::default()
-        }
+            ..PolicyBlock::default()
+        });
+        Ok(Self { items: blocks.collect(), is_list: false })
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, fields: A) -> Result<Self, A::Error> {
+        Ok(Self { items: vec![PolicyBlock::deserialize(MapAccessDeserializer::new(fields))?], is_list: false })
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Self, A::Error> {
+        let entries: Vec<Self> = present_items(items)?;
+        Ok(Self { items: entries.into_iter().flat_map(|entry| entry.items).collect(), is_list: true })
     }
 }
 

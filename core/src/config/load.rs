@@ -2,18 +2,19 @@
 
 use std::io::Read;
 use std::path::Path;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use super::document::Document;
 use super::mapping::ConfigValue;
+use super::pattern::prefix;
 use super::scope::{Origin, Scope};
 use super::settings::Stores;
 use super::strays::Strays;
 use super::{routes, settings};
 use crate::base::error::{Error, Result};
+use crate::base::lock;
 use crate::http::gate::options::GateOptions;
 use crate::http::gate::rules::Rules;
-use crate::http::routing::path::prefix;
 
 const LARGEST_CONFIG: usize = ConfigValue::MOST_BYTES;
 const NOTHING_ENABLED: &str = "the config limits nothing; write a rate, as in `rate_limit: 100/minute`, or give a \
@@ -31,13 +32,13 @@ impl Loader {
     }
 
     pub(crate) fn load_text(&self, text: &str, origin: Origin<'_>) -> Result<Rules> {
-        self.build(&parse(text, origin)?, origin, &mut self.stores())
+        self.build(&parse(text, origin)?, origin, &mut lock(&self.stores))
     }
 
     pub(crate) fn load_value(&self, value: &ConfigValue) -> Result<Rules> {
         let mut strays = Strays::default();
         let document = Document::of_value(value, |path| strays.note(&path))?;
-        self.build(&(document, strays), Origin::Mapping, &mut self.stores())
+        self.build(&(document, strays), Origin::Mapping, &mut lock(&self.stores))
     }
 
     pub(crate) fn load_file(&self, path: &Path) -> Result<Rules> {
@@ -46,12 +47,8 @@ impl Loader {
 
     /// Holds the lock until `install` is done, so that of two reloads the later reading wins.
     pub(crate) fn reload(&self, path: &Path, install: impl FnOnce(Rules)) -> Result<()> {
-        let (origin, mut stores) = (Origin::File(path), self.stores());
+        let (origin, mut stores) = (Origin::File(path), lock(&self.stores));
         self.build(&parse(&read(path)?, origin)?, origin, &mut stores).map(install)
-    }
-
-    fn stores(&self) -> MutexGuard<'_, Stores> {
-        self.stores.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn build(&self, (document, strays): &(Document, Strays), origin: Origin<'_>, stores: &mut Stores) -> Result<Rules> {

@@ -3,7 +3,7 @@
 
 #[cfg(feature = "config")]
 mod document;
-#[cfg(all(feature = "config", feature = "redis"))]
+#[cfg(feature = "config")]
 mod environment;
 #[cfg(feature = "schema")]
 mod forms;
@@ -11,6 +11,8 @@ mod forms;
 mod load;
 #[cfg(feature = "config")]
 mod mapping;
+#[cfg(feature = "config")]
+mod pattern;
 #[cfg(feature = "config")]
 mod policy;
 #[cfg(feature = "config")]

@@ -12,12 +12,6 @@ use crate::policy::definition::Policy;
 use crate::policy::duration::parse_seconds;
 use crate::policy::fields::KeyBy;
 
-pub(super) enum Meaning {
-    Exempt,
-    /// None at all if no block is in force.
-    Policies(Vec<Policy>),
-}
-
 /// What a route's blocks fall back on.
 #[derive(Clone, Copy)]
 pub(super) struct Defaults<'a> {
@@ -26,13 +20,14 @@ pub(super) struct Defaults<'a> {
     pub global: Option<&'a PolicyBlock>,
 }
 
+/// `None` if it makes its route exempt, and no policies if no block is in force.
 pub(super) fn read(
     scope: &Scope<'_>,
     rate_limit: Option<&RateLimit>,
     defaults: Option<Defaults<'_>>,
-) -> Result<Meaning> {
+) -> Result<Option<Vec<Policy>>> {
     let mut policies = Vec::new();
-    let Some(rate_limit) = rate_limit else { return Ok(Meaning::Policies(policies)) };
+    let Some(rate_limit) = rate_limit else { return Ok(Some(policies)) };
     for (index, block) in rate_limit.items.iter().enumerate() {
         let scope =
             &scope.within(if rate_limit.is_list { format!("rate_limit[{index}]") } else { "rate_limit".to_owned() });
@@ -42,7 +37,7 @@ pub(super) fn read(
             if defaults.is_none() || rate_limit.items.len() > 1 {
                 return Err(scope.error(line, "exempt is for a route, and must be its only policy"));
             }
-            return Ok(Meaning::Exempt);
+            return Ok(None);
         }
         match enable {
             Some(true) => policies.extend(Reader { scope, block, defaults, line }.policy()?),
@@ -50,7 +45,7 @@ pub(super) fn read(
             _ => {}
         }
     }
-    Ok(Meaning::Policies(policies))
+    Ok(Some(policies))
 }
 
 impl PolicyBlock {

@@ -3,8 +3,7 @@
 use std::collections::HashMap;
 
 use super::document::{Document, RouteBlock};
-use super::policy;
-use super::policy::{Defaults, Meaning};
+use super::policy::{self, Defaults};
 use super::scope::Scope;
 use super::value::Located;
 use super::words::PATH_TYPES;
@@ -12,7 +11,7 @@ use crate::base::error::Result;
 use crate::base::text::{choose, quote};
 use crate::http::gate::rules::{GLOBAL, Route};
 use crate::http::routing::route::Pattern;
-use crate::limit::stack::{Draft, Owner, Stack};
+use crate::limit::stack::{Draft, Stack};
 use crate::policy::definition::Policy;
 use crate::policy::fields::Methods;
 
@@ -20,9 +19,7 @@ use crate::policy::fields::Methods;
 const MOST_COMPILED_MEBIBYTES: usize = 64;
 
 pub(super) fn read(top: &Scope<'_>, document: &Document, base: &str) -> Result<(Stack, Vec<Route>)> {
-    let Meaning::Policies(global_policies) = policy::read(top, document.rate_limit.as_ref(), None)? else {
-        unreachable!("only routes are exempt")
-    };
+    let global_policies = policy::read(top, document.rate_limit.as_ref(), None)?.unwrap_or_default();
     let global = document
         .rate_limit
         .as_ref()
@@ -40,12 +37,11 @@ pub(super) fn read(top: &Scope<'_>, document: &Document, base: &str) -> Result<(
             scope.place += &format!(" ({})", quote(known_as));
         }
         let policies = match policy::read(&scope, block.rate_limit.as_ref(), Some(Defaults { route: block, global }))? {
-            Meaning::Policies(policies) if policies.is_empty() => {
+            Some(policies) if policies.is_empty() => {
                 warn_of_idle_fields(&scope, block);
                 continue;
             }
-            Meaning::Policies(policies) => policies,
-            Meaning::Exempt => Vec::new(),
+            policies => policies.unwrap_or_default(),
         };
         let route = route(&scope, block, name, &policies)?;
         let line = block.path.as_ref().map_or(0, Located::line);
@@ -83,10 +79,10 @@ pub(super) fn read(top: &Scope<'_>, document: &Document, base: &str) -> Result<(
         top.warn(0, "no rate_limit is enabled, so nothing is limited");
     }
 
-    let owners = routes.iter().map(|route| Owner::Rule { name: &route.name, place: route.pattern.as_str() });
-    let drafts =
-        owners.chain([Owner::Rule { name: GLOBAL, place: "" }]).zip(stacks.into_iter().chain([global_policies]));
-    let stacks = Draft::finish_all(drafts.map(|(owner, policies)| Draft { owner, policies }).collect());
+    let rules = routes.iter().map(|route| Some((&*route.name, route.pattern.as_str()))).chain([Some((GLOBAL, ""))]);
+    let drafts = rules.zip(stacks.into_iter().chain([global_policies]));
+    let stacks =
+        Draft::finish_all(drafts.map(|(rule, policies)| Draft { rule, policies, ..Draft::default() }).collect());
     let mut stacks = stacks.map_err(|error| top.error(0, error))?;
     let global = stacks.pop().unwrap_or_default();
     Ok((global, routes.into_iter().zip(stacks).map(|(route, stack)| Route { stack, ..route }).collect()))

@@ -1,8 +1,9 @@
 //! The `ratewell` and `cache` blocks.
 
 use super::document::{Cache, Settings};
+use super::environment::expand;
 use super::scope::Scope;
-use super::value::{Located, Words, number};
+use super::value::{Located, Scalar, Words, number};
 use crate::base::error::Result;
 use crate::base::range;
 use crate::base::text::choose;
@@ -64,9 +65,7 @@ impl Stores {
         if let Some(store) = &options.store {
             return Ok(store.clone());
         }
-        #[cfg(feature = "redis")]
-        let expanded = cache.map(|cache| redis::with_variables(scope, cache)).transpose()?;
-        #[cfg(feature = "redis")]
+        let expanded = cache.map(|cache| with_variables(scope, cache)).transpose()?;
         let cache = expanded.as_ref();
         let location = cache.and_then(|cache| {
             Some((cache, [&cache.url, &cache.host].into_iter().flatten().find(|field| !field.is_blank())?))
@@ -93,34 +92,32 @@ impl Stores {
     }
 }
 
+fn with_variables(scope: &Scope<'_>, cache: &Cache) -> Result<Cache> {
+    let read = |field| scope.read(field, |value: &Scalar| expand(value.text()).map(|text| value.with_text(text)));
+    Ok(Cache {
+        url: read(&cache.url)?,
+        host: read(&cache.host)?,
+        port: read(&cache.port)?,
+        username: read(&cache.username)?,
+        password: read(&cache.password)?,
+        db: read(&cache.db)?,
+        prefix: read(&cache.prefix)?,
+        timeout: read(&cache.timeout)?,
+    })
+}
+
 #[cfg(feature = "redis")]
 mod redis {
     use std::time::Duration;
 
-    use super::{Cache, Located, Scope};
+    use super::{Cache, Located, Scalar, Scope};
     use crate::base::error::{Error, Result};
-    use crate::config::environment::expand;
-    use crate::config::value::Scalar;
     use crate::store::handle::Store;
     use crate::store::redis::endpoint::{Address, Endpoint, Topology};
     use crate::store::redis::{RedisOptions, RedisStore};
 
     /// An endpoint, a prefix and a timeout.
     pub(super) type Identity = (Endpoint, String, Duration);
-
-    pub(super) fn with_variables(scope: &Scope<'_>, cache: &Cache) -> Result<Cache> {
-        let read = |field| scope.read(field, |value: &Scalar| expand(value.text()).map(|text| value.with_text(text)));
-        Ok(Cache {
-            url: read(&cache.url)?,
-            host: read(&cache.host)?,
-            port: read(&cache.port)?,
-            username: read(&cache.username)?,
-            password: read(&cache.password)?,
-            db: read(&cache.db)?,
-            prefix: read(&cache.prefix)?,
-            timeout: read(&cache.timeout)?,
-        })
-    }
 
     /// The other fields fill in what a URL leaves out.
     pub(super) fn identity(scope: &Scope<'_>, cache: &Cache, location: &Scalar) -> Result<Identity> {

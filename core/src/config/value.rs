@@ -14,7 +14,6 @@ use crate::base::error::{Error, Result};
 use crate::base::range;
 use crate::base::text::{choose, quote};
 use crate::policy::duration::parse_duration;
-use crate::policy::rate::parse_rates;
 
 pub(super) trait Located {
     fn line(&self) -> u64;
@@ -43,7 +42,6 @@ impl Scalar {
     }
 
     /// Other text on the same line.
-    #[cfg(feature = "redis")]
     pub(super) fn with_text(&self, text: String) -> Self {
         Self(Spanned::new(text, self.0.referenced, self.0.defined))
     }
@@ -129,47 +127,6 @@ impl<'de> Deserialize<'de> for Words {
     }
 }
 
-/// A block that a rate is short for.
-pub(crate) trait FromRate {
-    fn from_rate(limit: u64, window: Duration) -> Self;
-}
-
-/// One block, a rate string, or a list of those.
-pub(crate) struct Blocks<T> {
-    pub items: Vec<T>,
-    pub is_list: bool,
-}
-
-impl<'de, T: Deserialize<'de> + FromRate> Deserialize<'de> for Blocks<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct BlocksVisitor<T>(PhantomData<T>);
-
-        impl<'de, T: Deserialize<'de> + FromRate> Visitor<'de> for BlocksVisitor<T> {
-            type Value = Blocks<T>;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("a rate such as 100/minute, a block of fields such as enable, limit and window, or a list")
-            }
-
-            fn visit_str<E: de::Error>(self, text: &str) -> Result<Self::Value, E> {
-                let rates = parse_rates(text).map_err(E::custom)?.into_iter();
-                Ok(Blocks { items: rates.map(|(limit, window)| T::from_rate(limit, window)).collect(), is_list: false })
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, fields: A) -> Result<Self::Value, A::Error> {
-                Ok(Blocks { items: vec![T::deserialize(MapAccessDeserializer::new(fields))?], is_list: false })
-            }
-
-            fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Self::Value, A::Error> {
-                let entries: Vec<Blocks<T>> = present_items(items)?;
-                Ok(Blocks { items: entries.into_iter().flat_map(|entry| entry.items).collect(), is_list: true })
-            }
-        }
-
-        deserializer.deserialize_any(BlocksVisitor(PhantomData))
-    }
-}
-
 pub(super) fn block_or_empty<'de, D: Deserializer<'de>, T: Deserialize<'de>>(input: D) -> Result<Option<T>, D::Error> {
     input.deserialize_any(Section { is_list: false, content: PhantomData })
 }
@@ -230,6 +187,6 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for Section<T> {
 }
 
 /// A list's items, less the bare dashes.
-fn present_items<'de, A: SeqAccess<'de>, T: Deserialize<'de>>(mut items: A) -> Result<Vec<T>, A::Error> {
+pub(super) fn present_items<'de, A: SeqAccess<'de>, T: Deserialize<'de>>(mut items: A) -> Result<Vec<T>, A::Error> {
     std::iter::from_fn(|| items.next_element::<Option<T>>().transpose()).filter_map(Result::transpose).collect()
 }

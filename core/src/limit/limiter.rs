@@ -9,7 +9,7 @@ use super::naming::Naming;
 use super::outage::OnStoreError;
 use super::place::Place;
 use super::scope::{self, Kind, Scope};
-use super::stack::{Draft, Owner, Stack};
+use super::stack::{Draft, Stack};
 use crate::algorithm::Action;
 use crate::base::error::{Error, Result};
 use crate::base::text::{bounded_key, quote};
@@ -90,7 +90,7 @@ impl Limiter {
         if policies.is_empty() {
             return Err(Error::config("a limiter needs at least one policy"));
         }
-        let stack = Draft { owner: Owner::Anyone { label: None }, policies }.finish()?;
+        let stack = Draft { policies, ..Draft::default() }.finish()?;
         let engine = Engine { store: store.unwrap_or_else(default::store), on_store_error, app: None };
         let mut limiter = Self { stack, engine, name: name.map(Arc::from), place: Place::resolved(place), fault: None };
         limiter.take_place()?;

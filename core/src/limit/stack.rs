@@ -14,22 +14,17 @@ const LARGEST_STACK: usize = 32;
 
 pub(crate) type Stack = Vec<Arc<Counter>>;
 
-/// Whose counters a stack's unnamed policies use.
-#[derive(Clone, Copy)]
-pub(crate) enum Owner<'a> {
-    /// Nobody's: policies with equal numbers share. `label` is what to call them, if not by their rate.
-    Anyone { label: Option<&'a str> },
-    /// An endpoint's in code. Their numbers still tell its policies apart.
-    Endpoint(&'a str),
-    /// A route's in a config, or the global rule's. They go by its name, so their limits may change.
-    #[cfg_attr(not(feature = "config"), expect(dead_code))]
-    Rule { name: &'a str, place: &'a str },
-}
-
-/// A stack whose counters have yet to be told apart from those of the stacks around it.
+/// A stack whose counters have yet to be told apart from those of the stacks around it. Unless they have an endpoint
+/// or a rule, unnamed policies with equal numbers share.
+#[derive(Default)]
 pub(crate) struct Draft<'a> {
-    pub owner: Owner<'a>,
     pub policies: Vec<Policy>,
+    /// What to call its unnamed policies, if not by their rate, their endpoint or their rule.
+    pub label: Option<&'a str>,
+    /// The endpoint in code whose own they are. Their numbers still tell them apart.
+    pub endpoint: Option<&'a str>,
+    /// The name and the path of their rule in a config. They go by its name, so their limits may change.
+    pub rule: Option<(&'a str, &'a str)>,
 }
 
 impl Draft<'_> {
@@ -40,7 +35,7 @@ impl Draft<'_> {
     /// Gives each policy its counter. An id grows only where it would clash, and then for every
     /// party alike, so that the order of a config does not matter.
     pub(crate) fn finish_all(drafts: Vec<Self>) -> Result<Vec<Stack>> {
-        let mut claims = Vec::new();
+        let mut candidates = Vec::new();
         for (stack, draft) in drafts.iter().enumerate() {
             if draft.policies.len() > LARGEST_STACK {
                 return Err(Error::config(format!(
@@ -48,57 +43,72 @@ impl Draft<'_> {
                     draft.policies.len()
                 )));
             }
-            claims.extend(draft.policies.iter().map(|policy| Claim {
-                id: draft.owner.base_id(policy),
+            candidates.extend(draft.policies.iter().map(|policy| Candidate {
+                id: draft.base_id(policy),
                 stack,
-                owner: draft.owner,
+                draft,
                 policy,
             }));
         }
-        for distinction in [Claim::shadow, Claim::place, Claim::methods, Claim::key_type] {
-            for group in clashes(&claims) {
-                let marks: Vec<_> = group.iter().map(|&index| distinction(&claims[index])).collect();
+        for distinction in [Candidate::shadow, Candidate::place, Candidate::methods, Candidate::key_type] {
+            for group in clashes(&candidates) {
+                let marks: Vec<_> = group.iter().map(|&index| distinction(&candidates[index])).collect();
                 if marks.iter().any(|mark| *mark != marks[0]) {
                     for (index, mark) in group.into_iter().zip(marks).filter(|(_, mark)| !mark.is_empty()) {
-                        claims[index].id.mark(&mark);
+                        candidates[index].id.mark(&mark);
                     }
                 }
             }
         }
-        if let Some(group) = clashes(&claims).first() {
-            let claim = &claims[group[0]];
+        if let Some(group) = clashes(&candidates).first() {
+            let candidate = &candidates[group[0]];
             return Err(Error::config(format!(
                 "two policies of {} would share a counter, as both are a {} with the same window and key type; give each a name",
-                quote(&claim.owner.label(claim.policy, false)),
-                claim.policy.quota.algorithm.name(),
+                quote(&candidate.draft.label(candidate.policy, false)),
+                candidate.policy.quota.algorithm.name(),
             )));
         }
         let mut stacks = vec![Stack::new(); drafts.len()];
-        for Claim { id, stack, owner, policy } in claims {
-            let label = owner.label(policy, drafts[stack].policies.len() > 1);
+        for Candidate { id, stack, draft, policy } in candidates {
+            let label = draft.label(policy, draft.policies.len() > 1);
             stacks[stack].push(Counter::new(policy.clone(), id, &label));
         }
         Ok(stacks)
     }
+
+    fn base_id(&self, policy: &Policy) -> Parts {
+        let mut id = Parts::new(policy.name.as_deref().or(self.rule.unzip().0), &policy.quota);
+        if let (Some(endpoint), None) = (self.endpoint, &id.name) {
+            id.mark(endpoint);
+        }
+        id
+    }
+
+    fn label(&self, policy: &Policy, is_stacked: bool) -> String {
+        match (&policy.name, self.label.or(self.endpoint).or(self.rule.unzip().0)) {
+            (Some(name), _) => name.clone(),
+            (None, None) => policy.rate(),
+            (None, Some(owner)) if is_stacked => format!("{owner} ({})", policy.rate()),
+            (None, Some(owner)) => owner.to_owned(),
+        }
+    }
 }
 
-struct Claim<'a> {
+/// A policy, and the id that it would have so far.
+struct Candidate<'a> {
     id: Parts,
     stack: usize,
-    owner: Owner<'a>,
+    draft: &'a Draft<'a>,
     policy: &'a Policy,
 }
 
-impl Claim<'_> {
+impl Candidate<'_> {
     fn shadow(&self) -> String {
         if self.policy.shadow { "shadow".to_owned() } else { String::new() }
     }
 
     fn place(&self) -> String {
-        match self.owner {
-            Owner::Rule { place, .. } if self.policy.name.is_none() => place.to_owned(),
-            _ => String::new(),
-        }
+        self.draft.rule.filter(|_| self.policy.name.is_none()).map_or("", |(_, path)| path).to_owned()
     }
 
     fn methods(&self) -> String {
@@ -110,16 +120,16 @@ impl Claim<'_> {
     }
 }
 
-/// The groups of claims that share an id by accident. Stacks that name one policy share on purpose,
+/// The groups of candidates that share an id by accident. Stacks that name one policy share on purpose,
 /// unless one is a shadow, which must not use up the other.
-fn clashes(claims: &[Claim<'_>]) -> Vec<Vec<usize>> {
+fn clashes(candidates: &[Candidate<'_>]) -> Vec<Vec<usize>> {
     let mut groups = HashMap::<_, Vec<usize>>::new();
-    for (index, claim) in claims.iter().enumerate() {
-        groups.entry(&claim.id).or_default().push(index);
+    for (index, candidate) in candidates.iter().enumerate() {
+        groups.entry(&candidate.id).or_default().push(index);
     }
     let accidental = |group: &Vec<usize>| {
         group.windows(2).any(|pair| {
-            let (a, b) = (&claims[pair[0]], &claims[pair[1]]);
+            let (a, b) = (&candidates[pair[0]], &candidates[pair[1]]);
             a.stack == b.stack
                 || a.policy.name.is_none()
                 || b.policy.name.is_none()
@@ -129,28 +139,4 @@ fn clashes(claims: &[Claim<'_>]) -> Vec<Vec<usize>> {
     let mut found: Vec<_> = groups.into_values().filter(accidental).collect();
     found.sort();
     found
-}
-
-impl Owner<'_> {
-    fn base_id(self, policy: &Policy) -> Parts {
-        let rule = if let Self::Rule { name, .. } = self { Some(name) } else { None };
-        let mut id = Parts::new(policy.name.as_deref().or(rule), &policy.quota);
-        if let (Self::Endpoint(endpoint), None) = (self, &id.name) {
-            id.mark(endpoint);
-        }
-        id
-    }
-
-    fn label(self, policy: &Policy, is_stacked: bool) -> String {
-        let owner = match self {
-            Self::Anyone { label } => label,
-            Self::Endpoint(name) | Self::Rule { name, .. } => Some(name),
-        };
-        match (&policy.name, owner) {
-            (Some(name), _) => name.clone(),
-            (None, None) => policy.rate(),
-            (None, Some(owner)) if is_stacked => format!("{owner} ({})", policy.rate()),
-            (None, Some(owner)) => owner.to_owned(),
-        }
-    }
 }

@@ -14,7 +14,7 @@ use crate::base::per_process::PerProcess;
 use crate::base::registry::Registry;
 use crate::base::text::{number_digest, quote};
 use crate::limit::limiter::Limiter;
-use crate::limit::stack::{Draft, Owner, Stack};
+use crate::limit::stack::{Draft, Stack};
 use crate::policy::definition::Policy;
 use crate::store::handle::Store;
 use crate::store::local::default;
@@ -103,7 +103,8 @@ impl Upstream {
         }
         let counters = Counters::of(name);
         let given =
-            Draft { owner: Owner::Endpoint(&format!("{name} limit")), policies: options.limit.clone() }.finish()?;
+            Draft { endpoint: Some(&format!("{name} limit")), policies: options.limit.clone(), ..Draft::default() }
+                .finish()?;
         if let Some(twin) = given.iter().find(|given| counters.all().any(|own| own.label == given.label)) {
             return Err(Error::config(format!(
                 "the policy {} needs another name than its upstream's",

@@ -29,14 +29,12 @@ use crate::base::text::number_digest;
 use crate::limit::naming::Naming;
 use crate::limit::place::Place;
 use crate::limit::scope::{self, Kind, Scope};
-use crate::limit::stack::{Draft, Owner, Stack};
+use crate::limit::stack::{Draft, Stack};
 use crate::policy::definition::Policy;
 use crate::policy::rate::IntoPolicies;
 use crate::store::counter::Counter;
 use crate::store::handle::Store;
 use crate::store::local::default;
-
-const APP: Owner<'static> = Owner::Anyone { label: Some(GLOBAL) };
 
 /// Decides on HTTP requests. Clones share their rules and counters.
 ///
@@ -74,9 +72,8 @@ struct Inner {
 
 /// Where a gate's settings come from, now and after a reload.
 enum Source {
-    Fixed,
-    #[cfg_attr(not(feature = "config"), expect(dead_code))]
-    Config(Box<dyn RuleSource>),
+    /// With its file, if it has one.
+    Own(Option<Box<dyn RuleSource>>),
     Parent {
         gate: Gate,
         endpoint: Option<String>,
@@ -107,7 +104,7 @@ impl Gate {
 
     pub(crate) fn of_policies(policies: Vec<Policy>, options: &GateOptions) -> Result<Self> {
         let naming = Naming { name: options.name.clone(), methods: options.methods.clone() };
-        let global = Draft { owner: APP, policies: naming.apply(policies)? }.finish()?;
+        let global = app_stack(naming.apply(policies)?)?;
         let rules = options.rules(global, options.store.clone().unwrap_or_else(default::store))?;
         let place = options.place.as_ref();
         let scope = match options.identified_as_limiter {
@@ -115,7 +112,7 @@ impl Gate {
             false if options.store.is_some() => Scope::default(),
             false => Scope::of_app(place, "", &rules.global),
         };
-        Ok(Self::assemble(rules, scope, place, naming, Source::Fixed))
+        Ok(Self::assemble(rules, scope, place, naming, Source::Own(None)))
     }
 
     /// A gate of the rules that a config gave.
@@ -126,8 +123,7 @@ impl Gate {
         }
         let config = source.as_ref().map(ToString::to_string).unwrap_or_default();
         let scope = Scope::of_app(options.place.as_ref(), &config, &rules.global);
-        let source = source.map_or(Source::Fixed, Source::Config);
-        Ok(Self::assemble(rules, scope, options.place.as_ref(), Naming::default(), source))
+        Ok(Self::assemble(rules, scope, options.place.as_ref(), Naming::default(), Source::Own(source)))
     }
 
     fn assemble(rules: Rules, scope: Scope, place: Option<&Place>, naming: Naming, source: Source) -> Self {
@@ -231,7 +227,7 @@ impl Gate {
         let policies = self.0.naming.apply(policies)?;
         let stack = match &self.0.source {
             Source::Parent { endpoint, .. } => child_stack(policies, endpoint.as_deref())?,
-            _ => Draft { owner: APP, policies }.finish()?,
+            _ => app_stack(policies)?,
         };
         self.remember(self.0.scope, &stack, |inner| &inner.plans);
         let rules = self.rules();
@@ -327,7 +323,7 @@ impl Gate {
     /// # Errors
     /// [`Config`](crate::ErrorKind::Config), if the gate has no file or the file is bad. The old rules stay in force.
     pub fn reload(&self) -> Result<()> {
-        let Source::Config(source) = &self.0.source else {
+        let Source::Own(Some(source)) = &self.0.source else {
             return Err(Error::config("only a gate that was made from a file can reload"));
         };
         source.reload(&|rules| {
@@ -347,7 +343,7 @@ impl Gate {
                 self.0.rules.rcu(|own| gate.rules_like_own(own.global.clone()).in_scope(self.0.scope));
                 self.0.generation.store(new, SeqCst);
             }
-            Source::Config(source) if source.has_changed() => match self.reload() {
+            Source::Own(Some(source)) if source.has_changed() => match self.reload() {
                 Ok(()) => tracing::info!("reloaded {source}"),
                 Err(error) => tracing::error!("keeping the old rules: {error}"),
             },
@@ -391,9 +387,13 @@ fn put_in_force(mut rules: Rules, scope: Scope, naming: &Naming) -> Rules {
     rules.in_scope(scope)
 }
 
+fn app_stack(policies: Vec<Policy>) -> Result<Stack> {
+    Draft { label: Some(GLOBAL), policies, ..Draft::default() }.finish()
+}
+
 /// An endpoint that has no name is called by its rate.
 fn child_stack(policies: Vec<Policy>, endpoint: Option<&str>) -> Result<Stack> {
-    Draft { owner: endpoint.map_or(Owner::Anyone { label: None }, Owner::Endpoint), policies }.finish()
+    Draft { endpoint, policies, ..Draft::default() }.finish()
 }
 
 impl fmt::Debug for Gate {

@@ -81,7 +81,7 @@ impl Rules {
         }
     }
 
-    #[cfg_attr(not(feature = "config"), expect(dead_code))]
+    #[cfg(feature = "config")]
     pub(crate) fn with_routes(self, base: String, routes: Vec<Route>, warnings: Vec<String>) -> Self {
         let mut patterns: Vec<_> =
             routes.iter().enumerate().map(|(index, route)| (route.pattern.clone(), index)).collect();

@@ -2,4 +2,3 @@
 
 pub(crate) mod path;
 pub(crate) mod route;
-mod template;

@@ -26,11 +26,6 @@ pub(crate) fn readings(path: &str, is_encoded: bool) -> SmallVec<[Cow<'_, str>; 
     readings
 }
 
-/// A prefix from a config, as it is compared: `/a/b`, or empty for the root.
-pub(crate) fn prefix(path: &str) -> String {
-    with_single_slashes(&decode(path.trim())).trim_end_matches('/').to_owned()
-}
-
 pub(crate) fn decode(path: &str) -> Cow<'_, str> {
     percent_decode_str(path).decode_utf8_lossy()
 }
@@ -50,7 +45,7 @@ fn with_forced_escapes_decoded(path: &str) -> String {
     String::from_utf8_lossy(&bytes).into_owned()
 }
 
-fn with_single_slashes(path: &str) -> Cow<'_, str> {
+pub(crate) fn with_single_slashes(path: &str) -> Cow<'_, str> {
     if path.starts_with('/') && !path.contains("//") {
         return Cow::Borrowed(path);
     }

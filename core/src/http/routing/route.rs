@@ -1,8 +1,6 @@
 //! Which routes a request matches, best first.
-#![cfg_attr(not(feature = "config"), allow(dead_code))]
 
 use std::borrow::Cow;
-use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::ops::ControlFlow;
 
@@ -13,56 +11,21 @@ use regex_automata::util::syntax;
 use smallvec::SmallVec;
 
 use super::path;
-use super::template::{Exactness, Template};
-use crate::base::error::{Error, Result};
-use crate::base::text::quote;
 use crate::http::request::{PathCase, Request};
 
 /// How a route names its paths.
 #[derive(Clone)]
 pub(crate) struct Pattern {
-    text: String,
-    /// The literal segments that its paths start with, as `path::prefix` gives them.
-    head: String,
+    pub text: String,
+    /// The literal segments that its paths start with, such as `/a/b`.
+    pub head: String,
     /// What its paths must match besides, and the source of that.
-    regex: Option<(Regex, String)>,
-    /// `None` for a regex that the user wrote.
-    segments: Option<Vec<Exactness>>,
+    pub regex: Option<(Regex, String)>,
+    /// How exact each segment is. `None` for a regex that the user wrote.
+    pub segments: Option<Vec<u8>>,
 }
 
 impl Pattern {
-    /// A path and all beneath it. It may have parameters and wildcards.
-    pub(crate) fn path(text: &str) -> Result<Self> {
-        let text = text.trim();
-        match Template::parse(text)? {
-            None => Ok(Self::literal(path::prefix(text))),
-            Some(_) if text.trim_matches(['/', '*']).is_empty() && !text.trim_matches('/').contains('/') => {
-                Ok(Self::literal(String::new()))
-            }
-            Some(Template { head, regex, segments }) => {
-                Ok(Self { text: text.to_owned(), head, segments: Some(segments), ..Self::regex(&regex)? })
-            }
-        }
-    }
-
-    fn literal(head: String) -> Self {
-        let segments = Some(vec![Exactness::Literal; head.matches('/').count()]);
-        Self { text: if head.is_empty() { "/".to_owned() } else { head.clone() }, head, regex: None, segments }
-    }
-
-    pub(crate) fn regex(source: &str) -> Result<Self> {
-        let regex = compile(source, false).map_err(|cause| {
-            let cause = cause.lines().last().unwrap_or_default().trim_start_matches("error: ");
-            Error::config(format!("path {} is not a valid regex: {cause}", quote(source)))
-        })?;
-        Ok(Self {
-            text: source.to_owned(),
-            head: String::new(),
-            regex: Some((regex, source.to_owned())),
-            segments: None,
-        })
-    }
-
     /// It names the counters of a route that has no name, so it is part of the stored format.
     pub(crate) fn as_str(&self) -> &str {
         &self.text
@@ -70,17 +33,6 @@ impl Pattern {
 
     pub(crate) fn is_regex(&self) -> bool {
         self.segments.is_none()
-    }
-
-    /// Equal for patterns that differ only in how they spell their parameters.
-    pub(crate) fn meaning(&self) -> (String, Option<String>) {
-        (self.head.clone(), self.regex.as_ref().map(|(_, source)| source.clone()))
-    }
-
-    /// The memory that its regex takes.
-    #[cfg(feature = "config")]
-    pub(crate) fn compiled_bytes(&self) -> usize {
-        self.regex.as_ref().map_or(0, |(regex, _)| regex.memory_usage())
     }
 
     /// Why a request has matched it.
@@ -93,13 +45,14 @@ impl Pattern {
     }
 
     /// The least goes first: paths from the longest and most exact, then regexes, then `/`.
+    #[cfg(feature = "config")]
     fn precedence(&self) -> impl Ord {
         let segments = self.segments.as_deref();
-        (segments == Some(&[]), Reverse(segments.map(|segments| (segments.len(), segments))))
+        (segments == Some(&[]), std::cmp::Reverse(segments.map(|segments| (segments.len(), segments))))
     }
 }
 
-fn compile(source: &str, ignore_case: bool) -> Result<Regex, String> {
+pub(crate) fn compile(source: &str, ignore_case: bool) -> Result<Regex, String> {
     // `\w` and `\d` are ASCII, as in the gateway's Go. Their Unicode forms take megabytes when repeated.
     let needs_unicode = !source.is_ascii() || source.contains(r"\p") || source.contains(r"\P");
     // A client can put a newline in a path, and must not slip past a `.*` with it.
@@ -182,6 +135,7 @@ fn fold(text: &str, ignore_case: bool) -> Cow<'_, str> {
 
 impl Router {
     /// Routes of equal precedence are offered in the order of `patterns`.
+    #[cfg(feature = "config")]
     pub(crate) fn new(base: String, mut patterns: Vec<(Pattern, usize)>) -> Self {
         patterns.sort_by(|(a, _), (b, _)| a.precedence().cmp(&b.precedence()));
         Self { base, exact: Index::new(&patterns, false), patterns, folded: OnceBox::new() }

@@ -1,31 +1,22 @@
 //! Route paths with parameters and wildcards, as the routers of web frameworks spell them.
-#![cfg_attr(not(feature = "config"), allow(dead_code))]
 
 use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::path::decode;
 use crate::base::error::{Error, Result};
 use crate::base::text::quote;
+use crate::http::routing::path::{decode, with_single_slashes};
+use crate::http::routing::route::{Pattern, compile};
 
 /// How much of a segment a route pins down. Of two routes of one length, the first to be more exact wins.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Exactness {
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Exactness {
     Wildcard,
     Parameter,
     TypedParameter,
     PartlyLiteral,
     Literal,
-}
-
-/// A path such as `/users/{id}/posts`, taken apart.
-pub(crate) struct Template {
-    /// The literal segments that it starts with, as `path::prefix` would give them.
-    pub head: String,
-    /// Matches the paths that it covers: its own, and all beneath them.
-    pub regex: String,
-    pub segments: Vec<Exactness>,
 }
 
 const ONE_SEGMENT: &str = "[^/]+";
@@ -37,32 +28,67 @@ static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
         .expect("a valid regex")
 });
 
-impl Template {
-    /// `None` if `path` is all literal.
-    pub(crate) fn parse(path: &str) -> Result<Option<Self>> {
+impl Pattern {
+    /// A path such as `/users/{id}/posts`, and all beneath it.
+    pub(super) fn path(path: &str) -> Result<Self> {
+        let path = path.trim();
         let looks_like_regex = path.starts_with('^')
             || path.ends_with('$')
             || [".*", ".+", "\\", "|", "?", "${"].iter().any(|sign| path.contains(sign));
         if looks_like_regex {
             return Err(unreadable(path));
         }
-        if !path.contains(['{', '}', '<', '>', '[', ']', ':', '*']) {
-            return Ok(None);
+        if path.trim_matches(['/', '*']).is_empty() && !path.trim_matches('/').contains('/') {
+            return Ok(Self::literal(String::new()));
         }
-        let mut template = Self { head: String::new(), regex: "^".to_owned(), segments: Vec::new() };
-        let mut is_literal = true;
+        let (mut head, mut regex, mut segments, mut is_literal) = (String::new(), "^".to_owned(), Vec::new(), true);
         for text in path.split('/').filter(|text| !text.is_empty()) {
-            let (regex, exactness) = segment(text).ok_or_else(|| unreadable(path))?;
+            let (part, exactness) = segment(text).ok_or_else(|| unreadable(path))?;
             is_literal &= exactness == Exactness::Literal;
             if is_literal {
-                template.head += &format!("/{}", decode(text));
+                head += &format!("/{}", decode(text));
             }
-            template.regex += &regex;
-            template.segments.push(exactness);
+            regex += &part;
+            segments.push(exactness as u8);
         }
-        template.regex += "(?:/|$)";
-        Ok((!is_literal).then_some(template))
+        if is_literal {
+            return Ok(Self::literal(prefix(path)));
+        }
+        Ok(Self { text: path.to_owned(), head, segments: Some(segments), ..Self::regex(&(regex + "(?:/|$)"))? })
     }
+
+    fn literal(head: String) -> Self {
+        let segments = Some(vec![Exactness::Literal as u8; head.matches('/').count()]);
+        Self { text: if head.is_empty() { "/".to_owned() } else { head.clone() }, head, regex: None, segments }
+    }
+
+    pub(super) fn regex(source: &str) -> Result<Self> {
+        let regex = compile(source, false).map_err(|cause| {
+            let cause = cause.lines().last().unwrap_or_default().trim_start_matches("error: ");
+            Error::config(format!("path {} is not a valid regex: {cause}", quote(source)))
+        })?;
+        Ok(Self {
+            text: source.to_owned(),
+            head: String::new(),
+            regex: Some((regex, source.to_owned())),
+            segments: None,
+        })
+    }
+
+    /// Equal for patterns that differ only in how they spell their parameters.
+    pub(super) fn meaning(&self) -> (String, Option<String>) {
+        (self.head.clone(), self.regex.as_ref().map(|(_, source)| source.clone()))
+    }
+
+    /// The memory that its regex takes.
+    pub(super) fn compiled_bytes(&self) -> usize {
+        self.regex.as_ref().map_or(0, |(regex, _)| regex.memory_usage())
+    }
+}
+
+/// A prefix from a config, as it is compared: `/a/b`, or empty for the root.
+pub(super) fn prefix(path: &str) -> String {
+    with_single_slashes(&decode(path.trim())).trim_end_matches('/').to_owned()
 }
 
 /// The regex for one segment and the slash before it.
