@@ -90,8 +90,8 @@ impl Context {
         self.cancellation.is_some()
     }
 
-    /// Parks the thread until `ready` yields. Whoever makes it ready before `alarm` unparks the thread.
-    pub(crate) fn park_until<T>(&self, alarm: Option<Instant>, mut ready: impl FnMut() -> Option<T>) -> Result<T> {
+    /// Parks the thread until `ready` yields. Whoever makes it ready unparks the thread.
+    pub(crate) fn park_until<T>(&self, mut ready: impl FnMut() -> Option<T>) -> Result<T> {
         let sleeper = thread::current();
         if let Some(cancellation) = &self.cancellation {
             cancellation.sleepers().push(sleeper.clone());
@@ -107,7 +107,7 @@ impl Context {
                 break Err(ended);
             }
             let next_look = self.interrupted.map(|_| now + INTERRUPT_INTERVAL);
-            match [alarm, self.deadline, next_look].into_iter().flatten().min() {
+            match [self.deadline, next_look].into_iter().flatten().min() {
                 Some(wake) => thread::park_timeout(wake.saturating_duration_since(now)),
                 None => thread::park(),
             }

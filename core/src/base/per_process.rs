@@ -5,6 +5,8 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use once_cell::race::OnceBox;
 
+use super::debug_by_name;
+
 /// How many forks lie between the first process and this one. Cheaper to read than the pid.
 static GENERATION: AtomicU32 = AtomicU32::new(0);
 
@@ -51,11 +53,7 @@ impl<T> Drop for Made<T> {
     }
 }
 
-impl<T> std::fmt::Debug for PerProcess<T> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("PerProcess")
-    }
-}
+debug_by_name!(PerProcess<T>);
 
 impl<T> Default for PerProcess<T> {
     fn default() -> Self {

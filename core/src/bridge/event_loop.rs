@@ -1,16 +1,16 @@
 //! Lets a host's event loop drive its own calls, which saves two switches of thread for each.
 
+use std::io;
 use std::os::fd::{AsRawFd, RawFd};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
-use std::{fmt, io};
 
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token, Waker};
 
 use crate::base::error::Result;
-use crate::base::lock;
 use crate::base::per_process::{count_forks, generation};
+use crate::base::{debug_by_name, lock};
 use crate::store::call::{Pending, Ticket};
 use crate::store::transport::Transport;
 
@@ -126,8 +126,4 @@ fn token(transport: &Weak<dyn Transport>) -> Token {
     Token(transport.as_ptr().addr())
 }
 
-impl fmt::Debug for EventLoop {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("EventLoop")
-    }
-}
+debug_by_name!(EventLoop);

@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use crate::base::lock;
+use crate::base::{debug_by_name, lock};
 
 /// Replies on their way to an event loop, which is woken once for each batch.
 pub struct Inbox<T> {
@@ -16,11 +16,7 @@ struct Contents<T> {
     is_expected: bool,
 }
 
-impl<T> std::fmt::Debug for Inbox<T> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("Inbox")
-    }
-}
+debug_by_name!(Inbox<T>);
 
 impl<T> Inbox<T> {
     /// `wake` runs on any thread, and must make the loop call [`take_after`](Self::take_after).

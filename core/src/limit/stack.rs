@@ -112,7 +112,7 @@ impl Candidate<'_> {
     }
 
     fn methods(&self) -> String {
-        self.policy.methods.to_string()
+        self.policy.methods.names().join(",")
     }
 
     fn key_type(&self) -> String {

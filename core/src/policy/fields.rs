@@ -184,18 +184,16 @@ impl Methods {
         self.is_all() || self.0.iter().any(|method| other.contains(method))
     }
 
+    pub(crate) fn names(&self) -> Vec<String> {
+        self.0.clone()
+    }
+
     pub(crate) fn is_all(&self) -> bool {
         self.0.is_empty()
     }
 
     pub(crate) fn contains(&self, method: &str) -> bool {
         self.is_all() || self.0.iter().any(|listed| listed.eq_ignore_ascii_case(Self::counted_as(method)))
-    }
-}
-
-impl fmt::Display for Methods {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.join(","))
     }
 }
 

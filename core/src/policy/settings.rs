@@ -107,7 +107,7 @@ impl Policy {
             message: (self.refusal.body != Refusal::default().body).then(|| self.refusal.body.to_string()),
             headers: self.refusal.headers.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect(),
             cost: self.cost,
-            methods: self.methods.to_string().split_terminator(',').map(str::to_owned).collect(),
+            methods: self.methods.names(),
             exempt_networks: self.exempt_networks.iter().map(ToString::to_string).collect(),
             max_delay: self.max_delay.map(Duration::from_micros),
             block_for: (self.block_for > 0).then(|| Duration::from_micros(self.block_for)),

@@ -155,7 +155,7 @@ impl<T: Send> Pending<T> {
             Some(transport) => transport.drive_here(&|| lock(&mailbox).is_some(), context)?,
             None => {}
         }
-        context.park_until(None, || lock(&mailbox).take())?
+        context.park_until(|| lock(&mailbox).take())?
     }
 
     async fn wait_async(self) -> Result<T> {

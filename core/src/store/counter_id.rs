@@ -2,7 +2,6 @@
 //! `name:algorithm:window`, or `:algorithm:window:limit:burst` without a name, and then any `@mark`s.
 
 use std::fmt;
-use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
@@ -21,7 +20,7 @@ const SHADOW: &str = "shadow";
 const UNKNOWN_LIMIT: u64 = 1;
 
 /// Counters with equal ids share their keys.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct CounterId {
     text: String,
     /// `None` if it is no policy's, like that of a queue's claims.
@@ -170,20 +169,6 @@ impl Deref for CounterId {
 
     fn deref(&self) -> &str {
         &self.text
-    }
-}
-
-impl PartialEq for CounterId {
-    fn eq(&self, other: &Self) -> bool {
-        self.text == other.text
-    }
-}
-
-impl Eq for CounterId {}
-
-impl Hash for CounterId {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.text.hash(state);
     }
 }
 

@@ -6,7 +6,7 @@ use crate::http::gate::Gate;
 use crate::http::gate::response::HeaderStyle;
 use crate::http::gate::rules::{Route, Rules};
 use crate::limit::outage::OnStoreError;
-use crate::policy::fields::{KeyBy, Methods};
+use crate::policy::fields::KeyBy;
 use crate::store::counter::Counter;
 
 /// The rules of a gate, from [`Gate::describe`].
@@ -92,7 +92,7 @@ impl Gate {
 impl RouteSummary {
     fn of(route: &Route) -> Self {
         let policies: Vec<_> = route.stack.iter().map(|counter| PolicySummary::of(counter)).collect();
-        let mut methods = names(&route.methods);
+        let mut methods = route.methods.names();
         if !policies.is_empty() && policies.iter().all(|policy| !policy.methods.is_empty()) {
             methods = policies.iter().flat_map(|policy| policy.methods.clone()).collect();
             methods.sort();
@@ -115,7 +115,7 @@ impl PolicySummary {
             capacity: quota.capacity,
             cost: policy.cost,
             key_by: policy.key_by.clone().filter(|_| !counter.is_ceiling()).unwrap_or_default(),
-            methods: names(&policy.methods),
+            methods: policy.methods.names(),
             shadow: policy.shadow,
             summary: policy.to_string(),
         }
@@ -136,8 +136,4 @@ fn settings(rules: &Rules) -> Vec<(&'static str, String)> {
         ("header_style", word(&HeaderStyle::WORDS, rules.header_style)),
         ("show_keys", rules.show_keys.to_string()),
     ]
-}
-
-fn names(methods: &Methods) -> Vec<String> {
-    methods.to_string().split_terminator(',').map(str::to_owned).collect()
 }

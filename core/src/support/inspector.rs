@@ -139,8 +139,7 @@ pub struct RunningServer {
 impl RunningServer {
     /// Those that this user runs and that have counted something. Only Linux shows them.
     pub fn all() -> Vec<Self> {
-        let servers = running::running_servers().into_iter().filter(|server| !server.store.counters().is_empty());
-        servers.map(|server| Self { store: server.to_store(), pid: server.pid, name: server.name }).collect()
+        running::running_stores().into_iter().map(|(pid, name, store)| Self { pid, name, store }).collect()
     }
 
     /// The id of the server's main process. A shared store has none.

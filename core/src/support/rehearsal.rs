@@ -1,5 +1,6 @@
 //! A gate's rules on counters and a clock of their own, to see what they would have done.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -39,8 +40,8 @@ pub struct Rehearsal {
     rules: Arc<Rules>,
     engine: Engine,
     clock: ManualClock,
-    /// The address of each counter that has ruled, in order, and its place in `policies`.
-    places: Vec<(usize, usize)>,
+    /// Each counter's place in `policies`, by its address.
+    places: BTreeMap<usize, usize>,
     policies: Vec<PolicySummary>,
 }
 
@@ -76,8 +77,7 @@ impl Rehearsal {
     pub fn new(gate: &Gate) -> Result<Self> {
         let rules = gate.rules();
         let (engine, clock) = Self::stage(&rules)?;
-        let mut places: Vec<_> = rules.counters().map(address).zip(0..).collect();
-        places.sort_unstable();
+        let places = rules.counters().map(address).zip(0..).collect();
         let policies = rules.counters().map(|counter| PolicySummary::of(counter)).collect();
         Ok(Self { rules, engine, clock, places, policies })
     }
@@ -123,13 +123,10 @@ impl Rehearsal {
         let outcomes = engine.store.backend().apply(&operations, false).wait()?.outcomes;
         let answer = Answer { operations: &operations, outcomes: &outcomes, source: Source::Store };
         for (operation, outcome) in answer.pairs() {
-            let address = address(&operation.counter);
-            let at = places.binary_search_by_key(&address, |(address, _)| *address).unwrap_or_else(|at| {
-                places.insert(at, (address, policies.len()));
+            let place = *places.entry(address(&operation.counter)).or_insert_with(|| {
                 policies.push(PolicySummary::of(&operation.counter));
-                at
+                policies.len() - 1
             });
-            let place = places[at].1;
             observe(Ruling { place, policy: &policies[place], key: &operation.key, refused: !outcome.fits });
         }
         if let Some(status) = status

@@ -2,7 +2,6 @@
 //! `body` ends that with the response.
 
 mod body;
-mod guard;
 mod layer;
 mod service;
 

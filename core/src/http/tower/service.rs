@@ -7,15 +7,16 @@ use std::task::{Context, Poll};
 
 use http::header::{ACCESS_CONTROL_EXPOSE_HEADERS, ORIGIN};
 use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode};
+use tower_layer::Layer;
 use tower_service::Service;
 
 use super::body::{Ending, RateLimitBody};
-use super::guard::Guard;
+use super::layer::RateLimitLayer;
 use crate::base::error::Error;
 use crate::http::gate::verdict::Verdict;
 use crate::http::passage::Passage;
 
-/// The service that [`RateLimitLayer`](crate::RateLimitLayer) makes.
+/// The service that [`RateLimitLayer`] makes.
 #[derive(Clone, Debug)]
 pub struct RateLimitService<S> {
     shared: Arc<Shared>,
@@ -25,13 +26,15 @@ pub struct RateLimitService<S> {
 /// axum clones a service for each request.
 #[derive(Debug)]
 struct Shared {
-    guard: Guard,
+    layer: RateLimitLayer,
     has_logged_error: AtomicBool,
 }
 
-impl<S> RateLimitService<S> {
-    pub(super) fn new(guard: Guard, inner: S) -> Self {
-        Self { shared: Arc::new(Shared { guard, has_logged_error: AtomicBool::new(false) }), inner }
+impl<S> Layer<S> for RateLimitLayer {
+    type Service = RateLimitService<S>;
+
+    fn layer(&self, inner: S) -> Self::Service {
+        RateLimitService { shared: Arc::new(Shared { layer: self.clone(), has_logged_error: false.into() }), inner }
     }
 }
 
@@ -59,7 +62,7 @@ where
             let is_outermost = head.extensions.get::<Passage>().is_none();
             let passage = head.extensions.get_or_insert_default::<Passage>().clone();
             let ending = is_outermost.then(|| Ending(passage.clone()));
-            let mut response = match shared.guard.begin_check(&passage, &head).wait_async().await {
+            let mut response = match shared.layer.begin_check(&passage, &head).wait_async().await {
                 Ok(verdict) if verdict.allowed() => {
                     if let Some(decision) = passage.decision() {
                         head.extensions.insert(decision);

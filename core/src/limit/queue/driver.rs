@@ -4,8 +4,8 @@
 //! woken in the order that was decided, and an effect may itself lead to an event.
 
 use std::collections::HashMap;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use super::ask;
@@ -20,7 +20,7 @@ use crate::base::lock;
 use crate::base::per_process::PerProcess;
 use crate::limit::changes;
 use crate::limit::hold::guard::Hold;
-use crate::limit::hold::keeper::{Appointment, Chore, Keeper};
+use crate::limit::hold::timer::{JobId, Timer};
 use crate::store::handle::Store;
 use crate::store::operation::Operation;
 
@@ -34,16 +34,8 @@ pub(super) struct Driver {
 #[derive(Default)]
 struct State {
     scheduler: Scheduler,
-    alarms: HashMap<LaneId, Appointment>,
+    alarms: HashMap<LaneId, JobId>,
     is_running: bool,
-}
-
-struct Alarm(&'static Driver, LaneId);
-
-impl Chore for Alarm {
-    fn run(self: Arc<Self>) {
-        self.0.with(|scheduler| scheduler.ring(self.1));
-    }
 }
 
 impl Driver {
@@ -89,15 +81,15 @@ impl Driver {
             Effect::GiveBack { hold, has_drained } => give_back(&hold, has_drained),
             Effect::Wake(wake) => wake(),
             Effect::Alarm(lane, after) => {
-                let keeper = Keeper::of_this_process();
+                let timer = Timer::of_this_process();
                 let due = after.and_then(|after| Instant::now().checked_add(after));
-                let next = due.map(|due| keeper.schedule(due, Arc::new(Alarm(self, lane))));
+                let next = due.map(|due| timer.schedule(due, move || self.with(|scheduler| scheduler.ring(lane))));
                 let alarms = &mut lock(&self.state).alarms;
                 let replaced = match next {
                     Some(next) => alarms.insert(lane, next),
                     None => alarms.remove(&lane),
                 };
-                replaced.into_iter().for_each(|replaced| keeper.cancel(replaced));
+                replaced.into_iter().for_each(|replaced| timer.cancel(replaced));
             }
             Effect::Close(target) => drop(target),
         }

@@ -6,7 +6,7 @@
 //! which also keeps up the process's claim against other processes.
 //!
 //! The [scheduler](scheduler) decides all that with no I/O. The [driver](driver) does what it says, on the callers'
-//! threads and the keeper's. So a [waiter](waiter) only sleeps until it is woken.
+//! threads and the timer's. So a [waiter](waiter) only sleeps until it is woken.
 
 mod ask;
 mod asking;

@@ -1,6 +1,5 @@
 //! One caller's wait, as the caller sees it: go at once, or sleep until woken.
 
-use std::fmt;
 use std::sync::Mutex;
 
 use smallvec::SmallVec;
@@ -13,7 +12,7 @@ use super::scheduler::Seat;
 use crate::algorithm::Action;
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::lock;
+use crate::base::{debug_by_name, lock};
 use crate::limit::answer::Answer;
 use crate::limit::limiter::Limiter;
 use crate::policy::cost::Cost;
@@ -127,11 +126,7 @@ impl<T> Drop for Waiter<T> {
     }
 }
 
-impl<T> fmt::Debug for Waiter<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Waiter")
-    }
-}
+debug_by_name!(Waiter<T>);
 
 impl Limiter {
     /// Joins the queue, unless the store is on this host, nobody waits for these keys, and `go` finds room.

@@ -1,11 +1,12 @@
 //! Whether a server is worth asking, and what is logged of that.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwapOption;
 
 use crate::base::error::Error;
+use crate::base::lock;
 
 const SHORTEST_PROBE_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PROBE_PAUSE: Duration = Duration::from_secs(1);
@@ -69,7 +70,7 @@ impl Breaker {
 
     /// Logs an error that is no outage and may recur with every call, so once a minute at most.
     pub(crate) fn complain(&self, error: &Error) {
-        let mut last = self.last_complaint.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut last = lock(&self.last_complaint);
         if last.is_none_or(|last| last.elapsed() > COMPLAINT_INTERVAL) {
             *last = Some(Instant::now());
             drop(last);

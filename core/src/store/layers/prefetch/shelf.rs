@@ -1,7 +1,7 @@
 //! One store's stocks in one process, and the return of what is not used.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use futures_util::future::{BoxFuture, FutureExt, join_all};
@@ -10,6 +10,7 @@ use super::batch::Moment;
 use super::stock::Stock;
 use crate::algorithm::action::Action;
 use crate::base::clock::{self, ManualClock};
+use crate::base::lock;
 use crate::base::per_process::PerProcess;
 use crate::store::backend::Backend;
 use crate::store::layers::exit::{self, Owing};
@@ -40,7 +41,10 @@ pub(super) struct Stocks {
 impl Stocks {
     #[inline]
     pub(super) fn of(&mut self, operation: &Operation<'_>) -> Option<&mut Stock> {
-        self.by_key.get_mut(&*operation.key)?.iter_mut().find(|stock| stock.counter.id == operation.counter.id)
+        self.by_key
+            .get_mut(&*operation.key)?
+            .iter_mut()
+            .find(|stock| stock.counter.fingerprint() == operation.counter.fingerprint())
     }
 
     /// Shows `visit` every stock, and then forgets the idle ones.
@@ -65,7 +69,7 @@ impl Shelf {
     /// The time is read under the lock, so that a thread which waited for it does not serve a batch that has expired.
     #[inline]
     pub(super) fn open(&self) -> (MutexGuard<'_, Stocks>, Moment) {
-        let stocks = self.stocks.lock().unwrap_or_else(PoisonError::into_inner);
+        let stocks = lock(&self.stocks);
         let (steady, manual) = (clock::uptime(), self.clock.as_ref().map(ManualClock::micros));
         (stocks, Moment { store: manual.unwrap_or(steady), own: steady + manual.unwrap_or(0) })
     }
@@ -112,7 +116,7 @@ impl Shelf {
 /// The shelves of this process that have stocks. No shelf may be opened while this is held.
 fn in_use() -> MutexGuard<'static, Vec<Arc<Shelf>>> {
     static IN_USE: PerProcess<Mutex<Vec<Arc<Shelf>>>> = PerProcess::new();
-    IN_USE.get_or_init(Mutex::default).lock().unwrap_or_else(PoisonError::into_inner)
+    lock(IN_USE.get_or_init(Mutex::default))
 }
 
 /// Ends this process's batches of the keys that `settings` change, in every store of this `identity`. After a reset

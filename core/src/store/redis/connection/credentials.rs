@@ -1,12 +1,13 @@
 //! Logins that come from the app, for tokens that expire.
 
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use futures_util::future::{BoxFuture, FutureExt, Shared};
 
 use super::aside::aside;
+use crate::base::lock;
 use crate::store::redis::endpoint::Login;
 use crate::store::redis::fault::Fault;
 
@@ -88,7 +89,7 @@ impl LatestAnswer {
     }
 
     fn ask(&self, provider: &CredentialsProvider) -> Answer {
-        let mut latest = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut latest = lock(&self.0);
         latest.take_if(|(asked, answer)| answer.peek().is_some() || asked.elapsed() >= GIVEN_UP_AFTER);
         let callback = provider.callback.clone();
         let call = move || {
