@@ -12,7 +12,7 @@ use crate::base::stripe::{self, STRIPES};
 use crate::base::text;
 use crate::os::family;
 use crate::os::per_family::{self, PerFamily};
-use crate::os::segment::{Plan, Segment};
+use crate::os::segment::Segment;
 
 /// The words are the totals, then a row for each policy name. Row 0 takes the names that find no room.
 const ROWS: usize = 512;
@@ -92,9 +92,8 @@ impl Registry {
     fn of_family() -> Option<Self> {
         static SEGMENT: PerFamily<Segment> = PerFamily::new();
         let len = WORDS * size_of::<AtomicU64>();
-        let plan =
-            Plan { len, max_keys: 0, secret: 0, clock_origin: 0, is_upgraded: false, fill: &|new| new.reserve(0, len) };
-        let segment = SEGMENT.get_or_open(|| per_family::open_segment("metrics", &plan).ok())?;
+        let open = || per_family::open_segment("metrics", len, Default::default(), &|new| new.reserve(0, len)).ok();
+        let segment = SEGMENT.get_or_open(open)?;
         segment.expect_len(len).ok()?;
         // SAFETY: its maker reserved the whole segment, and it holds nothing but these words.
         let words = unsafe { segment.words(0, WORDS) };

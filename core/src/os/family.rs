@@ -4,8 +4,7 @@ use std::cell::Cell;
 use std::str::FromStr;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
-use super::lineage::{Declared, Head};
-use super::segment;
+use super::segment::{self, Head};
 use crate::base::error::{Error, Result};
 use crate::base::per_process::{PerProcess, generation};
 use crate::base::text::{choose, quote};
@@ -53,7 +52,8 @@ pub fn declare_role(role: Role) {
         Role::Worker => {
             if DECLARED_WORKER.swap(std::process::id(), Relaxed) != std::process::id() {
                 // The first count may come only after the head's predecessor has gone.
-                Head::find(declared()).filter(|_| !stands_alone()).inspect(segment::take_over);
+                let head = Head::find(std::process::id(), DECLARED_ALONE.load(Relaxed));
+                head.filter(|_| !stands_alone()).inspect(segment::take_over);
             }
         }
         Role::TestWorker => DECLARED_ALONE.store(std::process::id(), Relaxed),
@@ -101,13 +101,9 @@ pub(super) fn stands_alone() -> bool {
 pub(super) fn head() -> Option<&'static Head> {
     // A role may be declared after the first question, so there is an answer for each set of roles.
     static HEADS: [PerProcess<Option<Head>>; 4] = [const { PerProcess::new() }; 4];
-    let declared = declared();
-    let roles = usize::from(declared.worker != 0) + 2 * usize::from(declared.alone != 0);
-    HEADS[roles].get_or_init(|| if is_switched_off() { Head::alone() } else { Head::find(declared) }).as_ref()
-}
-
-fn declared() -> Declared {
-    Declared { worker: DECLARED_WORKER.load(Relaxed), alone: DECLARED_ALONE.load(Relaxed) }
+    let (worker, alone) = (DECLARED_WORKER.load(Relaxed), DECLARED_ALONE.load(Relaxed));
+    let roles = usize::from(worker != 0) + 2 * usize::from(alone != 0);
+    HEADS[roles].get_or_init(|| if is_switched_off() { Head::alone() } else { Head::find(worker, alone) }).as_ref()
 }
 
 fn is_switched_off() -> bool {

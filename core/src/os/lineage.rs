@@ -7,19 +7,11 @@ use crate::base::text::hex_digest;
 
 /// The process that a family is known by.
 #[derive(Clone, Debug)]
-#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub(crate) struct Head {
     pub(super) process: Process,
     /// Which of the head's families this is: pm2's daemon has one for each app.
     pub(super) app: Option<String>,
     pub(super) is_this_process: bool,
-}
-
-/// What only a process's language could tell, as the pids of which it is true.
-#[derive(Clone, Copy)]
-pub(super) struct Declared {
-    pub worker: u32,
-    pub alone: u32,
 }
 
 impl Head {
@@ -28,7 +20,6 @@ impl Head {
     }
 
     /// The pid of the head that started this one to take over from it, as gunicorn does on `USR2`.
-    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
     pub(super) fn predecessor(&self) -> Option<u32> {
         const VARIABLE: &str = "GUNICORN_PID";
         // A process's title may have overwritten its own variables. Any program that the app starts inherits this one.
@@ -37,15 +28,16 @@ impl Head {
         (self.process.parent == pid || is_gunicorn()).then_some(pid)
     }
 
-    pub(super) fn find(declared: Declared) -> Option<Self> {
+    /// Only a process's language can tell that it is a `worker` or stands `alone`. These are the pids of which it has.
+    pub(super) fn find(worker: u32, alone: u32) -> Option<Self> {
         let current = Process::current()?;
         let mut top = current;
-        while top.pid != declared.alone {
+        while top.pid != alone {
             if let Some((daemon, app)) = pm2_app(&top, &current) {
                 return Some(Self { process: daemon, app: Some(app), is_this_process: false });
             }
             match Process::with_pid(top.parent) {
-                Some(parent) if top.pid == declared.worker || works_for(&top, &parent) => top = parent,
+                Some(parent) if top.pid == worker || works_for(&top, &parent) => top = parent,
                 _ => break,
             }
         }

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::family;
-use super::segment::{self, Plan, Segment};
+use super::segment::{self, Fill, Segment};
+use super::segment_info::SegmentInfo;
 use crate::base::error::{Error, Result};
 use crate::base::per_process::PerProcess;
 
@@ -25,7 +26,7 @@ impl<T> PerFamily<T> {
 }
 
 /// Opens this family's segment for `purpose`, and makes it if this is the first member to ask.
-pub(crate) fn open_segment(purpose: &str, plan: &Plan<'_>) -> Result<Segment> {
+pub(crate) fn open_segment(purpose: &str, len: usize, info: SegmentInfo, fill: Fill<'_>) -> Result<Segment> {
     let head = family::head().ok_or_else(|| Error::store("workers share memory only on Linux, with /proc mounted"))?;
-    segment::open_for_family(head, purpose, plan)
+    segment::open_for_family(head, purpose, len, info, fill)
 }

@@ -1,5 +1,4 @@
-//! What `/proc` says of a process. Where there is no `/proc`, no process is ever found.
-#![cfg_attr(not(target_os = "linux"), allow(dead_code))]
+//! What `/proc` says of a process. Where it is not mounted, no process is ever found.
 
 use std::fs;
 use std::path::PathBuf;

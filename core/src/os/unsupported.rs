@@ -1,23 +1,29 @@
 //! Segments where there can be none: only Linux has the locks that survive their holder's death.
-#![allow(unsafe_code, dead_code)]
+#![allow(unsafe_code)]
 
 use std::fs::File;
 use std::sync::atomic::AtomicU64;
 
-use super::lineage::Head;
-use crate::base::clock::Micros;
+use super::segment_info::SegmentInfo;
 use crate::base::error::{Error, Result};
 
 pub(crate) enum Segment {}
 pub(crate) type RobustGuard<'a> = &'a Segment;
+pub(crate) type Fill<'a> = &'a dyn Fn(&Segment) -> Result<()>;
 
-pub(crate) struct Plan<'a> {
-    pub len: usize,
-    pub max_keys: u64,
-    pub secret: u128,
-    pub clock_origin: Micros,
-    pub is_upgraded: bool,
-    pub fill: &'a dyn Fn(&Segment) -> Result<()>,
+/// No process is found here, so none has a family.
+pub(crate) struct Head {
+    pub is_this_process: bool,
+}
+
+impl Head {
+    pub(super) fn alone() -> Option<Self> {
+        None
+    }
+
+    pub(super) fn find(_worker: u32, _alone: u32) -> Option<Self> {
+        None
+    }
 }
 
 pub(crate) struct Found {
@@ -30,7 +36,7 @@ fn unsupported<T>() -> Result<T> {
     Err(Error::store("shared memory stores need Linux; use Redis to share counters here"))
 }
 
-pub(crate) fn open_named(_name: &str, _plan: &Plan<'_>) -> Result<Segment> {
+pub(crate) fn open_named(_name: &str, _len: usize, _: SegmentInfo, _: Fill<'_>) -> Result<Segment> {
     unsupported()
 }
 
@@ -46,7 +52,13 @@ pub(crate) fn remove_named(_name: &str) -> Result<()> {
     unsupported()
 }
 
-pub(crate) fn open_for_family(_head: &Head, _purpose: &str, _plan: &Plan<'_>) -> Result<Segment> {
+pub(crate) fn open_for_family(
+    _head: &Head,
+    _purpose: &str,
+    _len: usize,
+    _: SegmentInfo,
+    _: Fill<'_>,
+) -> Result<Segment> {
     unsupported()
 }
 
@@ -69,19 +81,7 @@ impl Segment {
         match *self {}
     }
 
-    pub(crate) fn max_keys(&self) -> u64 {
-        match *self {}
-    }
-
-    pub(crate) fn secret(&self) -> u128 {
-        match *self {}
-    }
-
-    pub(crate) fn is_upgraded(&self) -> bool {
-        match *self {}
-    }
-
-    pub(crate) fn clock_origin(&self) -> Micros {
+    pub(crate) fn info(&self) -> SegmentInfo {
         match *self {}
     }
 

@@ -8,12 +8,13 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{CWD, RenameFlags};
 use rustix::io::Errno;
 
-use super::mapping::{DIRECTORY, Plan, Segment, cannot_be};
+use super::mapping::{DIRECTORY, Fill, Segment, cannot_be};
 use crate::base::error::Result;
+use crate::os::segment_info::SegmentInfo;
 
 /// Opens the segment `name`. If there is none, it is made under another name first, so that nobody
 /// ever sees a half-made one.
-pub(crate) fn open_named(name: &str, plan: &Plan<'_>) -> Result<Segment> {
+pub(crate) fn open_named(name: &str, len: usize, info: SegmentInfo, fill: Fill<'_>) -> Result<Segment> {
     let path = path_of(name);
     loop {
         if let Some(segment) = open_existing(name)? {
@@ -21,13 +22,12 @@ pub(crate) fn open_named(name: &str, plan: &Plan<'_>) -> Result<Segment> {
         }
         let draft = path_of(&format!("{name}~{:x}", getrandom::u64().unwrap_or_default()));
         let file = File::options().read(true).write(true).create_new(true).mode(0o600).open(&draft);
-        let made = Segment::create(file.map_err(|error| cannot_be("opened", &path, error))?, &path, plan).and_then(
-            |segment| match rustix::fs::renameat_with(CWD, &draft, CWD, &path, RenameFlags::NOREPLACE) {
+        let made = Segment::create(file.map_err(|error| cannot_be("opened", &path, error))?, &path, len, info, fill)
+            .and_then(|segment| match rustix::fs::renameat_with(CWD, &draft, CWD, &path, RenameFlags::NOREPLACE) {
                 Ok(()) => Ok(Some(segment)),
                 Err(Errno::EXIST) => Ok(None),
                 Err(error) => Err(cannot_be("opened", &path, error)),
-            },
-        );
+            });
         let _ = fs::remove_file(&draft);
         if let Some(segment) = made? {
             return Ok(segment);
@@ -116,15 +116,8 @@ mod tests {
         }
 
         fn open(&self) -> Result<Segment> {
-            let plan = Plan {
-                len: 8192,
-                max_keys: 0,
-                secret: fastrand::u128(..),
-                clock_origin: 0,
-                is_upgraded: false,
-                fill: &|_| Ok(()),
-            };
-            open_named(&self.0, &plan).and_then(|segment| segment.expect_len(8192).map(|()| segment))
+            let info = SegmentInfo { secret: fastrand::u128(..), ..SegmentInfo::default() };
+            open_named(&self.0, 8192, info, &|_| Ok(())).and_then(|segment| segment.expect_len(8192).map(|()| segment))
         }
 
         fn refusal(&self) -> String {
@@ -142,7 +135,7 @@ mod tests {
     fn those_who_make_a_segment_at_once_get_the_same_one() {
         let name = Name::new("race");
         let secrets = std::thread::scope(|scope| {
-            [(); 8].map(|()| scope.spawn(|| name.open().unwrap().secret())).map(|thread| thread.join().unwrap())
+            [(); 8].map(|()| scope.spawn(|| name.open().unwrap().info().secret)).map(|thread| thread.join().unwrap())
         });
         assert_eq!(secrets, [secrets[0]; 8]);
         assert_eq!(names().filter(|found| found.starts_with(&name.0)).count(), 1);

@@ -12,16 +12,23 @@ use std::time::{Duration, Instant};
 use rustix::fs::MemfdFlags;
 
 use super::directory;
-use super::mapping::{Plan, Segment, VERSION, cannot_be};
+use super::mapping::{Fill, Segment, VERSION, cannot_be};
 use super::owner::Owner;
 use crate::base::error::Result;
 use crate::os::lineage::Head;
 use crate::os::lock::Backoff;
 use crate::os::process::{self, Process};
+use crate::os::segment_info::SegmentInfo;
 
 const LONGEST_TURN: Duration = Duration::from_millis(200);
 
-pub(crate) fn open_for_family(head: &Head, purpose: &str, plan: &Plan<'_>) -> Result<Segment> {
+pub(crate) fn open_for_family(
+    head: &Head,
+    purpose: &str,
+    len: usize,
+    info: SegmentInfo,
+    fill: Fill<'_>,
+) -> Result<Segment> {
     let founder = Owner::founder_for(head);
     let app = head.app.as_ref().map(|app| format!("{app}-")).unwrap_or_default();
     let name = format!("{founder}-{app}{purpose}-v{VERSION}");
@@ -35,12 +42,12 @@ pub(crate) fn open_for_family(head: &Head, purpose: &str, plan: &Plan<'_>) -> Re
     }
     if !head.is_this_process {
         remove_abandoned();
-        return directory::open_named(&name, plan);
+        return directory::open_named(&name, len, info, fill);
     }
     let label = format!("ratewell-{name}");
     let file = rustix::fs::memfd_create(&label, MemfdFlags::CLOEXEC);
     let file = File::from(file.map_err(|error| cannot_be("opened", Path::new(&label), error))?);
-    Segment::create(file, Path::new(&label), plan)
+    Segment::create(file, Path::new(&label), len, info, fill)
 }
 
 /// Says that `head` goes on with its predecessor's segments, if it has one, while the two can still be linked.

@@ -13,6 +13,7 @@ use rustix::process::{Resource, getrlimit};
 
 use crate::base::clock::Micros;
 use crate::base::error::{Error, Result};
+use crate::os::segment_info::SegmentInfo;
 
 pub(super) const DIRECTORY: &str = "/dev/shm";
 const MAGIC: [u8; 8] = *b"ratewell";
@@ -37,17 +38,8 @@ struct Preamble {
     is_upgraded: u64,
 }
 
-/// How to make a segment, if there is none yet.
-pub(crate) struct Plan<'a> {
-    pub len: usize,
-    pub max_keys: u64,
-    pub secret: u128,
-    pub clock_origin: Micros,
-    /// Whether it has the secret of a segment in version 1, and goes on with its keys.
-    pub is_upgraded: bool,
-    /// Runs before any other process can find the segment.
-    pub fill: &'a dyn Fn(&Segment) -> Result<()>,
-}
+/// Prepares a new segment, before any other process can find it.
+pub(crate) type Fill<'a> = &'a dyn Fn(&Segment) -> Result<()>;
 
 pub(crate) struct Segment {
     file: File,
@@ -62,8 +54,8 @@ pub(crate) struct Segment {
 
 impl Segment {
     /// Makes a segment of an empty file.
-    pub(super) fn create(file: File, path: &Path, plan: &Plan<'_>) -> Result<Self> {
-        let Plan { len, max_keys, secret, clock_origin, is_upgraded, fill } = *plan;
+    pub(super) fn create(file: File, path: &Path, len: usize, info: SegmentInfo, fill: Fill<'_>) -> Result<Self> {
+        let SegmentInfo { max_keys, secret, clock_origin, is_upgraded } = info;
         let file_len = (PREAMBLE_BYTES + len) as u64;
         // Going over that limit is a signal, and not an error.
         if getrlimit(Resource::Fsize).current.is_some_and(|limit| limit < file_len) {
@@ -120,20 +112,9 @@ impl Segment {
         if self.map.len() >= PREAMBLE_BYTES + len { Ok(()) } else { Err(failure(&self.path, "has the wrong size")) }
     }
 
-    pub(crate) fn max_keys(&self) -> u64 {
-        self.preamble.max_keys
-    }
-
-    pub(crate) fn secret(&self) -> u128 {
-        u128::from_le_bytes(self.preamble.secret)
-    }
-
-    pub(crate) fn is_upgraded(&self) -> bool {
-        self.preamble.is_upgraded != 0
-    }
-
-    pub(crate) fn clock_origin(&self) -> Micros {
-        self.preamble.clock_origin
+    pub(crate) fn info(&self) -> SegmentInfo {
+        let Preamble { max_keys, secret, clock_origin, is_upgraded, .. } = self.preamble;
+        SegmentInfo { max_keys, secret: u128::from_le_bytes(secret), clock_origin, is_upgraded: is_upgraded != 0 }
     }
 
     #[inline]

@@ -12,7 +12,8 @@ use super::upgrade::{self, Version1};
 use crate::base::clock::{DAY, Micros, SteadyClock};
 use crate::base::error::{Error, Result};
 use crate::os::per_family;
-use crate::os::segment::{self, Plan, Segment};
+use crate::os::segment::{self, Segment};
+use crate::os::segment_info::SegmentInfo;
 use crate::store::note::CounterNote;
 
 pub(crate) struct Table {
@@ -40,7 +41,8 @@ impl Table {
     }
 
     pub(crate) fn of_family(purpose: &str) -> Result<Self> {
-        Self::over(per_family::open_segment(purpose, &plan(Layout::default(), random_secret()?))?)
+        let layout = Layout::default();
+        Self::over(per_family::open_segment(purpose, layout.bytes(), info(layout, random_secret()?), &Region::fill)?)
     }
 
     /// Opens the segment `name`. One that has to be made starts with the keys of the newest that an earlier
@@ -49,28 +51,27 @@ impl Table {
         if let Some(segment) = segment::open_existing(name)? {
             return Self::over(segment);
         }
-        let make = |plan: Plan<'_>, copy: &dyn Fn(&Region) -> Result<()>| {
+        let make = |info: SegmentInfo, copy: &dyn Fn(&Region) -> Result<()>| {
             let fill = |new: &Segment| {
                 Region::fill(new)?;
                 copy(&Region::shared(new.try_clone()?)?)
             };
-            Self::over(segment::open_named(name, &Plan { fill: &fill, ..plan })?)
+            Self::over(segment::open_named(name, Layout::new(info.max_keys)?.bytes(), info, &fill)?)
         };
         if let Some(old) = segment::open_existing(name_2)? {
-            let (layout, clock_origin) = (Layout::new(old.max_keys())?, old.clock_origin());
-            let plan = Plan { clock_origin, is_upgraded: old.is_upgraded(), ..plan(layout, old.secret()) };
-            let old = Region::shared(old)?;
-            return make(plan, &|new| upgrade::copy_version_2(&old, new));
+            let (info, old) = (old.info(), Region::shared(old)?);
+            return make(info, &|new| upgrade::copy_version_2(&old, new));
         }
         match segment::read_named(name_1).and_then(|file| Version1::open(file, layout)) {
-            Some(old) => make(Plan { is_upgraded: true, ..plan(layout, old.secret) }, &|new| old.copy_into(new)),
-            None => make(plan(layout, random_secret()?), &|_| Ok(())),
+            Some(old) => make(SegmentInfo { is_upgraded: true, ..info(layout, old.secret) }, &|new| old.copy_into(new)),
+            None => make(info(layout, random_secret()?), &|_| Ok(())),
         }
     }
 
     pub(crate) fn over(segment: Segment) -> Result<Self> {
-        let (secret, clock) = (segment.secret(), SteadyClock { origin: segment.clock_origin() });
-        let hash = if segment.is_upgraded() { KeyHash::Sip(secret) } else { KeyHash::new(secret) };
+        let SegmentInfo { secret, clock_origin, is_upgraded, .. } = segment.info();
+        let clock = SteadyClock { origin: clock_origin };
+        let hash = if is_upgraded { KeyHash::Sip(secret) } else { KeyHash::new(secret) };
         Ok(Self { region: Region::shared(segment)?, hash, clock, ahead: AtomicU64::new(0) })
     }
 
@@ -115,16 +116,8 @@ impl Table {
     }
 }
 
-fn plan(layout: Layout, secret: u128) -> Plan<'static> {
-    let clock_origin = SteadyClock::start().origin;
-    Plan {
-        len: layout.bytes(),
-        max_keys: layout.max_keys,
-        secret,
-        clock_origin,
-        is_upgraded: false,
-        fill: &Region::fill,
-    }
+fn info(layout: Layout, secret: u128) -> SegmentInfo {
+    SegmentInfo { max_keys: layout.max_keys, secret, clock_origin: SteadyClock::start().origin, is_upgraded: false }
 }
 
 fn random_secret() -> Result<u128> {

@@ -77,7 +77,7 @@ impl Region {
 
     /// Sets up a segment that is being made.
     pub(super) fn fill(new: &Segment) -> Result<()> {
-        let layout = Layout::new(new.max_keys())?;
+        let layout = Layout::new(new.info().max_keys)?;
         new.reserve(layout.boards_at(), layout.bytes() - layout.boards_at())?;
         (0..layout.shards).try_for_each(|shard| {
             new.reserve(shard * layout.stride, LOCK_BYTES + layout.shard.heads_at)?;
@@ -88,7 +88,7 @@ impl Region {
 
     /// Over a segment that [`fill`](Self::fill) has set up.
     pub(super) fn shared(segment: Segment) -> Result<Self> {
-        let layout = Layout::new(segment.max_keys())?;
+        let layout = Layout::new(segment.info().max_keys)?;
         segment.expect_len(layout.bytes())?;
         Ok(Self { memory: Memory::Shared(segment), layout })
     }
