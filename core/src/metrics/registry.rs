@@ -69,21 +69,21 @@ pub(crate) enum Event {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Registry {
+pub(crate) struct Counts {
     words: &'static [AtomicU64],
 }
 
 /// The family's registry, or one of its own for a thread or a process that cannot share.
-pub(crate) fn registry() -> Registry {
-    static OF_PROCESS: PerProcess<Registry> = PerProcess::new();
-    thread_local!(static OF_THREAD: Registry = Registry::private());
+pub(crate) fn registry() -> Counts {
+    static OF_PROCESS: PerProcess<Counts> = PerProcess::new();
+    thread_local!(static OF_THREAD: Counts = Counts::private());
     if family::thread_stands_alone() {
         return OF_THREAD.with(|registry| *registry);
     }
-    *OF_PROCESS.get_or_init(|| Registry::of_family().unwrap_or_else(Registry::private))
+    *OF_PROCESS.get_or_init(|| Counts::of_family().unwrap_or_else(Counts::private))
 }
 
-impl Registry {
+impl Counts {
     fn private() -> Self {
         Self { words: Vec::leak((0..WORDS).map(|_| AtomicU64::new(0)).collect()) }
     }

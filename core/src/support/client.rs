@@ -115,14 +115,14 @@ impl Gate {
     }
 
     pub(crate) fn begin_usage<'k>(&self, key: impl Into<Key<'k>>, selection: &Selection<'_>) -> Call<Vec<Decision>> {
-        self.begin_on(key.into(), selection, |task| Ok(task.report(Action::Peek, false)))
+        self.begin_on(key.into(), selection, |call| Ok(call.report(Action::Peek, false)))
     }
 
     pub(crate) fn begin_reset<'k>(&self, key: impl Into<Key<'k>>, selection: &Selection<'_>) -> Call<Vec<Decision>> {
-        self.begin_on(key.into(), selection, |task| {
-            let Some(client) = task.whole_client()? else { return Ok(task.report(Action::Reset, false)) };
-            let lifted = client.lift(&task.rules.engine.store, task.rules.app());
-            Ok(lifted.map(|was_blocked| task.report(Action::Reset, was_blocked)).flatten())
+        self.begin_on(key.into(), selection, |call| {
+            let Some(client) = call.whole_client()? else { return Ok(call.report(Action::Reset, false)) };
+            let lifted = client.lift(&call.rules.engine.store, call.rules.app());
+            Ok(lifted.map(|was_blocked| call.report(Action::Reset, was_blocked)).flatten())
         })
     }
 
@@ -132,12 +132,12 @@ impl Gate {
         span: Duration,
         selection: &Selection<'_>,
     ) -> Call<Vec<Decision>> {
-        self.begin_on(key.into(), selection, move |task| {
+        self.begin_on(key.into(), selection, move |call| {
             let span = range::span("a block", span)?;
-            let Some(client) = task.whole_client()? else { return Ok(task.report(Action::Block(span), false)) };
-            task.check_is_read()?;
-            let blocked = client.block(&task.rules.engine.store, task.rules.app(), span);
-            Ok(blocked.map(|_| task.report(Action::Peek, true)).flatten())
+            let Some(client) = call.whole_client()? else { return Ok(call.report(Action::Block(span), false)) };
+            call.check_is_read()?;
+            let blocked = client.block(&call.rules.engine.store, call.rules.app(), span);
+            Ok(blocked.map(|_| call.report(Action::Peek, true)).flatten())
         })
     }
 
@@ -147,15 +147,15 @@ impl Gate {
         new: Option<Override>,
         selection: &Selection<'_>,
     ) -> Call<Vec<Decision>> {
-        self.begin_on(key.into(), selection, move |mut task| {
-            let client = task.client(one_key(&task.key)?)?;
-            let KnownCounters { counters, lacks_plans, .. } = &task.known;
-            let overriding = Overriding::new(new, task.policy.as_deref(), counters, !lacks_plans)?;
-            task.check_is_read()?;
-            let set = client.set_override(&task.rules.engine.store, task.rules.app(), overriding);
+        self.begin_on(key.into(), selection, move |mut call| {
+            let client = call.client(one_key(&call.key)?)?;
+            let KnownCounters { counters, lacks_plans, .. } = &call.known;
+            let overriding = Overriding::new(new, call.policy.as_deref(), counters, !lacks_plans)?;
+            call.check_is_read()?;
+            let set = client.set_override(&call.rules.engine.store, call.rules.app(), overriding);
             // The policy may have been picked by its rate, which is no name.
-            task.policy.take_if(|name| task.known.of(Some(name)).is_err());
-            Ok(set.map(|_| task.report(Action::Peek, true)).flatten())
+            call.policy.take_if(|name| call.known.of(Some(name)).is_err());
+            Ok(set.map(|_| call.report(Action::Peek, true)).flatten())
         })
     }
 
@@ -163,19 +163,21 @@ impl Gate {
         &self,
         key: Key<'_>,
         selection: &Selection<'_>,
-        act: impl FnOnce(Task) -> Result<Call<Vec<Decision>>> + Send + 'static,
+        act: impl FnOnce(ClientCall) -> Result<Call<Vec<Decision>>> + Send + 'static,
     ) -> Call<Vec<Decision>> {
         self.with_rate_as_plan(selection, |selection| {
             let (rules, key, policy) = (self.rules(), key.into_owned(), selection.policy.map(str::to_owned));
             let (has_plan, has_plans) = (selection.plan.is_some(), selection.has_plans);
             let known = self.begin_known_counters(selection);
-            known.then(move |known| act(Task { rules, key, policy, has_plan, has_plans, known: known? })).flatten()
+            known
+                .then(move |known| act(ClientCall { rules, key, policy, has_plan, has_plans, known: known? }))
+                .flatten()
         })
     }
 }
 
 /// Whom a call is about, and under which policies.
-struct Task {
+struct ClientCall {
     rules: std::sync::Arc<Rules>,
     key: Key<'static>,
     policy: Option<String>,
@@ -184,7 +186,7 @@ struct Task {
     known: KnownCounters,
 }
 
-impl Task {
+impl ClientCall {
     fn client(&self, text: &str) -> Result<NamedClient> {
         NamedClient::parse(text, self.rules.client_ip.ipv6_prefix, self.rules.show_keys)
     }

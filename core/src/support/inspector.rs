@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 
-use super::watched::Watched;
+use super::watched::InspectedCounter;
 use crate::base::error::Result;
 use crate::http::gate::Gate;
 use crate::limit::stack::Stack;
@@ -41,7 +41,7 @@ pub struct Inspector {
 
 #[derive(Clone)]
 pub(super) enum Extent {
-    Known(Vec<Watched>),
+    Known(Vec<InspectedCounter>),
     /// Those that the store turns out to hold.
     Stored,
 }
@@ -54,8 +54,9 @@ impl Inspector {
 
     pub(super) fn of_counters(gate: &Gate, counters: &Stack) -> Self {
         let ceilings = counters.iter().filter_map(|counter| counter.ceiling());
-        let extent =
-            Extent::Known(counters.iter().chain(ceilings).map(|counter| Watched::own(counter, true)).collect());
+        let extent = Extent::Known(
+            counters.iter().chain(ceilings).map(|counter| InspectedCounter::own(counter, true)).collect(),
+        );
         let rules = gate.rules();
         let ipv6_prefix = Some(rules.client_ip.ipv6_prefix);
         Self { store: gate.store(), extent, ipv6_prefix, app: rules.app(), show_keys: rules.show_keys }
@@ -84,22 +85,24 @@ impl Inspector {
         Call::Pending(pending).wait_async().await
     }
 
-    pub(super) fn known(&self) -> &[Watched] {
+    pub(super) fn known(&self) -> &[InspectedCounter] {
         match &self.extent {
             Extent::Known(watched) => watched,
             Extent::Stored => &[],
         }
     }
 
-    pub(super) fn watched(&self) -> Result<Vec<Watched>> {
+    pub(super) fn watched(&self) -> Result<Vec<InspectedCounter>> {
         match (&self.extent, self.store.as_local()) {
             (Extent::Known(watched), _) => Ok(watched.clone()),
-            (Extent::Stored, Some(_)) => Ok(self.store.noted_counters().map(|it| Watched::own(&it, false)).collect()),
+            (Extent::Stored, Some(_)) => {
+                Ok(self.store.noted_counters().map(|it| InspectedCounter::own(&it, false)).collect())
+            }
             (Extent::Stored, None) => {
                 let mut found = BTreeMap::new();
                 self.scan(&mut |page| {
                     for (id, key) in page {
-                        let watched = found.entry(id).or_insert_with_key(|id| Watched::of_id(id, None));
+                        let watched = found.entry(id).or_insert_with_key(|id| InspectedCounter::of_id(id, None));
                         watched.iter_mut().for_each(|watched| watched.learn_from(&key));
                     }
                     Ok(())

@@ -8,7 +8,7 @@ use super::inspector::{Extent, Inspector};
 use super::named_client::NamedClient;
 use super::selection::named;
 use super::standing::Standing;
-use super::watched::{Watched, unprefixed};
+use super::watched::{InspectedCounter, unprefixed};
 use crate::algorithm::Action;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::range;
@@ -116,7 +116,8 @@ impl Inspector {
     /// A record of a key that no request is ever read for would do nothing.
     fn client_that_is_read(&self, key: &str) -> Result<NamedClient> {
         let typed = TypedKey::parse(unprefixed(key), self.ipv6_prefix_for(key))?;
-        let is_read = |known: &[Watched]| known.iter().any(|it| typed.stored_for(&it.counter.policy, true).is_some());
+        let is_read =
+            |known: &[InspectedCounter]| known.iter().any(|it| typed.stored_for(&it.counter.policy, true).is_some());
         match &self.extent {
             Extent::Known(known) if typed.needs_policy() && !is_read(known) => Err(typed.uncounted()),
             _ => self.client(key),
@@ -160,11 +161,11 @@ impl Inspector {
     /// Acts on every reading of `key`, since a wrong one harms nobody. It reports those in use, if any is.
     fn act(&self, key: &str, policy: Option<&str>, action: Action) -> Result<Vec<Standing>> {
         let watched = self.selected(policy)?;
-        let run = |reading: &Reading<'_>, action| {
+        let run = |reading: &KeysOfReading<'_>, action| {
             let keys = reading.iter().map(|(watched, key, _)| ((*watched).clone(), key.clone())).collect();
             self.standings(&self.with_noted_limits(keys)?, action)
         };
-        let is_in_use = |reading: &Reading<'_>| Ok(run(reading, Action::Peek)?.iter().any(Standing::is_in_use));
+        let is_in_use = |reading: &KeysOfReading<'_>| Ok(run(reading, Action::Peek)?.iter().any(Standing::is_in_use));
 
         let mut as_typed: Vec<_> =
             watched.iter().filter(|it| !it.is_gates && !it.is_ceiling()).map(|it| (it, key.to_owned(), true)).collect();
@@ -192,7 +193,7 @@ impl Inspector {
         Ok(shown)
     }
 
-    fn selected(&self, policy: Option<&str>) -> Result<Vec<Watched>> {
+    fn selected(&self, policy: Option<&str>) -> Result<Vec<InspectedCounter>> {
         let mut watched = self.watched()?;
         if let Some(name) = policy {
             watched.retain(|it| named(vec![it.counter.clone()], name).is_ok());
@@ -208,10 +209,10 @@ impl Inspector {
     fn as_gates<'a>(
         &self,
         key: &str,
-        watched: &'a [Watched],
+        watched: &'a [InspectedCounter],
         policy: Option<&str>,
         action: Action,
-    ) -> Result<Vec<Reading<'a>>> {
+    ) -> Result<Vec<KeysOfReading<'a>>> {
         let ipv6_prefix = self.ipv6_prefix_for(key);
         let typed = TypedKey::parse(unprefixed(key), ipv6_prefix)?;
         let counters: Vec<_> = watched.iter().filter(|it| !it.is_ceiling()).map(|it| it.counter.clone()).collect();
@@ -228,7 +229,7 @@ impl Inspector {
 
 /// Such a key must not be stored in the clear on the chance that a limiter has it. Limiters often have keys such as
 /// `user:42`, so that is taken for a credential only beside a policy that reads one.
-fn may_hold_credential(key: &str, watched: &[Watched]) -> bool {
+fn may_hold_credential(key: &str, watched: &[InspectedCounter]) -> bool {
     match &*key.split_once(':').unwrap_or_default().0.trim().to_ascii_lowercase() {
         "app" | "apikey" | "clientid" | "header" => true,
         "user" => watched.iter().any(|it| it.counter.policy.key_by == Some(KeyBy::User)),
@@ -238,4 +239,4 @@ fn may_hold_credential(key: &str, watched: &[Watched]) -> bool {
 
 /// The stored keys that a typed key may stand for. Each has its counter, and whether it is the client's own key and
 /// not one that is counted apart.
-type Reading<'a> = Vec<(&'a Watched, String, bool)>;
+type KeysOfReading<'a> = Vec<(&'a InspectedCounter, String, bool)>;

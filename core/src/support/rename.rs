@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::inspector::Inspector;
-use super::watched::{Watched, apply};
+use super::watched::{InspectedCounter, apply};
 use crate::algorithm::Action;
 use crate::base::error::{Error, Result};
 use crate::base::text::quote;
@@ -147,7 +147,9 @@ impl Inspector {
             known.map(|quota| (quota.limit, quota.capacity)).or_else(|| CounterId::from(id).parts?.numbers)
         };
         let counter = |id, other| {
-            Watched::of_id(id, numbers(id).or(numbers(other))).map(|it| it.counter).ok_or_else(|| unreadable(id))
+            InspectedCounter::of_id(id, numbers(id).or(numbers(other)))
+                .map(|it| it.counter)
+                .ok_or_else(|| unreadable(id))
         };
         let (old, new) = (counter(from, to)?, counter(to, from)?);
         let peeks: Vec<_> = keys.iter().map(|key| Operation::new(&old, &**key, Action::Peek)).collect();

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::time::Duration;
 
 use super::inspector::Inspector;
-use super::watched::{Watched, apply};
+use super::watched::{InspectedCounter, apply};
 use crate::algorithm::{Action, Outcome, Take};
 use crate::base::clock::Micros;
 use crate::base::error::Result;
@@ -34,7 +34,7 @@ pub struct Standing {
 
 impl Standing {
     /// `block` is how much longer the client is blocked, whatever the counter says.
-    fn new(watched: &Watched, key: &str, outcome: &Outcome, block: Option<Micros>) -> Self {
+    fn new(watched: &InspectedCounter, key: &str, outcome: &Outcome, block: Option<Micros>) -> Self {
         let (policy, quota) = (&watched.counter.policy, watched.counter.quota());
         let (limit, blocked_for) = (watched.knows_limit.then_some(quota.capacity), outcome.blocked_for().max(block));
         let lacks_room = limit.is_some() && !outcome.has_room(quota, policy.cost);
@@ -170,19 +170,19 @@ impl Standing {
 
 impl Inspector {
     /// Does `action` to each key, and says how they then stand.
-    pub(super) fn standings(&self, keys: &[(Watched, String)], action: Action) -> Result<Vec<Standing>> {
+    pub(super) fn standings(&self, keys: &[(InspectedCounter, String)], action: Action) -> Result<Vec<Standing>> {
         let in_force = self.store.in_force(self.app);
-        let with_override = |(watched, key): &(Watched, String)| {
+        let with_override = |(watched, key): &(InspectedCounter, String)| {
             let stack = self.known().iter().map(|it| &it.counter);
             match overridden(in_force, &watched.counter, key, stack).filter(|_| !watched.is_ceiling()) {
-                Some(counter) => Watched { counter, knows_limit: true, ..*watched },
+                Some(counter) => InspectedCounter { counter, knows_limit: true, ..*watched },
                 None => watched.clone(),
             }
         };
         let counters: Vec<_> = keys.iter().map(with_override).collect();
         let operations: Vec<_> =
             counters.iter().zip(keys).map(|(it, (_, key))| Operation::new(&it.counter, &**key, action)).collect();
-        let standing = |((watched, (_, key)), outcome): ((_, &(Watched, String)), _)| {
+        let standing = |((watched, (_, key)), outcome): ((_, &(InspectedCounter, String)), _)| {
             let block = in_force.block_of_key(key).max(in_force.block_of(&Subject::client(key)));
             Standing::new(watched, key, &outcome, block)
         };
@@ -190,7 +190,10 @@ impl Inspector {
     }
 
     /// Each key with the limit that it was last counted under, if the store has noted that.
-    pub(super) fn with_noted_limits(&self, mut keys: Vec<(Watched, String)>) -> Result<Vec<(Watched, String)>> {
+    pub(super) fn with_noted_limits(
+        &self,
+        mut keys: Vec<(InspectedCounter, String)>,
+    ) -> Result<Vec<(InspectedCounter, String)>> {
         let Some(catalog) = self.store.catalog() else {
             let busy = self.store.as_local().map(|local| local.busy_keys()).unwrap_or_default();
             for (watched, key) in &mut keys {
@@ -200,7 +203,7 @@ impl Inspector {
             return Ok(keys);
         };
         let in_force = self.store.in_force(self.app);
-        let may_have_note = |(watched, key): &&mut (Watched, String)| {
+        let may_have_note = |(watched, key): &&mut (InspectedCounter, String)| {
             let mut has_record = false;
             in_force.of_key(key, |_, _| has_record = true);
             has_record || watched.counter.is_named() || watched.is_ceiling()

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::inspector::{Extent, Inspector};
 use super::selection::Selection;
 use super::standing::Standing;
-use super::watched::Watched;
+use super::watched::InspectedCounter;
 use crate::algorithm::Action;
 use crate::base::error::{Error, Result};
 use crate::http::client::identity::APP_KEY;
@@ -55,9 +55,9 @@ impl Inspector {
     }
 
     /// The rows, and the counters that there turned out to be.
-    fn busiest(&self, count: usize) -> Result<(Vec<Standing>, Vec<Watched>)> {
+    fn busiest(&self, count: usize) -> Result<(Vec<Standing>, Vec<InspectedCounter>)> {
         let mut rows = Vec::new();
-        let mut consider = |keys: Vec<(Watched, String)>| {
+        let mut consider = |keys: Vec<(InspectedCounter, String)>| {
             rows.extend(self.standings(&keys, Action::Peek)?.into_iter().filter(Standing::is_busy));
             if rows.len() / 2 > count {
                 rank(&mut rows, count);
@@ -79,7 +79,7 @@ impl Inspector {
                 for (id, _) in page.iter().filter(|_| matches!(self.extent, Extent::Stored)) {
                     known
                         .entry(id.clone())
-                        .or_insert_with(|| Watched::of_id(id, None).inspect(|it| counters.push(it.clone())));
+                        .or_insert_with(|| InspectedCounter::of_id(id, None).inspect(|it| counters.push(it.clone())));
                 }
                 let keys = page.into_iter().filter_map(|(id, key)| Some((known.get(&id)?.clone()?, key)));
                 consider(self.with_noted_limits(keys.collect())?)
@@ -90,8 +90,8 @@ impl Inspector {
     }
 
     /// `None` if it is the record of another limiter's policy.
-    fn row_of(&self, record: &Arc<Record>, counters: &[Watched]) -> Result<Option<Standing>> {
-        let is_meant = |it: &&Watched| match record.policy() {
+    fn row_of(&self, record: &Arc<Record>, counters: &[InspectedCounter]) -> Result<Option<Standing>> {
+        let is_meant = |it: &&InspectedCounter| match record.policy() {
             Some(policy) => is_named_by(policy, &it.counter),
             None => it.is_gates && !it.counter.policy.shadow,
         };
@@ -115,7 +115,7 @@ impl Inspector {
     }
 
     fn of_limiter(limiter: &Limiter) -> Self {
-        let watched = limiter.stack.iter().map(|counter| Watched::own(counter, false)).collect();
+        let watched = limiter.stack.iter().map(|counter| InspectedCounter::own(counter, false)).collect();
         Self { extent: Extent::Known(watched), app: limiter.app(), ..Self::of_store(limiter.store().clone()) }
     }
 }

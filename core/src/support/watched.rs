@@ -15,14 +15,14 @@ use crate::store::operation::Operation;
 const BATCH: usize = 100;
 
 #[derive(Clone)]
-pub(super) struct Watched {
+pub(super) struct InspectedCounter {
     pub counter: Arc<Counter>,
     pub knows_limit: bool,
     /// Whether it is known to be a gate's. A limiter's keys may look like a gate's, so they are no evidence.
     pub is_gates: bool,
 }
 
-impl Watched {
+impl InspectedCounter {
     pub(super) fn own(counter: &Arc<Counter>, is_gates: bool) -> Self {
         Self { counter: counter.clone(), knows_limit: true, is_gates }
     }

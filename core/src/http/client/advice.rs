@@ -36,7 +36,7 @@ pub(crate) fn report_unbelieved(request: &Request<'_>, peer: Option<IpAddr>, is_
     if !is_first(&HAS_REPORTED[usize::from(is_configured)]) {
         return;
     }
-    let cure = Cure::new(request, peer);
+    let cure = ProxySettings::new(request, peer);
     let (code, yaml) = (cure.in_code(LANGUAGES[usize::from(LANGUAGE.load(Relaxed))]), cure.in_yaml());
     let message = format!(
         "a request has a forwarding header that is not believed, so the clients of a proxy would share one limit. \
@@ -67,14 +67,14 @@ fn is_first(flag: &AtomicBool) -> bool {
 }
 
 /// The settings that fit a request's headers. No text of the client's is in them.
-struct Cure {
+struct ProxySettings {
     proxy: &'static str,
     /// `None` is `private`.
     hops: Option<u8>,
     header: Option<&'static str>,
 }
 
-impl Cure {
+impl ProxySettings {
     fn new(request: &Request<'_>, peer: Option<IpAddr>) -> Self {
         let hops = peer.is_some_and(|peer| !is_private(peer)).then_some(1);
         let (proxy, header) = match () {
@@ -127,9 +127,9 @@ fn is_google_front_end(address: IpAddr) -> bool {
 mod tests {
     use super::*;
 
-    fn cure(peer: &str, headers: &[&str]) -> Cure {
+    fn cure(peer: &str, headers: &[&str]) -> ProxySettings {
         let request = headers.iter().fold(Request::new("GET", "/"), |request, name| request.header(*name, "x"));
-        Cure::new(&request, peer.parse().ok())
+        ProxySettings::new(&request, peer.parse().ok())
     }
 
     #[test]

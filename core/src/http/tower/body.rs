@@ -9,9 +9,9 @@ use crate::http::passage::Passage;
 
 /// Finishes a passage when it is dropped, although a task that the handler spawned may still have a clone.
 #[derive(Debug)]
-pub(super) struct Ending(pub Passage);
+pub(super) struct FinishOnDrop(pub Passage);
 
-impl Drop for Ending {
+impl Drop for FinishOnDrop {
     fn drop(&mut self) {
         // Giving back goes on without its caller.
         drop(self.0.begin_finish());
@@ -25,12 +25,12 @@ pin_project_lite::pin_project! {
     pub struct RateLimitBody<B> {
         #[pin]
         inner: B,
-        ending: Option<Ending>,
+        ending: Option<FinishOnDrop>,
     }
 }
 
 impl<B> RateLimitBody<B> {
-    pub(super) fn new(inner: B, ending: Option<Ending>) -> Self {
+    pub(super) fn new(inner: B, ending: Option<FinishOnDrop>) -> Self {
         Self { inner, ending }
     }
 }

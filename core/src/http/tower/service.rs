@@ -10,7 +10,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode};
 use tower_layer::Layer;
 use tower_service::Service;
 
-use super::body::{Ending, RateLimitBody};
+use super::body::{FinishOnDrop, RateLimitBody};
 use super::layer::RateLimitLayer;
 use crate::base::error::Error;
 use crate::http::gate::verdict::Verdict;
@@ -61,7 +61,7 @@ where
             // The outermost layer starts the passage. It alone sees the response as the client will, so it ends it.
             let is_outermost = head.extensions.get::<Passage>().is_none();
             let passage = head.extensions.get_or_insert_default::<Passage>().clone();
-            let ending = is_outermost.then(|| Ending(passage.clone()));
+            let ending = is_outermost.then(|| FinishOnDrop(passage.clone()));
             let mut response = match shared.layer.begin_check(&passage, &head).wait_async().await {
                 Ok(verdict) if verdict.allowed() => {
                     if let Some(decision) = passage.decision() {

@@ -21,15 +21,15 @@ use crate::store::counter::Counter;
 use crate::store::operation::{Operation, Operations, Outcomes};
 
 /// A limiter and a key for each of its policies.
-pub(super) struct Target {
+pub(super) struct LimiterKey {
     pub limiter: Limiter,
     pub key: Key<'static>,
 }
 
 /// What the store made of a take.
-pub(super) struct Reply {
+pub(super) struct TakeResult {
     /// Its hold is a refused one unless the take was admitted.
-    pub ending: Ending,
+    pub ending: WaitEnd,
     /// For each policy.
     pub rivals: SmallVec<[Rivals; 2]>,
     /// If it was admitted: how long its caller has yet to wait.
@@ -37,7 +37,7 @@ pub(super) struct Reply {
 }
 
 /// How a wait ends.
-pub(super) struct Ending {
+pub(super) struct WaitEnd {
     pub hold: Hold,
     /// For each policy.
     pub outcomes: Outcomes,
@@ -95,8 +95,8 @@ fn takes_of<'a>(whole: &Answer<'a>, policies: usize) -> Answer<'a> {
     Answer { operations: &whole.operations[..policies], outcomes: &whole.outcomes[..policies], ..*whole }
 }
 
-impl Target {
-    pub(super) fn ask(&self, cost: Cost, lead: Micros, claims: &[Claim]) -> Call<Reply> {
+impl LimiterKey {
+    pub(super) fn ask(&self, cost: Cost, lead: Micros, claims: &[Claim]) -> Call<TakeResult> {
         let Self { limiter, key } = self;
         let policies = limiter.stack.len();
         match operations(limiter, key, &cost, lead, |index| claims[index]) {
@@ -106,19 +106,19 @@ impl Target {
                 let rivals = rivals.map(|claim| claim.flatten().map(Rivals::of).unwrap_or_default()).collect();
                 let delay = admitted(whole, policies).map(|takes| delay(&takes));
                 let hold = Hold::new(engine, &takes, cost, slots).without_delay();
-                let ending = Ending { hold, outcomes: takes.outcomes.into(), source: whole.source, refusal: None };
-                Reply { ending, rivals, delay }
+                let ending = WaitEnd { hold, outcomes: takes.outcomes.into(), source: whole.source, refusal: None };
+                TakeResult { ending, rivals, delay }
             }),
             Err(error) => Call::Ready(Err(error)),
         }
     }
 
     /// The ending of a caller who has been given up on. One of the `outcomes` does not fit.
-    pub(super) fn refuse(&self, cost: &Cost, outcomes: Outcomes, source: Source, why: Error) -> Result<Ending> {
+    pub(super) fn refuse(&self, cost: &Cost, outcomes: Outcomes, source: Source, why: Error) -> Result<WaitEnd> {
         let operations = self.limiter.operations(&self.key, |counter| Action::Take(take(counter, cost, 0)))?;
         let answer = Answer { operations: &operations, outcomes: &outcomes, source };
         let hold = Hold::new(&self.limiter.engine, &answer, cost.clone(), None);
-        Ok(Ending { hold, outcomes, source, refusal: Some(why) })
+        Ok(WaitEnd { hold, outcomes, source, refusal: Some(why) })
     }
 }
 

@@ -3,10 +3,10 @@
 //! Takes are sent when they are due, whether or not earlier ones have been answered, so that a slow link does not lower
 //! the pace. An answer is for the earliest caller that was asked for, which keeps them in order.
 
-use super::ask::{self, Reply};
+use super::ask::{self, TakeResult};
 use super::forecast::LEAD;
-use super::key::Reading;
-use super::lane::{Ask, Caller, Effect, Grant, Lane, Need, Shared, Stage};
+use super::key::KeyReading;
+use super::lane::{Ask, Caller, CallerState, Effect, Grant, Lane, Need, Shared};
 use super::order::Order;
 use crate::algorithm::action::{Claim, Intent};
 use crate::base::clock::Micros;
@@ -64,7 +64,7 @@ impl Lane {
         let Some(first) = self.first() else { return };
         let (id, priority, cost, lead) =
             (first.place.id, first.place.priority, first.cost.clone(), self.lead(first, now));
-        self.dequeue(id, Stage::Charged);
+        self.dequeue(id, CallerState::Charged);
         self.in_every_order(id, shared, Order::charge);
         self.asked.push_back(id);
         self.asks += 1;
@@ -88,13 +88,13 @@ impl Lane {
         shared.effects.push_back(Effect::Ask(self.target.clone(), ask));
     }
 
-    pub(super) fn hear(&mut self, ask: &Ask, reply: Result<Reply>, shared: &mut Shared) {
+    pub(super) fn hear(&mut self, ask: &Ask, reply: Result<TakeResult>, shared: &mut Shared) {
         let now = self.now();
         self.asks -= 1;
         self.worst_latency = self.worst_latency.max(now.saturating_sub(ask.sent_at));
         for &need in &self.needs {
             let asked = self.counter(need).units(&ask.cost);
-            let reading = reply.as_ref().ok().map(|reply| Reading {
+            let reading = reply.as_ref().ok().map(|reply| KeyReading {
                 outcome: reply.ending.outcomes[need.policy],
                 rivals: reply.rivals[need.policy],
                 source: reply.ending.source,
@@ -111,7 +111,7 @@ impl Lane {
         self.asks_this_round -= usize::from(is_current);
         let caller = self.asked.front().copied().filter(|id| is_current && self.callers[id].cost == ask.cost);
         match (caller, reply) {
-            (Some(caller), Ok(Reply { ending, delay: Some(delay), .. })) => {
+            (Some(caller), Ok(TakeResult { ending, delay: Some(delay), .. })) => {
                 self.asked.pop_front();
                 // Answers that a link has held up come together, and their callers must not.
                 let goes_at = self.spaced_until.clamp(now + delay, now + delay + self.worst_latency);
@@ -125,7 +125,7 @@ impl Lane {
                 self.put_back(caller, shared);
                 return self.fail(caller, Err(error), shared);
             }
-            (None, Ok(Reply { ending, delay: Some(_), .. })) => {
+            (None, Ok(TakeResult { ending, delay: Some(_), .. })) => {
                 shared.effects.push_back(Effect::GiveBack { hold: ending.hold, has_drained: false });
             }
             _ => {}

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::ask;
 use super::forecast::is_leaky;
-use super::lane::{Caller, Lane, Need, Shared, Stage};
+use super::lane::{Caller, CallerState, Lane, Need, Shared};
 use super::order::CallerId;
 use crate::algorithm::{Action, Outcome};
 use crate::base::clock::Micros;
@@ -48,7 +48,9 @@ impl Lane {
     }
 
     fn refuse_if_hopeless(&mut self, id: CallerId, now: Micros, shared: &mut Shared) -> bool {
-        let Some(caller) = self.callers.get(&id).filter(|it| matches!(it.stage, Stage::Queued)) else { return false };
+        let Some(caller) = self.callers.get(&id).filter(|it| matches!(it.stage, CallerState::Queued)) else {
+            return false;
+        };
         let times = self.needs.iter().map(|&need| {
             let counter = self.counter(need);
             (need, shared.keys[&need.key].soonest(counter.quota(), counter.units(&caller.cost)))

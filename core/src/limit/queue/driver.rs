@@ -26,13 +26,13 @@ use crate::store::operation::Operation;
 
 #[derive(Default)]
 pub(super) struct Driver {
-    state: Mutex<State>,
+    state: Mutex<DriverState>,
     /// Lets callers pass the lock by while nobody waits.
     has_lanes: AtomicBool,
 }
 
 #[derive(Default)]
-struct State {
+struct DriverState {
     scheduler: Scheduler,
     alarms: HashMap<LaneId, JobId>,
     is_running: bool,

@@ -1,8 +1,8 @@
 //! A grant's way to its caller, and back to the store if the caller does not come for it.
 
-use super::ask::Ending;
+use super::ask::WaitEnd;
 use super::forecast::is_leaky;
-use super::lane::{Effect, Grant, Lane, Shared, Stage, USUAL_LATENESS};
+use super::lane::{CallerState, Effect, Grant, Lane, Shared, USUAL_LATENESS};
 use super::order::{CallerId, Order};
 use crate::base::clock::{Micros, SECOND};
 use crate::base::error::Result;
@@ -29,7 +29,7 @@ impl Lane {
         let last_seen = if self.counters().any(|counter| is_leaky(counter.quota())) { 0 } else { self.collected_at };
         while let Some(grant) = self.ready.pop_front_if(|grant| grant.goes_at.max(last_seen) + self.patience < now) {
             let id = self.give_back(grant, now, shared);
-            self.dequeue(id, Stage::Absent);
+            self.dequeue(id, CallerState::Absent);
             self.absent.insert(id);
             self.paused_until = now + LONGEST_STALL;
         }
@@ -58,10 +58,10 @@ impl Lane {
     }
 
     /// How the caller's wait has ended and how long it took, if it has.
-    pub(super) fn collect(&mut self, id: CallerId, now: Micros) -> Option<(Result<Ending>, Micros)> {
+    pub(super) fn collect(&mut self, id: CallerId, now: Micros) -> Option<(Result<WaitEnd>, Micros)> {
         let result = match self.callers[&id].stage {
-            Stage::Failed(_) => None,
-            Stage::Charged => {
+            CallerState::Failed(_) => None,
+            CallerState::Charged => {
                 let position = self.ready.iter().position(|grant| grant.caller == id)?;
                 // Those before it have been woken, and it sleeps once so as to wake after them.
                 let grant = self.ready.remove(Some(position).filter(|at| *at == 0 || self.callers[&id].has_slept)?)?;
@@ -71,17 +71,17 @@ impl Lane {
                 }
                 Some(Ok(grant.ending))
             }
-            Stage::Queued | Stage::Absent => return None,
+            CallerState::Queued | CallerState::Absent => return None,
         };
         let caller = self.callers.remove(&id)?;
-        let failure = if let Stage::Failed(failure) = caller.stage { Some(*failure) } else { None };
+        let failure = if let CallerState::Failed(failure) = caller.stage { Some(*failure) } else { None };
         Some((result.or(failure)?, now.saturating_sub(caller.since)))
     }
 
     /// Removes a caller that has not collected, as if it had never come.
     pub(super) fn cancel(&mut self, id: CallerId, now: Micros, shared: &mut Shared) {
         let Some(caller) = self.callers.get(&id) else { return };
-        if matches!(caller.stage, Stage::Charged) {
+        if matches!(caller.stage, CallerState::Charged) {
             let grant = [&mut self.ready, &mut self.booked]
                 .into_iter()
                 .find_map(|grants| grants.remove(grants.iter().position(|grant| grant.caller == id)?));
@@ -93,8 +93,8 @@ impl Lane {
                 }
             }
         }
-        if matches!(self.callers[&id].stage, Stage::Queued) {
-            self.dequeue(id, Stage::Absent);
+        if matches!(self.callers[&id].stage, CallerState::Queued) {
+            self.dequeue(id, CallerState::Absent);
         }
         self.in_every_order(id, shared, Order::tidy);
         self.wake(id, shared);

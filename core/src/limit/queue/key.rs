@@ -42,7 +42,7 @@ pub(super) fn key_id(store: &Store, operation: &Operation<'_>) -> KeyId {
 
 /// An answer of the store's.
 #[derive(Clone, Copy)]
-pub(super) struct Reading {
+pub(super) struct KeyReading {
     pub outcome: Outcome,
     pub rivals: Rivals,
     pub source: Source,
@@ -56,7 +56,7 @@ pub(super) struct Reading {
     pub changes: u64,
 }
 
-impl Reading {
+impl KeyReading {
     fn forecast<'a>(&'a self, quota: &'a Quota) -> Forecast<'a> {
         Forecast { quota, outcome: &self.outcome, asked: self.asked }
     }
@@ -72,7 +72,7 @@ pub(super) struct KeyQueue {
     pub order: Order,
     /// The lane that was first when it last took a step.
     pub leader: Option<LaneId>,
-    pub reading: Option<Reading>,
+    pub reading: Option<KeyReading>,
     /// How often this process has changed the key other than by asking: by now, and when it last asked.
     pub changes: u64,
     changes_when_asked: u64,
@@ -110,7 +110,7 @@ impl KeyQueue {
     }
 
     /// The last reading, unless this process has changed the key since.
-    fn current(&self) -> Option<&Reading> {
+    fn current(&self) -> Option<&KeyReading> {
         self.reading.as_ref().filter(|reading| reading.changes == self.changes)
     }
 
@@ -183,7 +183,7 @@ impl KeyQueue {
     }
 
     /// Notes what came of a take of `cost`. There is no reading if the store failed.
-    pub(super) fn hear(&mut self, cost: u64, claim: &Claim, reading: Option<Reading>) {
+    pub(super) fn hear(&mut self, cost: u64, claim: &Claim, reading: Option<KeyReading>) {
         self.asks -= 1;
         self.units_asked -= cost;
         let Some(reading) = reading else { return };

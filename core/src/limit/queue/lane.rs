@@ -9,11 +9,11 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
-use super::ask::{Ending, Target};
+use super::ask::{LimiterKey, WaitEnd};
 use super::forecast::{drain_time, is_leaky};
 use super::key::{KeyId, KeyQueue};
 use super::options::WaitOptions;
-use super::order::{CallerId, LaneId, Order, Place, Weight};
+use super::order::{CallerId, LaneId, Order, Position, Weight};
 use crate::algorithm::action::Claim;
 use crate::base::clock::{self, ManualClock, Micros};
 use crate::base::error::Result;
@@ -33,7 +33,7 @@ pub(super) type Wake = Box<dyn FnOnce() + Send>;
 
 /// What is to be done, in order, once the lock has been let go of.
 pub(super) enum Effect {
-    Ask(Arc<Target>, Ask),
+    Ask(Arc<LimiterKey>, Ask),
     Withdraw(Engine, Operation<'static>),
     /// A leaky bucket gets nothing back once the caller's time in it has gone by.
     GiveBack {
@@ -44,7 +44,7 @@ pub(super) enum Effect {
     /// Replaces the lane's alarm.
     Alarm(LaneId, Option<Duration>),
     /// Drops a lane's limiter, which may close its store.
-    Close(Arc<Target>),
+    Close(Arc<LimiterKey>),
 }
 
 /// A take on its way to the store.
@@ -82,33 +82,33 @@ pub(super) struct Need {
 }
 
 pub(super) struct Caller {
-    pub place: Place,
+    pub place: Position,
     pub cost: Cost,
     pub since: Micros,
     pub deadline: Micros,
-    pub stage: Stage,
+    pub stage: CallerState,
     pub wake: Option<Wake>,
     pub has_slept: bool,
 }
 
-pub(super) enum Stage {
+pub(super) enum CallerState {
     Queued,
     /// Asked for, booked or ready.
     Charged,
     /// It did not collect its grant, and is passed over until it is heard from.
     Absent,
-    Failed(Box<Result<Ending>>),
+    Failed(Box<Result<WaitEnd>>),
 }
 
 pub(super) struct Grant {
     pub caller: CallerId,
     pub goes_at: Micros,
-    pub ending: Ending,
+    pub ending: WaitEnd,
 }
 
 pub(super) struct Lane {
     pub id: LaneId,
-    pub target: Arc<Target>,
+    pub target: Arc<LimiterKey>,
     pub needs: SmallVec<[Need; 2]>,
     /// Boxed, as a map that grows at one end leaves half of its room empty.
     pub callers: BTreeMap<CallerId, Box<Caller>>,
@@ -127,7 +127,7 @@ pub(super) struct Lane {
     pub round: u64,
     /// The key that it last waited for, and its place there while it stands there.
     pub waits_for: Option<Need>,
-    pub stands_as: Option<Place>,
+    pub stands_as: Option<Position>,
     /// When the next caller may go without treading on the last one's heels, and the longest round trip so far.
     pub spaced_until: Micros,
     pub worst_latency: Micros,
@@ -141,7 +141,7 @@ pub(super) struct Lane {
 }
 
 impl Lane {
-    pub(super) fn new(id: LaneId, target: Target, needs: SmallVec<[Need; 2]>) -> Self {
+    pub(super) fn new(id: LaneId, target: LimiterKey, needs: SmallVec<[Need; 2]>) -> Self {
         Self {
             id,
             target: Arc::new(target),
@@ -203,9 +203,9 @@ impl Lane {
 
     pub(super) fn new_caller(&self, id: CallerId, cost: Cost, options: &WaitOptions, now: Micros) -> Caller {
         let WaitOptions { timeout, priority, group } = *options;
-        let place = Place { id, priority, group, weight: self.weight(&cost), spacing: self.spacing(&cost) };
+        let place = Position { id, priority, group, weight: self.weight(&cost), spacing: self.spacing(&cost) };
         let deadline = timeout.map_or(Micros::MAX, |timeout| now.saturating_add(clock::micros(timeout)));
-        Caller { place, cost, since: now, deadline, stage: Stage::Queued, wake: None, has_slept: false }
+        Caller { place, cost, since: now, deadline, stage: CallerState::Queued, wake: None, has_slept: false }
     }
 
     pub(super) fn caller(&mut self, id: CallerId) -> &mut Caller {
@@ -223,13 +223,13 @@ impl Lane {
 
     pub(super) fn enqueue(&mut self, id: CallerId) {
         let caller = self.caller(id);
-        caller.stage = Stage::Queued;
+        caller.stage = CallerState::Queued;
         let (place, deadline) = (caller.place, caller.deadline);
         self.order.insert(&place, self.id);
         self.deadlines.extend((deadline < Micros::MAX).then_some((deadline, id)));
     }
 
-    pub(super) fn dequeue(&mut self, id: CallerId, stage: Stage) {
+    pub(super) fn dequeue(&mut self, id: CallerId, stage: CallerState) {
         let caller = self.caller(id);
         caller.stage = stage;
         let (place, deadline) = (caller.place, caller.deadline);
@@ -238,7 +238,7 @@ impl Lane {
     }
 
     /// Groups share each key, as well as the lane.
-    pub(super) fn in_every_order(&mut self, id: CallerId, shared: &mut Shared, change: fn(&mut Order, &Place)) {
+    pub(super) fn in_every_order(&mut self, id: CallerId, shared: &mut Shared, change: fn(&mut Order, &Position)) {
         let place = self.caller(id).place;
         change(&mut self.order, &place);
         self.needs.iter().for_each(|need| change(&mut shared.key(need.key).order, &place));
@@ -251,8 +251,8 @@ impl Lane {
     }
 
     /// Ends the wait of a caller that is queued.
-    pub(super) fn fail(&mut self, id: CallerId, result: Result<Ending>, shared: &mut Shared) {
-        self.dequeue(id, Stage::Failed(Box::new(result)));
+    pub(super) fn fail(&mut self, id: CallerId, result: Result<WaitEnd>, shared: &mut Shared) {
+        self.dequeue(id, CallerState::Failed(Box::new(result)));
         self.in_every_order(id, shared, Order::tidy);
         self.wake(id, shared);
     }

@@ -10,11 +10,11 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
-use super::ask::{self, Ending};
+use super::ask::{self, WaitEnd};
 use super::driver::give_back;
 use super::lane::Effect;
 use super::options::WaitOptions;
-use super::scheduler::{Scheduler, Seat};
+use super::scheduler::{CallerRef, Scheduler};
 use crate::algorithm::{Action, Outcome};
 use crate::base::clock::{ManualClock, Micros, SECOND};
 use crate::limit::hold::guard::Hold;
@@ -61,7 +61,7 @@ impl Process {
         Self { limiter: limiter.clone(), scheduler: Scheduler::default() }
     }
 
-    fn join(&mut self, key: &Key<'_>, cost: u64, options: &WaitOptions) -> Seat {
+    fn join(&mut self, key: &Key<'_>, cost: u64, options: &WaitOptions) -> CallerRef {
         self.scheduler.join((&self.limiter, key), &self.limiter.queue_keys(key).unwrap(), cost.into(), options)
     }
 
@@ -83,7 +83,7 @@ impl Process {
         true
     }
 
-    fn collect(&mut self, seat: Seat) -> Option<Ending> {
+    fn collect(&mut self, seat: CallerRef) -> Option<WaitEnd> {
         self.scheduler.collect(seat, || Box::new(|| ())).map(|(ending, _)| ending.unwrap())
     }
 }
@@ -125,7 +125,7 @@ fn events() -> impl Strategy<Value = Vec<Event>> {
 #[derive(Clone, Copy, Debug)]
 struct Waiter {
     call: Call,
-    seat: Seat,
+    seat: CallerRef,
     deadline: Micros,
     /// It had room at its user's key when last looked at, so that it waits only for the shared one.
     had_own_room: bool,

@@ -19,7 +19,7 @@ const MOST_GROUPS_COUNTED: usize = 1000;
 
 /// All that decides a caller's place, and that of those behind it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Place {
+pub(super) struct Position {
     pub id: CallerId,
     pub priority: i32,
     pub group: u64,
@@ -53,7 +53,7 @@ struct Group {
 }
 
 impl Order {
-    pub(super) fn insert(&mut self, place: &Place, lane: LaneId) {
+    pub(super) fn insert(&mut self, place: &Position, lane: LaneId) {
         self.change(place, |group| {
             group.callers.insert(place.id, lane);
             group.weight += place.weight;
@@ -61,7 +61,7 @@ impl Order {
         });
     }
 
-    pub(super) fn remove(&mut self, place: &Place) {
+    pub(super) fn remove(&mut self, place: &Position) {
         self.change(place, |group| {
             group.callers.remove(&place.id);
             group.weight -= place.weight;
@@ -70,16 +70,16 @@ impl Order {
     }
 
     /// Counts a call against its group.
-    pub(super) fn charge(&mut self, place: &Place) {
+    pub(super) fn charge(&mut self, place: &Position) {
         self.change(place, |group| group.tag += place.weight);
     }
 
-    pub(super) fn refund(&mut self, place: &Place) {
+    pub(super) fn refund(&mut self, place: &Position) {
         self.change(place, |group| group.tag -= place.weight);
     }
 
     /// A call that was charged has gone ahead.
-    pub(super) fn note_served(&mut self, place: &Place) {
+    pub(super) fn note_served(&mut self, place: &Position) {
         let Some(level) = self.levels.get_mut(&Reverse(place.priority)) else { return };
         if let Some(group) = level.groups.get(&place.group) {
             let sharers = level.waiting.len() + usize::from(group.callers.is_empty());
@@ -89,7 +89,7 @@ impl Order {
     }
 
     /// Forgets what no longer bears on anybody, once a caller has left for good.
-    pub(super) fn tidy(&mut self, place: &Place) {
+    pub(super) fn tidy(&mut self, place: &Position) {
         let Some(level) = self.levels.get_mut(&Reverse(place.priority)) else { return };
         while let Some(&(_, name)) = level.idle.first().filter(|(tag, _)| *tag <= level.clock) {
             level.idle.pop_first();
@@ -110,7 +110,7 @@ impl Order {
     }
 
     /// Whether `place` is first, or would be.
-    pub(super) fn would_lead(&self, place: &Place) -> bool {
+    pub(super) fn would_lead(&self, place: &Position) -> bool {
         self.front().is_none_or(|(priority, level, &(tag, id, _))| {
             let own_tag = level.groups.get(&place.group).map_or(level.clock, |group| group.tag);
             (Reverse(place.priority), own_tag, place.id) <= (Reverse(priority), tag, id)
@@ -118,7 +118,7 @@ impl Order {
     }
 
     /// Whether a leaky bucket needs more than `time` for those who would go before a newcomer.
-    pub(super) fn spacing_before_exceeds(&self, place: &Place, time: Micros) -> bool {
+    pub(super) fn spacing_before_exceeds(&self, place: &Position, time: Micros) -> bool {
         let more_urgent = self.levels.range(..Reverse(place.priority)).map(|(_, level)| level.spacing);
         let Some(time) = u128::from(time).checked_sub(more_urgent.sum()) else { return true };
         let Some(level) = self.levels.get(&Reverse(place.priority)).filter(|level| level.spacing > time) else {
@@ -140,7 +140,7 @@ impl Order {
         self.levels.iter().find_map(|(priority, level)| Some((priority.0, level, level.waiting.first()?)))
     }
 
-    fn change(&mut self, place: &Place, change: impl FnOnce(&mut Group)) {
+    fn change(&mut self, place: &Position, change: impl FnOnce(&mut Group)) {
         let level = self.levels.entry(Reverse(place.priority)).or_default();
         let new = || Group { tag: level.clock, callers: BTreeMap::new(), weight: 0, spacing: 0 };
         let group = level.groups.entry(place.group).or_insert_with(new);

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
-use super::ask::{Ending, Reply, Target};
+use super::ask::{LimiterKey, TakeResult, WaitEnd};
 use super::key::{KeyId, KeyQueue, digest};
-use super::lane::{Ask, Effect, Lane, Need, Shared, Stage, Wake};
+use super::lane::{Ask, CallerState, Effect, Lane, Need, Shared, Wake};
 use super::options::WaitOptions;
 use super::order::{CallerId, LaneId};
 use crate::base::clock::Micros;
@@ -20,7 +20,7 @@ use crate::store::operation::Operation;
 
 /// Where a caller is to be found.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Seat {
+pub(super) struct CallerRef {
     pub lane: LaneId,
     caller: CallerId,
 }
@@ -44,14 +44,14 @@ impl Scheduler {
         keys: &[(Operation<'_>, KeyId)],
         cost: Cost,
         options: &WaitOptions,
-    ) -> Seat {
+    ) -> CallerRef {
         // Limiters may share their counters and yet differ in their numbers.
         let traits: SmallVec<[_; 2]> = keys.iter().map(|(take, id)| (id, &take.counter.policy)).collect();
         let id = digest((traits, limiter.engine.on_store_error));
         let lane = self.lanes.entry(id).or_insert_with(|| {
             let enforced = keys.iter().enumerate().filter(|(_, (take, _))| !take.counter.policy.shadow);
             let needs = enforced.map(|(policy, &(_, key))| Need { policy, key }).collect();
-            let target = Target { limiter: limiter.clone(), key: Key::from(key).into_owned() };
+            let target = LimiterKey { limiter: limiter.clone(), key: Key::from(key).into_owned() };
             let lane = Box::new(Lane::new(id, target, needs));
             for need in &lane.needs {
                 // Each process has a hasher of its own, and so an owner. Lua holds 53 bits exactly.
@@ -65,7 +65,7 @@ impl Scheduler {
         let now = lane.now();
         lane.admit(lane.new_caller(self.callers_so_far, cost, options, now), now, &mut self.shared);
         self.step([id]);
-        Seat { lane: id, caller: self.callers_so_far }
+        CallerRef { lane: id, caller: self.callers_so_far }
     }
 
     /// How many callers need any of these keys, or all of them.
@@ -79,13 +79,13 @@ impl Scheduler {
     }
 
     /// A caller has woken. What it then finds is for [`collect`](Self::collect), once the effects have been run.
-    pub(super) fn arrive(&mut self, seat: Seat) {
+    pub(super) fn arrive(&mut self, seat: CallerRef) {
         let Some(lane) = self.lanes.get_mut(&seat.lane).filter(|lane| lane.callers.contains_key(&seat.caller)) else {
             return;
         };
         let now = lane.now();
         lane.lapse(now, &mut self.shared);
-        if matches!(lane.callers[&seat.caller].stage, Stage::Absent) {
+        if matches!(lane.callers[&seat.caller].stage, CallerState::Absent) {
             lane.resume(now, &mut self.shared);
         } else if let Some((clock, time)) = lane.clock().zip(lane.skip_to).filter(|_| lane.skips_by(seat.caller))
             && lane.callers[&seat.caller].has_slept
@@ -98,7 +98,11 @@ impl Scheduler {
     }
 
     /// How the caller's wait has ended and how long it took. Until it has, `wake` is kept for when to come again.
-    pub(super) fn collect(&mut self, seat: Seat, wake: impl FnOnce() -> Wake) -> Option<(Result<Ending>, Micros)> {
+    pub(super) fn collect(
+        &mut self,
+        seat: CallerRef,
+        wake: impl FnOnce() -> Wake,
+    ) -> Option<(Result<WaitEnd>, Micros)> {
         let lane = self.lanes.get_mut(&seat.lane).filter(|lane| lane.callers.contains_key(&seat.caller))?;
         if let Some(end) = lane.collect(seat.caller, lane.now()) {
             self.step([seat.lane]);
@@ -108,9 +112,9 @@ impl Scheduler {
         let caller = lane.caller(seat.caller);
         (caller.wake, caller.has_slept) = (Some(wake()), true);
         let may_go_on = match caller.stage {
-            Stage::Queued => lane.skips_by(seat.caller),
-            Stage::Charged => lane.ready.iter().any(|grant| grant.caller == seat.caller),
-            Stage::Absent | Stage::Failed(_) => true,
+            CallerState::Queued => lane.skips_by(seat.caller),
+            CallerState::Charged => lane.ready.iter().any(|grant| grant.caller == seat.caller),
+            CallerState::Absent | CallerState::Failed(_) => true,
         };
         if may_go_on {
             lane.wake(seat.caller, &mut self.shared);
@@ -118,14 +122,14 @@ impl Scheduler {
         None
     }
 
-    pub(super) fn cancel(&mut self, seat: Seat) {
+    pub(super) fn cancel(&mut self, seat: CallerRef) {
         if let Some(lane) = self.lanes.get_mut(&seat.lane) {
             lane.cancel(seat.caller, lane.now(), &mut self.shared);
             self.step([seat.lane]);
         }
     }
 
-    pub(super) fn hear(&mut self, ask: &Ask, reply: Result<Reply>) {
+    pub(super) fn hear(&mut self, ask: &Ask, reply: Result<TakeResult>) {
         let lane = self.lanes.get_mut(&ask.lane).expect("a lane lasts as long as its takes");
         let keys: SmallVec<[_; 2]> =
             lane.needs.iter().map(|it| (it.key, self.shared.keys[&it.key].is_blocked())).collect();

@@ -4,11 +4,11 @@ use std::sync::Mutex;
 
 use smallvec::SmallVec;
 
-use super::ask::{self, Ending};
+use super::ask::{self, WaitEnd};
 use super::driver::Driver;
 use super::key::{KeyId, key_id};
 use super::options::WaitOptions;
-use super::scheduler::Seat;
+use super::scheduler::CallerRef;
 use crate::algorithm::Action;
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
@@ -33,12 +33,12 @@ pub enum Wait<T: 'static> {
 /// A caller in the queue. Dropping it leaves the queue, with nothing used.
 pub struct Waiter<T> {
     driver: &'static Driver,
-    seat: Seat,
+    seat: CallerRef,
     /// `None` once the wait has ended.
     finish: Mutex<Option<Finish<T>>>,
 }
 
-type Finish<T> = Box<dyn FnOnce(Ending) -> Result<T> + Send>;
+type Finish<T> = Box<dyn FnOnce(WaitEnd) -> Result<T> + Send>;
 
 impl<T: Send + 'static> Wait<T> {
     /// The same wait with its result converted.
@@ -137,7 +137,7 @@ impl Limiter {
         cost: &Cost,
         options: &WaitOptions,
         go: impl FnOnce(Operations<'_>) -> Call<Option<T>>,
-        finish: fn(Ending) -> Result<T>,
+        finish: fn(WaitEnd) -> Result<T>,
     ) -> Result<Wait<T>> {
         let driver = Driver::of_this_process();
         if !self.store().is_remote() && (!driver.has_lanes() || !self.is_waited_for(key)?) {

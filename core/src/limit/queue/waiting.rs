@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::ask::{self, Ending};
+use super::ask::{self, WaitEnd};
 use super::options::WaitOptions;
 use super::waiter::{Wait, found_room};
 use crate::algorithm::{Action, Take};
@@ -167,7 +167,7 @@ impl Limiter {
         key: &Key<'_>,
         cost: &Cost,
         options: &WaitOptions,
-        finish: fn(Ending) -> Result<Hold>,
+        finish: fn(WaitEnd) -> Result<Hold>,
     ) -> Result<Wait<Hold>> {
         self.check_cost(cost)?;
         let (policies, estimate) = (self.stack.len(), cost.clone());
@@ -180,6 +180,6 @@ impl Limiter {
     }
 }
 
-fn allowed(ending: Ending) -> Result<Hold> {
+fn allowed(ending: WaitEnd) -> Result<Hold> {
     ending.refusal.map_or(Ok(ending.hold), Err)
 }

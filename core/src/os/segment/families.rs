@@ -20,7 +20,7 @@ use crate::os::lock::Backoff;
 use crate::os::process::{self, Process};
 use crate::os::segment_info::SegmentInfo;
 
-const LONGEST_TURN: Duration = Duration::from_millis(200);
+const LONGEST_WAIT: Duration = Duration::from_millis(200);
 
 pub(crate) fn open_for_family(
     head: &Head,
@@ -32,7 +32,7 @@ pub(crate) fn open_for_family(
     let founder = Owner::founder_for(head);
     let app = head.app.as_ref().map(|app| format!("{app}-")).unwrap_or_default();
     let name = format!("{founder}-{app}{purpose}-v{VERSION}");
-    let _turn = Turn::wait_for(&head.process);
+    let _lock = LookupLock::wait_for(&head.process);
     let heads = [Some(head.process), head.predecessor().and_then(Process::with_pid)];
     if let Some((path, _)) = heads.iter().flatten().flat_map(unnamed_segments_of).find(|(_, found)| *found == name) {
         return attach_unnamed(&path);
@@ -114,20 +114,20 @@ fn is_abandoned(name: &str) -> bool {
 }
 
 /// Members look for the segment one at a time, or a head and a worker could each make one.
-struct Turn(File);
+struct LookupLock(File);
 
-impl Turn {
+impl LookupLock {
     fn wait_for(head: &Process) -> Option<Self> {
         let file = File::open(head.path("")).ok()?;
         let (start, mut backoff) = (Instant::now(), Backoff::default());
-        while matches!(file.try_lock(), Err(TryLockError::WouldBlock)) && start.elapsed() < LONGEST_TURN {
+        while matches!(file.try_lock(), Err(TryLockError::WouldBlock)) && start.elapsed() < LONGEST_WAIT {
             backoff.wait();
         }
         Some(Self(file))
     }
 }
 
-impl Drop for Turn {
+impl Drop for LookupLock {
     fn drop(&mut self) {
         // Closing the file would not do, if a child has been forked meanwhile.
         let _ = self.0.unlock();

@@ -8,21 +8,21 @@ use futures_util::future::BoxFuture;
 use crate::base::lock;
 use crate::base::per_process::PerProcess;
 
-pub(super) trait Owing: Send + Sync {
+pub(super) trait FlushAtExit: Send + Sync {
     /// It ends soon if the store is down.
-    fn pay_up(self: Arc<Self>) -> BoxFuture<'static, ()>;
+    fn flush(self: Arc<Self>) -> BoxFuture<'static, ()>;
 }
 
-fn registered() -> &'static Mutex<Vec<Weak<dyn Owing>>> {
-    static REGISTERED: PerProcess<Mutex<Vec<Weak<dyn Owing>>>> = PerProcess::new();
+fn registered() -> &'static Mutex<Vec<Weak<dyn FlushAtExit>>> {
+    static REGISTERED: PerProcess<Mutex<Vec<Weak<dyn FlushAtExit>>>> = PerProcess::new();
     REGISTERED.get_or_init(Mutex::default)
 }
 
-/// Has it pay up when this process exits, if it is still there.
-pub(super) fn register(owing: Weak<dyn Owing>) {
+/// Has it flushed when this process exits, if it is still there.
+pub(super) fn register(store: Weak<dyn FlushAtExit>) {
     let mut all = lock(registered());
-    all.retain(|other| other.strong_count() > 0 && !other.ptr_eq(&owing));
-    all.push(owing);
+    all.retain(|other| other.strong_count() > 0 && !other.ptr_eq(&store));
+    all.push(store);
     #[cfg(unix)]
     handler::install();
 }
@@ -46,17 +46,17 @@ mod handler {
         static IS_INSTALLED: AtomicBool = AtomicBool::new(false);
         if !IS_INSTALLED.swap(true, Relaxed) {
             // SAFETY: the handler is a plain function, which uses only statics that are never dropped.
-            unsafe { libc::atexit(pay_up) };
+            unsafe { libc::atexit(flush) };
         }
     }
 
-    extern "C" fn pay_up() {
+    extern "C" fn flush() {
         let all: Vec<_> = lock(registered()).iter().filter_map(Weak::upgrade).collect();
         let Some(Ok(runtime)) = (!all.is_empty()).then(io_thread::handle) else { return };
         let (done, is_done) = mpsc::channel::<()>();
         // Not on this thread, whose thread-locals are gone.
         runtime.spawn(async move {
-            join_all(all.into_iter().map(|owing| owing.pay_up())).await;
+            join_all(all.into_iter().map(|store| store.flush())).await;
             drop(done);
         });
         let _ = is_done.recv_timeout(LONGEST_WAIT);

@@ -10,7 +10,7 @@ use std::time::Duration;
 use futures_util::future::{BoxFuture, FutureExt, join_all};
 use once_cell::race::OnceBox;
 
-use super::exit::{self, Owing};
+use super::exit::{self, FlushAtExit};
 use super::io_thread;
 use super::mirror::{Mirror, Search};
 use super::remote::Remote;
@@ -34,9 +34,9 @@ const DEBTS_IN_A_ROUND: usize = 1000;
 /// The pause before the next round: in the middle of a search, while anything is owed, and else or after a failure.
 const PAUSES: [Duration; 3] = [Duration::from_millis(5), Duration::from_millis(100), Duration::from_secs(1)];
 
-pub(crate) struct Outages<R: Remote>(Arc<Shared<R>>);
+pub(crate) struct Outages<R: Remote>(Arc<Inner<R>>);
 
-struct Shared<R> {
+struct Inner<R> {
     remote: Arc<R>,
     mirror: Mirror,
     own: PerProcess<Own>,
@@ -51,13 +51,13 @@ struct Own {
 
 impl<R: Remote> Outages<R> {
     pub(crate) fn new(remote: Arc<R>, mirror: Arc<LocalStore>) -> Self {
-        Self(Arc::new(Shared { remote, mirror: Mirror::new(mirror), own: PerProcess::new() }))
+        Self(Arc::new(Inner { remote, mirror: Mirror::new(mirror), own: PerProcess::new() }))
     }
 }
 
 impl<R: Remote> Backend for Outages<R> {
     fn apply(&self, operations: &[Operation<'_>], may_fall_back: bool) -> Call<Reply> {
-        let Shared { remote, mirror, .. } = &*self.0;
+        let Inner { remote, mirror, .. } = &*self.0;
         self.0.start_rounds();
         for operation in operations {
             if let Some(row) = mirror.owed_for(operation).filter(|_| !remote.is_down(Some(operation))) {
@@ -76,7 +76,7 @@ impl<R: Remote> Backend for Outages<R> {
     }
 }
 
-impl<R: Remote> Shared<R> {
+impl<R: Remote> Inner<R> {
     fn conclude(
         &self,
         operations: &[Operation<'_>],
@@ -183,8 +183,8 @@ async fn goes_well(round: Round) -> bool {
     join_all(calls.into_iter().map(Call::wait_async)).await.iter().all(Result::is_ok)
 }
 
-impl<R: Remote> Owing for Shared<R> {
-    fn pay_up(self: Arc<Self>) -> BoxFuture<'static, ()> {
+impl<R: Remote> FlushAtExit for Inner<R> {
+    fn flush(self: Arc<Self>) -> BoxFuture<'static, ()> {
         async move {
             let (mut search, mut has_sent) = (None, true);
             // It ends with a search that finds nothing to send, as what is left then is for a server that is down.
@@ -208,7 +208,7 @@ impl<R: Remote> Drop for Outages<R> {
         if self.0.own().makes_rounds.get() == Some(&true)
             && let Ok(runtime) = io_thread::handle()
         {
-            runtime.spawn(self.0.clone().pay_up());
+            runtime.spawn(self.0.clone().flush());
         }
     }
 }

@@ -33,25 +33,25 @@ pub(crate) struct Refusals<B> {
     /// False while the store charges some keys before it knows that the others refuse, and then has to give that back.
     is_atomic: Box<dyn Fn() -> bool + Send + Sync>,
     clock: Option<ManualClock>,
-    memory: PerProcess<Arc<Memory>>,
+    cache: PerProcess<Arc<Cache>>,
 }
 
 #[derive(Default)]
-struct Memory {
-    known: Mutex<Known>,
+struct Cache {
+    known: Mutex<Refused>,
     /// Lets calls pass the lock by while nobody is being refused.
     has_any: AtomicBool,
 }
 
 #[derive(Default)]
-struct Known {
-    keys: HashMap<u64, (Outcome, Departure)>,
+struct Refused {
+    keys: HashMap<u64, (Outcome, SentAt)>,
     last_sweep: Option<Micros>,
 }
 
 /// When a call set out: by the clock, and in the order of this process's changes.
 #[derive(Clone, Copy)]
-struct Departure {
+struct SentAt {
     at: Micros,
     changes: u64,
 }
@@ -82,20 +82,20 @@ impl<B: Backend> Refusals<B> {
         is_atomic: impl Fn() -> bool + Send + Sync + 'static,
         clock: Option<ManualClock>,
     ) -> Self {
-        Self { inner, is_atomic: Box::new(is_atomic), clock, memory: PerProcess::new() }
+        Self { inner, is_atomic: Box::new(is_atomic), clock, cache: PerProcess::new() }
     }
 
     /// What each take would meet, as far as that is known, if one of them is sure to be refused.
-    fn recall(&self, memory: &Memory, operations: &[Operation<'_>], asked: &Asked) -> Option<Vec<Option<Outcome>>> {
-        if !memory.has_any.load(Relaxed) || !asked.iter().all(|(_, action)| matches!(action, Action::Take(_))) {
+    fn recall(&self, cache: &Cache, operations: &[Operation<'_>], asked: &Asked) -> Option<Vec<Option<Outcome>>> {
+        if !cache.has_any.load(Relaxed) || !asked.iter().all(|(_, action)| matches!(action, Action::Take(_))) {
             return None;
         }
-        let known = lock(&memory.known);
+        let known = lock(&cache.known);
         let recall = |(operation, (key, action)): (&Operation<'_>, &(u64, Action))| {
-            let (outcome, departure) = known.keys.get(key)?;
-            let age = clock::uptime().saturating_sub(departure.at);
+            let (outcome, sent) = known.keys.get(key)?;
+            let age = clock::uptime().saturating_sub(sent.at);
             let now = self.clock.as_ref().map_or(outcome.now + age, ManualClock::micros);
-            let is_current = age < LONGEST_MEMORY && latest_change(*key).load(SeqCst) <= departure.changes;
+            let is_current = age < LONGEST_MEMORY && latest_change(*key).load(SeqCst) <= sent.changes;
             outcome.replay(operation.counter.quota(), action, now).filter(|_| is_current)
         };
         let recalled: Vec<_> = operations.iter().zip(asked).map(recall).collect();
@@ -120,9 +120,9 @@ impl<B: Backend> Refusals<B> {
 
 impl<B: Backend> Backend for Refusals<B> {
     fn apply(&self, operations: &[Operation<'_>], may_fall_back: bool) -> Call<Reply> {
-        let memory = self.memory.get_or_init(Arc::default);
+        let cache = self.cache.get_or_init(Arc::default);
         let asked: Asked = operations.iter().map(|operation| (hash_of(operation), operation.action)).collect();
-        if let Some(recalled) = self.recall(memory, operations, &asked) {
+        if let Some(recalled) = self.recall(cache, operations, &asked) {
             if let Some(outcomes) = recalled.iter().copied().collect::<Option<Outcomes>>() {
                 return Call::Ready(Ok(outcomes.into()));
             }
@@ -134,36 +134,36 @@ impl<B: Backend> Backend for Refusals<B> {
             }
         }
         note_changes(&asked);
-        let (memory, departure) = (memory.clone(), Departure { at: clock::uptime(), changes: CHANGES.load(SeqCst) });
+        let (cache, sent) = (cache.clone(), SentAt { at: clock::uptime(), changes: CHANGES.load(SeqCst) });
         self.inner.apply(operations, may_fall_back).then(move |reply| {
             // A second time, which also outdates the refusals that crossed it on the way.
             note_changes(&asked);
             if let Ok(reply) = &reply {
-                memory.learn(&asked, reply, departure);
+                cache.learn(&asked, reply, sent);
             }
             reply
         })
     }
 }
 
-impl Memory {
-    fn learn(&self, asked: &Asked, Reply { outcomes, is_degraded }: &Reply, departure: Departure) {
+impl Cache {
+    fn learn(&self, asked: &Asked, Reply { outcomes, is_degraded }: &Reply, sent: SentAt) {
         let is_refused =
             !is_degraded && asked.iter().zip(outcomes).any(|((_, action), outcome)| outcome.vetoes(action));
         if !is_refused && !self.has_any.load(Relaxed) {
             return;
         }
-        let is_recent = |then: Micros| departure.at.saturating_sub(then) < LONGEST_MEMORY;
+        let is_recent = |then: Micros| sent.at.saturating_sub(then) < LONGEST_MEMORY;
         let mut known = lock(&self.known);
         if !known.last_sweep.is_some_and(is_recent) {
-            known.keys.retain(|_, (_, departure)| is_recent(departure.at));
-            known.last_sweep = Some(departure.at);
+            known.keys.retain(|_, (_, sent)| is_recent(sent.at));
+            known.last_sweep = Some(sent.at);
         }
         for (&(key, _), &outcome) in asked.iter().zip(outcomes) {
             known.keys.remove(&key);
             // The whole stack is kept, since a policy that had room may be the tightest next time.
             if is_refused && known.keys.len() < MOST_KEYS {
-                known.keys.insert(key, (outcome, departure));
+                known.keys.insert(key, (outcome, sent));
             }
         }
         self.has_any.store(!known.keys.is_empty(), Relaxed);

@@ -112,8 +112,8 @@ impl Codec {
         }
     }
 
-    fn open<'a>(&self, value: &'a Value) -> Result<script::Reply<'a>> {
-        let reply = script::Reply::parse(value)?;
+    fn open<'a>(&self, value: &'a Value) -> Result<script::ScriptReply<'a>> {
+        let reply = script::ScriptReply::parse(value)?;
         if reply.time_was_refused && !self.time_is_refused.swap(true, Relaxed) {
             tracing::warn!("Redis refuses TIME in scripts, so limits go by this host's clock");
         }

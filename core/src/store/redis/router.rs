@@ -9,8 +9,8 @@ use redis::{Cmd, Value};
 
 use super::endpoint::Address;
 use super::request::{Request, Response, Transaction};
-use super::server::queued::{Ending, Queued, Setback};
-use super::server::target::Target;
+use super::server::queued::{QueueResult, Queued, Unanswered};
+use super::server::target::ServerInfo;
 use super::server::upkeep::Server;
 use super::split;
 use super::topology::directory::{Directory, Location};
@@ -33,7 +33,7 @@ pub(super) struct Router {
 }
 
 /// What stays with a request from one server to the next.
-struct Journey {
+struct RoutedCall {
     router: Arc<Router>,
     promise: Promise<Response>,
     detours: u8,
@@ -42,7 +42,7 @@ struct Journey {
 impl Router {
     pub(super) fn start(directory: Directory) -> Arc<Self> {
         let directory = Arc::new(directory);
-        let at_url = Server::start(Target::new(Location::Url, directory.clone()));
+        let at_url = Server::start(ServerInfo::new(Location::Url, directory.clone()));
         Arc::new(Self { directory, at_url, nodes: RwLock::default() })
     }
 
@@ -89,7 +89,7 @@ impl Router {
 
     pub(super) fn submit(self: &Arc<Self>, request: Request, detours: u8) -> Call<Response> {
         let (promise, pending) = Promise::new();
-        pending.on(Journey { router: self.clone(), promise, detours }.route(request))
+        pending.on(RoutedCall { router: self.clone(), promise, detours }.route(request))
     }
 
     fn owner_of(&self, key: &str) -> Option<Arc<Server>> {
@@ -100,7 +100,7 @@ impl Router {
         if let Some(node) = self.nodes.read().unwrap_or_else(PoisonError::into_inner).get(address) {
             return node.clone();
         }
-        let start = || Server::start(Target::new(Location::Node(address.clone()), self.directory.clone()));
+        let start = || Server::start(ServerInfo::new(Location::Node(address.clone()), self.directory.clone()));
         let masters = self.directory.masters();
         let mut nodes = self.nodes.write().unwrap_or_else(PoisonError::into_inner);
         // A newcomer often takes another's place. One that is down stays until it has logged that.
@@ -111,7 +111,7 @@ impl Router {
     }
 }
 
-impl Journey {
+impl RoutedCall {
     /// Queues `request`, and gives what is to be driven for it.
     fn route(self, request: Request) -> Option<Arc<dyn Transport>> {
         let (is_new, grouping) = (self.detours == 0, self.router.directory.grouping());
@@ -133,29 +133,29 @@ impl Journey {
         queued
     }
 
-    /// Ends the journey, or takes its next step.
-    fn follow(mut self, request: Request, ending: Ending) -> Option<Arc<dyn Transport>> {
+    /// Ends the call, or sends it on.
+    fn follow(mut self, request: Request, ending: QueueResult) -> Option<Arc<dyn Transport>> {
         self.detours += 1;
         let result = match (ending, request) {
             (Ok(response), _) => Ok(response),
-            (Err(Setback::Failed(error)), _) => Err(error),
+            (Err(Unanswered::Failed(error)), _) => Err(error),
             _ if self.detours > MOST_DETOURS => {
                 let breaker = &self.router.at_url.target().breaker;
                 let error = Error::store(format!("{} keeps sending the call elsewhere", breaker.name));
                 breaker.complain(&error);
                 Err(error)
             }
-            (Err(Setback::Misrouted), request) => return self.route(request),
-            (Err(Setback::Redirected { to, is_asking }), request) => {
+            (Err(Unanswered::Misrouted), request) => return self.route(request),
+            (Err(Unanswered::Redirected { to, is_asking }), request) => {
                 let (owner, mut queued) = (self.router.node(&to), self.queued(request));
                 queued.is_asking = is_asking;
                 return Some(owner.enqueue(queued));
             }
             // While a slot moves, Redis serves its keys one at a time.
-            (Err(Setback::Moving), Request::Apply(whole)) if !Grouping::ByKey.allows(whole.keys()) => {
+            (Err(Unanswered::Moving), Request::Apply(whole)) if !Grouping::ByKey.allows(whole.keys()) => {
                 return self.split(whole, Grouping::ByKey);
             }
-            (Err(Setback::Moving), request) => {
+            (Err(Unanswered::Moving), request) => {
                 self.router.directory.runtime.clone().spawn(async move {
                     tokio::time::sleep(MIGRATION_PAUSE).await;
                     drive(self.route(request));
@@ -178,7 +178,7 @@ impl Journey {
     }
 }
 
-/// The caller drives only the first leg of a journey.
+/// The caller drives only the first server that a call goes to.
 fn drive(transport: Option<Arc<dyn Transport>>) {
     if let Some(transport) = transport {
         transport.drive_in_background();

@@ -7,18 +7,18 @@
 //! | Module | Its job |
 //! |---|---|
 //! | `batch` | Units in hand, and for how long they may be served |
-//! | `stock` | One key: how busy it is, and how large a batch that calls for |
-//! | `shelf` | One store's stocks in one process, and the return of what is not used |
-//! | `order` | A call that the shelf cannot answer alone |
+//! | `entry` | One key: how busy it is, and how large a batch that calls for |
+//! | `cache` | One store's entries in one process, and the return of what is not used |
+//! | `call` | A call that the cache cannot answer alone |
 
 mod batch;
-mod order;
-mod shelf;
-mod stock;
+mod cache;
+mod call;
+mod entry;
 
 use std::sync::Arc;
 
-use self::shelf::Shelf;
+use self::cache::Cache;
 use crate::algorithm::action::Action;
 use crate::algorithm::registry::Algorithm;
 use crate::base::clock::ManualClock;
@@ -33,7 +33,7 @@ pub(crate) struct Prefetching {
     identity: Arc<str>,
     clock: Option<ManualClock>,
     /// A forked child starts with an empty one, for its parent goes on serving the batches that it had.
-    shelf: PerProcess<Arc<Shelf>>,
+    cache: PerProcess<Arc<Cache>>,
 }
 
 /// Whether a batch of its key would be wrong afterwards. A policy that does not prefetch may share the key.
@@ -44,7 +44,7 @@ fn ends_batches(operation: &Operation<'_>) -> bool {
 
 impl Prefetching {
     pub(crate) fn new(inner: impl Backend, identity: &str, clock: Option<ManualClock>) -> Self {
-        Self { inner: Arc::new(inner), identity: identity.into(), clock, shelf: PerProcess::new() }
+        Self { inner: Arc::new(inner), identity: identity.into(), clock, cache: PerProcess::new() }
     }
 
     #[inline]
@@ -52,8 +52,8 @@ impl Prefetching {
         if !operations.iter().any(|operation| operation.counter.policy.prefetch) {
             return self.inner.apply(operations, may_fall_back);
         }
-        let new_shelf = || Shelf::new(self.inner.clone(), self.identity.clone(), self.clock.clone());
-        order::apply(self.shelf.get_or_init(new_shelf), operations, may_fall_back)
+        let new_cache = || Cache::new(self.inner.clone(), self.identity.clone(), self.clock.clone());
+        call::apply(self.cache.get_or_init(new_cache), operations, may_fall_back)
     }
 }
 
@@ -61,13 +61,13 @@ impl Backend for Prefetching {
     fn apply(&self, operations: &[Operation<'_>], may_fall_back: bool) -> Call<Reply> {
         let settings = operations.iter().filter(|operation| ends_batches(operation));
         let settings: Vec<_> = settings.map(|setting| setting.with(setting.action)).collect();
-        if settings.is_empty() || !shelf::start_over(&self.identity, &settings, false) {
+        if settings.is_empty() || !cache::start_over(&self.identity, &settings, false) {
             return self.pass_on(operations, may_fall_back);
         }
         let identity = self.identity.clone();
         // A second time, for the batches that were fetched while it was on its way.
         self.pass_on(operations, may_fall_back).then(move |outcomes| {
-            shelf::start_over(&identity, &settings, true);
+            cache::start_over(&identity, &settings, true);
             outcomes
         })
     }

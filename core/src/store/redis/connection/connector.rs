@@ -7,7 +7,7 @@ use std::time::Duration;
 use redis::Cmd;
 
 use super::conversation::Conversation;
-use super::credentials::{CredentialsProvider, LatestAnswer};
+use super::credentials::{CredentialsProvider, LatestLogin};
 use super::patience::within;
 use super::tcp;
 use super::wire::Wire;
@@ -23,7 +23,7 @@ const CALLBACK_PATIENCE: Duration = Duration::from_secs(2);
 pub struct Connector {
     pub endpoint: Endpoint,
     credentials: Option<CredentialsProvider>,
-    latest_answer: PerProcess<LatestAnswer>,
+    latest_login: PerProcess<LatestLogin>,
     #[cfg(feature = "tls")]
     trust: Option<std::sync::Arc<super::tls::Trust>>,
 }
@@ -50,7 +50,7 @@ impl Connector {
             trust: trust.map(Into::into),
             endpoint,
             credentials,
-            latest_answer: PerProcess::new(),
+            latest_login: PerProcess::new(),
         })
     }
 
@@ -90,7 +90,7 @@ impl Connector {
     async fn login(&self, patience: Duration) -> Result<Login, Fault> {
         let in_url = &self.endpoint.login;
         let Some(provider) = &self.credentials else { return Ok(in_url.clone()) };
-        let answer = async { Ok(self.latest_answer.get_or_init(LatestAnswer::default).login(provider, in_url).await) };
+        let answer = async { Ok(self.latest_login.get_or_init(LatestLogin::default).login(provider, in_url).await) };
         let late = |_| Fault::down("the credentials callback did not return in time");
         within(patience.max(CALLBACK_PATIENCE), answer).await.map_err(late)?
     }

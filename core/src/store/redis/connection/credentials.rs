@@ -75,20 +75,20 @@ impl fmt::Debug for CredentialsProvider {
     }
 }
 
-type Answer = Shared<BoxFuture<'static, Result<Credentials, Fault>>>;
+type PendingLogin = Shared<BoxFuture<'static, Result<Credentials, Fault>>>;
 
 /// One process's latest call of a provider. Connections that are made during it share its answer, and one that
 /// comes too late for them serves the next. Once used, an answer is not used again: its token may have expired.
 #[derive(Default)]
-pub(super) struct LatestAnswer(Mutex<Option<(Instant, Answer)>>);
+pub(super) struct LatestLogin(Mutex<Option<(Instant, PendingLogin)>>);
 
-impl LatestAnswer {
+impl LatestLogin {
     pub(super) async fn login(&self, provider: &CredentialsProvider, in_url: &Login) -> Result<Login, Fault> {
         let Credentials { username, password } = self.ask(provider).await?;
         Ok(Login { username: username.or_else(|| in_url.username.clone()), password: Some(password) })
     }
 
-    fn ask(&self, provider: &CredentialsProvider) -> Answer {
+    fn ask(&self, provider: &CredentialsProvider) -> PendingLogin {
         let mut latest = lock(&self.0);
         latest.take_if(|(asked, answer)| answer.peek().is_some() || asked.elapsed() >= GIVEN_UP_AFTER);
         let callback = provider.callback.clone();

@@ -8,7 +8,7 @@ mod source;
 
 pub(super) use carry::{carry_command, check_carried, encode_delivery};
 pub(super) use keys::{counter_key, key_name, key_stem, note_key, receipt_key, records_key, roster_key};
-pub(super) use protocol::{Reply, Time, command};
+pub(super) use protocol::{ScriptReply, Time, command};
 
 pub(super) const RECORDS: &str = include_str!("records.lua");
 pub(super) const ROSTER: &str = include_str!("roster.lua");

@@ -156,13 +156,13 @@ pub(super) fn write<const N: usize>(input: &mut Vec<u8>, numbers: [u64; N]) {
 }
 
 /// A reply of the script, read one list at a time.
-pub(crate) struct Reply<'a> {
+pub(crate) struct ScriptReply<'a> {
     now: Micros,
     pub time_was_refused: bool,
     rest: &'a [u8],
 }
 
-impl<'a> Reply<'a> {
+impl<'a> ScriptReply<'a> {
     pub(crate) fn parse(value: &'a Value) -> Result<Self> {
         let Value::BulkString(bytes) = value else { return Err(unknown_code()) };
         let mut reply = Self { now: 0, time_was_refused: false, rest: bytes };

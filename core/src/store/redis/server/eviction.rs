@@ -8,7 +8,7 @@ use redis::Value;
 
 use super::link::Link;
 use super::queued::Queued;
-use super::target::Target;
+use super::target::ServerInfo;
 use crate::store::redis::request::{Request, Response};
 use crate::store::transport::Transport;
 
@@ -24,7 +24,7 @@ const POLICY_IF_EVICTING: &str = "
     return policy ~= 'noeviction' and policy";
 
 /// A request that reports evictions, unless they have been.
-pub(super) fn look(target: &Arc<Target>) -> Option<Queued> {
+pub(super) fn look(target: &Arc<ServerInfo>) -> Option<Queued> {
     if target.is_evicting.load(Relaxed) {
         return None;
     }

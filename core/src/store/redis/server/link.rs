@@ -8,7 +8,7 @@ use tokio::sync::Notify;
 
 use super::queue::Queue;
 use super::queued::Queued;
-use super::target::Target;
+use super::target::ServerInfo;
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::lock;
@@ -26,15 +26,15 @@ const FRESH: Duration = Duration::from_millis(2);
 const FULL_ROUND: usize = 24;
 
 pub(super) struct Link {
-    pub target: Arc<Target>,
-    state: Mutex<State>,
+    pub target: Arc<ServerInfo>,
+    state: Mutex<LinkState>,
     /// Wakes the I/O thread.
     pub bell: Notify,
     /// A forked child has a copy of its parent's socket, and must leave it alone.
     generation: u32,
 }
 
-pub(super) struct State {
+pub(super) struct LinkState {
     pub queue: Queue,
     /// That of the queue's pipeline, with the task that keeps its login fresh and watches for a new master.
     pub connection: Option<(Arc<Socket>, Task)>,
@@ -54,9 +54,9 @@ pub(super) struct State {
 }
 
 impl Link {
-    pub(super) fn new(target: Target, is_surveying: bool) -> Self {
+    pub(super) fn new(target: ServerInfo, is_surveying: bool) -> Self {
         let target = Arc::new(target);
-        let state = State {
+        let state = LinkState {
             queue: Queue::new(target.clone()),
             connection: None,
             last_read: Instant::now(),
@@ -72,14 +72,14 @@ impl Link {
     }
 
     /// Does `work` under the lock, and then hands out the requests that it ended.
-    pub(super) fn with<T>(&self, work: impl FnOnce(&mut State) -> T) -> T {
+    pub(super) fn with<T>(&self, work: impl FnOnce(&mut LinkState) -> T) -> T {
         let mut state = lock(&self.state);
         let result = work(&mut state);
         Self::hand_out(state);
         result
     }
 
-    fn hand_out(mut state: MutexGuard<'_, State>) {
+    fn hand_out(mut state: MutexGuard<'_, LinkState>) {
         state.close_spent_socket();
         let ended = std::mem::take(&mut state.queue.ended);
         drop(state);
@@ -87,7 +87,7 @@ impl Link {
     }
 
     /// As [`with`](Self::with), for a driver other than the I/O thread, which is rung if it has anything to do.
-    fn drive<T>(&self, work: impl FnOnce(&mut State) -> T) -> Option<T> {
+    fn drive<T>(&self, work: impl FnOnce(&mut LinkState) -> T) -> Option<T> {
         if self.generation != generation() {
             return None;
         }
@@ -183,7 +183,7 @@ impl Transport for Link {
     }
 }
 
-impl State {
+impl LinkState {
     pub(super) fn push(&mut self, queued: Queued) {
         self.queued += 1;
         self.queue.push(queued);

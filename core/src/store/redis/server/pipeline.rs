@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use redis::Value;
 
 use super::queued::Queued;
-use super::target::Target;
+use super::target::ServerInfo;
 use crate::store::redis::connection::patience::Patience;
 use crate::store::redis::connection::wire::Wire;
 use crate::store::redis::fault::Fault;
@@ -47,7 +47,7 @@ pub(super) struct Pipeline {
 }
 
 impl Pipeline {
-    pub(super) fn new(wire: Wire, target: &Target, now: Instant) -> Self {
+    pub(super) fn new(wire: Wire, target: &ServerInfo, now: Instant) -> Self {
         let silence = Patience::new(target.directory.timeout, now);
         Self {
             wire,
@@ -69,7 +69,7 @@ impl Pipeline {
     }
 
     /// Puts `requests` on the wire, as few calls.
-    pub(super) fn push(&mut self, mut requests: Vec<Queued>, grouping: Grouping, target: &Target, now: Instant) {
+    pub(super) fn push(&mut self, mut requests: Vec<Queued>, grouping: Grouping, target: &ServerInfo, now: Instant) {
         if self.calls.is_empty() {
             self.silence = Patience::new(target.directory.timeout, now);
         }
@@ -94,7 +94,7 @@ impl Pipeline {
     }
 
     /// The next call whose reply has come whole.
-    pub(super) fn pop(&mut self, target: &Target, now: Instant) -> Result<Option<(ScriptCall, Value)>, Fault> {
+    pub(super) fn pop(&mut self, target: &ServerInfo, now: Instant) -> Result<Option<(ScriptCall, Value)>, Fault> {
         while let Some(reply) = self.wire.next_reply()? {
             let call = self.calls.front_mut().ok_or_else(|| Fault::down("it answered what was not asked"))?;
             if !std::mem::take(&mut call.is_introduced) {

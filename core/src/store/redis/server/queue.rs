@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 use redis::Value;
 
 use super::pipeline::{Pipeline, ScriptCall};
-use super::queued::{Ending, Queued, Setback};
-use super::target::Target;
+use super::queued::{QueueResult, Queued, Unanswered};
+use super::target::ServerInfo;
 use crate::base::error::{Error, ErrorKind};
 use crate::metrics;
 use crate::store::redis::fault::Fault;
@@ -24,7 +24,7 @@ const MOST_WAITING_IN_SILENCE: usize = 100_000;
 const LONG_SILENCE: Duration = Duration::from_secs(1);
 
 pub(super) struct Queue {
-    target: Arc<Target>,
+    target: Arc<ServerInfo>,
     pub backlog: VecDeque<Queued>,
     pub pipeline: Option<Pipeline>,
     /// They did not run. Nothing is sent until all in flight is answered, and then they go first.
@@ -34,11 +34,11 @@ pub(super) struct Queue {
     /// There is one during an outage.
     pub next_probe: Option<Instant>,
     /// For the driver to hand out, once it has let go of the queue.
-    pub ended: Vec<(Queued, Ending)>,
+    pub ended: Vec<(Queued, QueueResult)>,
 }
 
 impl Queue {
-    pub(super) fn new(target: Arc<Target>) -> Self {
+    pub(super) fn new(target: Arc<ServerInfo>) -> Self {
         let (backlog, pipeline, turned_away, cut_off, next_probe, ended) = Default::default();
         Self { target, backlog, pipeline, turned_away, cut_off, next_probe, ended }
     }
@@ -72,7 +72,7 @@ impl Queue {
             && let Some(queued) = backlog.pop_front()
         {
             match obstacle(&queued, grouping, target) {
-                Some(setback) => ended.push((queued, Err(setback))),
+                Some(why) => ended.push((queued, Err(why))),
                 None => due.push(queued),
             }
         }
@@ -143,7 +143,7 @@ impl Queue {
     }
 
     fn probe(&mut self) {
-        let Target { location, directory, breaker, .. } = &*self.target;
+        let ServerInfo { location, directory, breaker, .. } = &*self.target;
         if let Location::Node(address) = location {
             let masters = directory.masters();
             if !masters.is_empty() && !masters.contains(address) {
@@ -171,20 +171,20 @@ impl Queue {
 
     fn hand_out(&mut self, call: ScriptCall, value: &Value, now: Instant) {
         self.note_answer_to(&call);
-        let Target { directory, breaker, was_used, .. } = &*self.target;
+        let ServerInfo { directory, breaker, was_used, .. } = &*self.target;
         was_used.store(true, Relaxed);
         metrics::registry().time_store_call(now - call.sent);
         let mut share_of = directory.codec.decode(value);
         self.ended.reserve(call.batch.len());
         for queued in call.batch {
             let response = share_of(&queued.request).inspect_err(|error| breaker.complain(error));
-            self.ended.push((queued, response.map_err(Setback::Failed)));
+            self.ended.push((queued, response.map_err(Unanswered::Failed)));
         }
     }
 
     fn recover(&mut self, mut call: ScriptCall, fault: Fault, now: Instant) {
         let target = self.target.clone();
-        let Target { location, directory, breaker, .. } = &*target;
+        let ServerInfo { location, directory, breaker, .. } = &*target;
         let is_outage = match fault {
             Fault::Down(_) | Fault::Misconfigured(_) => true,
             // A proxy that has lost one shard still serves the others.
@@ -210,7 +210,7 @@ impl Queue {
                 directory.narrow(call.grouping);
                 self.turned_away.extend(call.batch);
             }
-            Fault::Moving => self.ended.extend(call.batch.into_iter().map(|queued| (queued, Err(Setback::Moving)))),
+            Fault::Moving => self.ended.extend(call.batch.into_iter().map(|queued| (queued, Err(Unanswered::Moving)))),
             Fault::Redirected { mut to, for_good } => {
                 if for_good {
                     directory.refresh_soon();
@@ -218,7 +218,8 @@ impl Queue {
                 if to.host.is_empty() {
                     directory.host_of(location).clone_into(&mut to.host);
                 }
-                let redirected = |queued| (queued, Err(Setback::Redirected { to: to.clone(), is_asking: !for_good }));
+                let redirected =
+                    |queued| (queued, Err(Unanswered::Redirected { to: to.clone(), is_asking: !for_good }));
                 self.ended.extend(call.batch.into_iter().map(redirected));
             }
             fault => {
@@ -238,16 +239,17 @@ impl Queue {
     }
 
     fn fail(&mut self, requests: impl IntoIterator<Item = Queued>, error: &Error) {
-        self.ended.extend(requests.into_iter().map(|queued| (queued, Err(Setback::Failed(error.clone())))));
+        self.ended.extend(requests.into_iter().map(|queued| (queued, Err(Unanswered::Failed(error.clone())))));
     }
 }
 
 /// Why `queued` is not to be sent after all: its caller has gone, or it turns out to belong elsewhere.
-fn obstacle(queued: &Queued, grouping: Grouping, target: &Target) -> Option<Setback> {
+fn obstacle(queued: &Queued, grouping: Grouping, target: &ServerInfo) -> Option<Unanswered> {
     if queued.is_withdrawn() {
-        return Some(Setback::Failed(Error::new(ErrorKind::Cancelled, "the call was withdrawn")));
+        return Some(Unanswered::Failed(Error::new(ErrorKind::Cancelled, "the call was withdrawn")));
     }
     let is_mixed = queued.request.transaction().is_some_and(|transaction| !grouping.allows(transaction.keys()));
     let has_an_owner = || target.directory.with_owner_of(queued.request.first_key(), |_| ()).is_some();
-    (is_mixed || (target.location == Location::Url && !queued.is_probe && has_an_owner())).then_some(Setback::Misrouted)
+    (is_mixed || (target.location == Location::Url && !queued.is_probe && has_an_owner()))
+        .then_some(Unanswered::Misrouted)
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 use crate::store::layers::breaker::Breaker;
 use crate::store::redis::topology::directory::{Directory, Location};
 
-pub struct Target {
+pub struct ServerInfo {
     pub location: Location,
     pub directory: Arc<Directory>,
     pub breaker: Breaker,
@@ -16,7 +16,7 @@ pub struct Target {
     pub(super) is_evicting: AtomicBool,
 }
 
-impl Target {
+impl ServerInfo {
     pub fn new(location: Location, directory: Arc<Directory>) -> Self {
         let breaker = Breaker::new(match &location {
             Location::Url => format!("Redis at {}", directory.connector.endpoint),

@@ -9,10 +9,10 @@ use futures_util::future::{FutureExt, join, select};
 use socket2::Socket;
 
 use super::eviction;
-use super::link::{Link, State};
+use super::link::{Link, LinkState};
 use super::pipeline::Pipeline;
 use super::queued::Queued;
-use super::target::Target;
+use super::target::ServerInfo;
 use crate::store::call::{Call, Promise};
 use crate::store::layers::io_thread::Task;
 use crate::store::redis::connection::patience::SLICE;
@@ -36,14 +36,14 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn start(target: Target) -> Arc<Self> {
+    pub fn start(target: ServerInfo) -> Arc<Self> {
         let (is_surveying, runtime) = (target.location == Location::Url, target.directory.runtime.clone());
         let link = Arc::new(Link::new(target, is_surveying));
         runtime.spawn(run(link.clone()));
         Arc::new(Self { link, may_be_surveying: AtomicBool::new(is_surveying) })
     }
 
-    pub fn target(&self) -> &Target {
+    pub fn target(&self) -> &ServerInfo {
         &self.link.target
     }
 
@@ -77,7 +77,7 @@ impl Drop for Server {
     }
 }
 
-enum Step {
+enum NextTask {
     Connect { is_probe: bool },
     Wait { alarm: Option<Instant>, socket: Option<Arc<Socket>> },
     End,
@@ -88,8 +88,8 @@ async fn run(link: Arc<Link>) {
     let mut ticks = Ticks { next: Instant::now(), queued_at_last: 0, was_needed: false };
     loop {
         match link.with(|state| ticks.attend(state, &link.target)) {
-            Step::End => return,
-            Step::Connect { is_probe } => {
+            NextTask::End => return,
+            NextTask::Connect { is_probe } => {
                 watched = None;
                 let least = match std::mem::replace(&mut has_connected, true) {
                     false => FIRST_CONNECTION_PATIENCE,
@@ -98,7 +98,7 @@ async fn run(link: Arc<Link>) {
                 };
                 connect(&link, link.target.directory.timeout.max(least)).await;
             }
-            Step::Wait { alarm, socket } => {
+            NextTask::Wait { alarm, socket } => {
                 if watched.as_ref().map(|(known, _)| Arc::as_ptr(known)) != socket.as_ref().map(Arc::as_ptr) {
                     // Without a descriptor to spare for this, answers are heard at each tick.
                     watched = socket.and_then(|socket| Some((socket.clone(), Readiness::of(&socket).ok()?)));
@@ -127,7 +127,7 @@ struct Ticks {
 }
 
 impl Ticks {
-    fn attend(&mut self, state: &mut State, target: &Target) -> Step {
+    fn attend(&mut self, state: &mut LinkState, target: &ServerInfo) -> NextTask {
         let now = Instant::now();
         let is_tick = now >= self.next;
         if state.is_surveying && (state.queue.pipeline.is_some() || state.queue.next_probe.is_some()) {
@@ -142,11 +142,11 @@ impl Ticks {
         state.send();
         if state.queue.pipeline.is_none() && state.queue.len() > 0 {
             state.leave_to_background();
-            return Step::Connect { is_probe: state.queue.next_probe.is_some() };
+            return NextTask::Connect { is_probe: state.queue.next_probe.is_some() };
         }
         if state.is_closed && state.queue.len() == 0 {
             state.queue.pipeline = None;
-            return Step::End;
+            return NextTask::End;
         }
         if is_tick {
             state.is_ticking = std::mem::replace(&mut self.queued_at_last, state.queued) != state.queued;
@@ -159,7 +159,7 @@ impl Ticks {
             (false, true) => Some(self.next),
             (false, false) => state.queue.next_probe,
         };
-        Step::Wait { alarm, socket: state.socket().filter(|_| self.was_needed).cloned() }
+        NextTask::Wait { alarm, socket: state.socket().filter(|_| self.was_needed).cloned() }
     }
 }
 
@@ -181,7 +181,7 @@ async fn connect(link: &Arc<Link>, patience: Duration) {
 
 /// Logs in again and looks for evictions now and then, and retires the connection when the sentinels have chosen another master.
 async fn keep_current(link: Arc<Link>, master: Option<Master>) {
-    let Target { location, directory, breaker, was_used, .. } = &*link.target;
+    let ServerInfo { location, directory, breaker, was_used, .. } = &*link.target;
     let logins = directory.connector.keep_logged_in(|login| {
         link.with(|state| state.push(Queued::new(Request::plain(directory.probe_key(location), login), |_, _| ())));
         link.drive_in_background();

@@ -16,7 +16,7 @@ const BUSY_TAKES: u64 = 16;
 /// A batch is at most this part of what its key has left, so that no process keeps the last units from the others.
 const SHARES: u64 = 32;
 
-pub(super) struct Stock {
+pub(super) struct KeyEntry {
     pub counter: Arc<Counter>,
     batch: Option<Batch>,
     fetch: Fetch,
@@ -53,7 +53,7 @@ impl Demand {
     }
 }
 
-impl Stock {
+impl KeyEntry {
     pub(super) fn new(counter: Arc<Counter>) -> Self {
         Self { counter, batch: None, fetch: Fetch::None, demand: Demand::default(), latest: None }
     }

@@ -1,12 +1,12 @@
-//! A call that is served from the shelf as far as it can be, and sends the rest to the store.
+//! A call that is served from the cache as far as it can be, and sends the rest to the store.
 
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
 use super::batch::{Batch, LastAnswer, Moment};
-use super::shelf::{Returns, Shelf};
-use super::stock::Stock;
+use super::cache::{Cache, Returns};
+use super::entry::KeyEntry;
 use crate::algorithm::action::{Action, Take};
 use crate::algorithm::outcome::Outcome;
 use crate::base::per_process::generation;
@@ -15,156 +15,156 @@ use crate::store::call::Call;
 use crate::store::operation::{Operation, Operations, Outcomes, is_admitted};
 
 #[derive(Clone, Copy)]
-enum Step {
+enum Part {
     /// From a batch. It is put back unless the store admits the rest.
     Served(Outcome),
     /// With the size of the batch that is asked for behind it.
     Sent(Option<u64>),
 }
 
-type Steps = SmallVec<[Step; 2]>;
+type Parts = SmallVec<[Part; 2]>;
 
 #[inline]
-pub(super) fn apply(shelf: &Arc<Shelf>, operations: &[Operation<'_>], may_fall_back: bool) -> Call<Reply> {
-    let (mut steps, mut returns) = (Steps::new(), Returns::new());
-    let (mut stocks, now) = shelf.open();
+pub(super) fn apply(cache: &Arc<Cache>, operations: &[Operation<'_>], may_fall_back: bool) -> Call<Reply> {
+    let (mut parts, mut returns) = (Parts::new(), Returns::new());
+    let (mut entries, now) = cache.open();
     for operation in operations {
         let (is_take, prefetches) = (matches!(operation.action, Action::Take(_)), operation.counter.policy.prefetch);
-        let stock = if prefetches { stocks.of(operation) } else { None };
-        let step = match stock {
-            Some(stock) if is_take => {
-                stock.note_take(operation.cost(), now);
-                stock.serve(operation, now).map(Step::Served).or_else(|| {
+        let entry = if prefetches { entries.of(operation) } else { None };
+        let part = match entry {
+            Some(entry) if is_take => {
+                entry.note_take(operation.cost(), now);
+                entry.serve(operation, now).map(Part::Served).or_else(|| {
                     // A remnant goes back first, since the take may need its room.
-                    returns.extend(stock.give_up_batch().map(|undo| operation.with(undo)));
-                    Some(Step::Sent(stock.begin_fetch(operation, now)))
+                    returns.extend(entry.give_up_batch().map(|undo| operation.with(undo)));
+                    Some(Part::Sent(entry.begin_fetch(operation, now)))
                 })
             }
             // Corrections that come together must fail together, to be tried again.
-            Some(stock) if operations.len() == 1 => stock.serve(operation, now).map(Step::Served),
+            Some(entry) if operations.len() == 1 => entry.serve(operation, now).map(Part::Served),
             None if is_take && prefetches => {
-                shelf.add(&mut stocks, operation, now);
+                cache.add(&mut entries, operation, now);
                 None
             }
             _ => None,
         };
-        steps.push(step.unwrap_or(Step::Sent(None)));
+        parts.push(part.unwrap_or(Part::Sent(None)));
     }
-    drop(stocks);
-    let served = steps.iter().map(|step| if let Step::Served(outcome) = step { Some(*outcome) } else { None });
+    drop(entries);
+    let served = parts.iter().map(|part| if let Part::Served(outcome) = part { Some(*outcome) } else { None });
     match served.collect::<Option<Outcomes>>() {
         Some(outcomes) => Call::Ready(Ok(outcomes.into())),
-        None => send(shelf, operations, steps, returns, now, may_fall_back),
+        None => send(cache, operations, parts, returns, now, may_fall_back),
     }
 }
 
 #[inline(never)]
 fn send(
-    shelf: &Arc<Shelf>,
+    cache: &Arc<Cache>,
     operations: &[Operation<'_>],
-    steps: Steps,
+    parts: Parts,
     returns: Returns,
     asked: Moment,
     may_fall_back: bool,
 ) -> Call<Reply> {
-    shelf.give_back(returns);
+    cache.give_back(returns);
     let mut sent = Operations::new();
-    for (operation, step) in operations.iter().zip(&steps) {
-        if let Step::Sent(batch) = *step {
+    for (operation, part) in operations.iter().zip(&parts) {
+        if let Part::Sent(batch) = *part {
             sent.push(operation.with(operation.action));
             sent.extend(batch.map(|size| operation.with(Action::Take(Take { shadow: true, ..Take::of(size) }))));
         }
     }
     let operations = Operation::all_owned(operations);
-    let order = Order { shelf: shelf.clone(), generation: generation(), operations, steps, asked };
-    shelf.backend.apply(&sent, may_fall_back).map(move |reply| {
+    let call = PartlyServed { cache: cache.clone(), generation: generation(), operations, parts, asked };
+    cache.backend.apply(&sent, may_fall_back).map(move |reply| {
         let is_admitted = is_admitted(&sent, &reply.outcomes);
-        order.finish(reply, is_admitted)
+        call.finish(reply, is_admitted)
     })
 }
 
 /// One that is dropped unfinished puts back what it was served.
-struct Order {
-    shelf: Arc<Shelf>,
+struct PartlyServed {
+    cache: Arc<Cache>,
     generation: u32,
     operations: Operations<'static>,
     /// Empty once it is finished.
-    steps: Steps,
+    parts: Parts,
     asked: Moment,
 }
 
-impl Order {
+impl PartlyServed {
     fn finish(mut self, Reply { outcomes: answers, is_degraded }: Reply, is_admitted: bool) -> Reply {
         let (mut outcomes, mut returns, mut next) = (Outcomes::new(), Returns::new(), 0);
-        let (steps, asked) = (std::mem::take(&mut self.steps), self.asked);
-        let (mut stocks, now) = self.shelf.open();
-        for (operation, &step) in self.operations.iter().zip(&steps) {
-            let stock = stocks.of(operation);
+        let (parts, asked) = (std::mem::take(&mut self.parts), self.asked);
+        let (mut entries, now) = self.cache.open();
+        for (operation, &part) in self.operations.iter().zip(&parts) {
+            let entry = entries.of(operation);
             let mut give_back = |undo: Option<Action>| returns.extend(undo.map(|undo| operation.with(undo)));
-            let batch = match step {
-                Step::Served(mut outcome) => {
+            let batch = match part {
+                Part::Served(mut outcome) => {
                     if !is_admitted {
-                        give_back(put_back(operation, &outcome, stock, now));
+                        give_back(put_back(operation, &outcome, entry, now));
                         outcome.state.used -= operation.cost();
                     }
                     outcomes.push(outcome);
                     continue;
                 }
-                Step::Sent(batch) => batch,
+                Part::Sent(batch) => batch,
             };
             let mut outcome = answers[next];
             next += 1 + usize::from(batch.is_some());
-            if let Some(stock) = stock {
+            if let Some(entry) = entry {
                 match batch.map(|size| (size, answers[next - 1])) {
                     Some((size, mut last)) => {
                         let granted = LastAnswer { outcome: last, asked };
-                        give_back(stock.end_fetch((is_admitted && last.fits).then(|| Batch::new(size, granted, now))));
-                        give_back(stock.hear(&mut last, asked));
+                        give_back(entry.end_fetch((is_admitted && last.fits).then(|| Batch::new(size, granted, now))));
+                        give_back(entry.hear(&mut last, asked));
                     }
-                    None => give_back(stock.hear(&mut outcome, asked)),
+                    None => give_back(entry.hear(&mut outcome, asked)),
                 }
                 // Workers count together in an outage, so none keeps units from the others.
                 if is_degraded {
-                    give_back(stock.start_over(false));
+                    give_back(entry.start_over(false));
                 }
                 // The batch that took its room may have arrived meanwhile.
-                if !outcome.fits && steps.len() == 1 {
-                    outcome = stock.serve(operation, now).unwrap_or(outcome);
+                if !outcome.fits && parts.len() == 1 {
+                    outcome = entry.serve(operation, now).unwrap_or(outcome);
                 }
             }
             outcomes.push(outcome);
         }
-        drop(stocks);
-        self.shelf.give_back(returns);
+        drop(entries);
+        self.cache.give_back(returns);
         Reply { outcomes, is_degraded }
     }
 }
 
-impl Drop for Order {
+impl Drop for PartlyServed {
     fn drop(&mut self) {
         // After a fork, the units are still the parent's.
-        if self.steps.is_empty() || self.generation != generation() {
+        if self.parts.is_empty() || self.generation != generation() {
             return;
         }
         let mut returns = Returns::new();
-        let (mut stocks, now) = self.shelf.open();
-        for (operation, step) in self.operations.iter().zip(&self.steps) {
-            let undo = match (step, stocks.of(operation)) {
-                (Step::Served(outcome), stock) => put_back(operation, outcome, stock, now),
+        let (mut entries, now) = self.cache.open();
+        for (operation, part) in self.operations.iter().zip(&self.parts) {
+            let undo = match (part, entries.of(operation)) {
+                (Part::Served(outcome), entry) => put_back(operation, outcome, entry, now),
                 // The store may have charged a batch that never came, so the next is a small one.
-                (Step::Sent(Some(_)), Some(stock)) => stock.end_fetch(None).or(stock.start_over(false)),
+                (Part::Sent(Some(_)), Some(entry)) => entry.end_fetch(None).or(entry.start_over(false)),
                 _ => None,
             };
             returns.extend(undo.map(|undo| operation.with(undo)));
         }
-        drop(stocks);
-        self.shelf.give_back(returns);
+        drop(entries);
+        self.cache.give_back(returns);
     }
 }
 
 /// Undoes a take that was served with `outcome`. Returns what is to go to the store, if its batch has ended.
-fn put_back(take: &Operation<'_>, outcome: &Outcome, stock: Option<&mut Stock>, now: Moment) -> Option<Action> {
+fn put_back(take: &Operation<'_>, outcome: &Outcome, entry: Option<&mut KeyEntry>, now: Moment) -> Option<Action> {
     let action = outcome.charge(take.counter.quota(), &Take::of(take.cost())).undo()?;
     let undo = Operation::new(&take.counter, &*take.key, action);
-    stock.and_then(|stock| stock.serve(&undo, now)).is_none().then_some(action)
+    entry.and_then(|entry| entry.serve(&undo, now)).is_none().then_some(action)
 }
