@@ -1,13 +1,13 @@
 //! Configs as people write them, and as they get them wrong.
 
 use std::path::Path;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::SystemTime;
 
 use ratewell::{ConfigValue, Gate, GateOptions, GateSource, Overrides, Policy};
 use serde_json::json;
 
 use crate::gate::{admitted, gate_on, get, rule};
-use crate::support::{Redis, clock, config_error, secs};
+use crate::support::{Redis, clock, config_error, eventually, secs};
 
 const CLEAN: &str =
     "rate_limit:\n  enable: true\n  algorithm: fixed-window\n  key_type: apikey\n  limit: 100\n  window: 60\n";
@@ -332,11 +332,7 @@ fn watching(path: &Path) -> Gate {
 }
 
 fn await_rule(gate: &Gate, name: &str) {
-    let deadline = Instant::now() + secs(10);
-    while rule(gate, &get("/")) != name {
-        assert!(Instant::now() < deadline);
-        std::thread::sleep(Duration::from_millis(20));
-    }
+    eventually(|| rule(gate, &get("/")) == name);
 }
 
 #[test]

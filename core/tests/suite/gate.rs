@@ -1,15 +1,15 @@
 //! Counters, overrides and responses.
 
-use ratewell::{Cost, Gate, GateOptions, GateSource, ManualClock, Overrides, Policy, Request, Verdict};
+use ratewell::{Cost, Gate, GateOptions, GateSource, ManualClock, Overrides, Policy, Request, Store, Verdict};
 
 use crate::support::{Redis, START, clock, config_error, memory, secs};
 
+pub fn gate_of(source: GateSource, store: Store) -> Gate {
+    Gate::with_options(source, GateOptions { store: Some(store), ..GateOptions::default() }).unwrap()
+}
+
 pub fn gate_on(yaml: &str, clock: &ManualClock) -> Gate {
-    Gate::with_options(
-        GateSource::Yaml(yaml.to_owned()),
-        GateOptions { store: Some(memory(clock)), ..GateOptions::default() },
-    )
-    .unwrap()
+    gate_of(GateSource::Yaml(yaml.to_owned()), memory(clock))
 }
 
 pub fn gate(yaml: &str) -> Gate {
@@ -61,11 +61,7 @@ fn an_ip_limit_stands_under_an_api_key_limit_on_every_store() {
     let redis = Redis::start();
     let yaml = "rate_limit: [{enable: true, key_type: apikey, limit: 3, window: 60}, {enable: true, key_type: ip, limit: 10, window: 60}]";
     for store in redis.all_stores(&clock()) {
-        let gate = Gate::with_options(
-            GateSource::Yaml(yaml.to_owned()),
-            GateOptions { store: Some(store), ..GateOptions::default() },
-        )
-        .unwrap();
+        let gate = gate_of(GateSource::Yaml(yaml.to_owned()), store);
         assert_eq!(admitted(&gate, &get("/")), 3);
         assert_eq!(["a", "b", "c", "d"].map(|key| admitted(&gate, &get("/").header("X-API-Key", key))), [3, 3, 1, 0]);
         assert_eq!(rule(&gate, &get("/").header("X-API-Key", "e")), "global (10/minute)");
@@ -168,11 +164,7 @@ fn failures_are_charged_first_and_successes_refunded_on_every_store() {
     let policy =
         Policy::fixed_window(2, secs(60)).unwrap().count_failures([204]).unwrap().block_for(secs(900)).unwrap();
     for store in redis.all_stores(&clock()) {
-        let gate = Gate::with_options(
-            GateSource::Policies(vec![policy.clone()]),
-            GateOptions { store: Some(store), ..GateOptions::default() },
-        )
-        .unwrap();
+        let gate = gate_of(GateSource::Policies(vec![policy.clone()]), store);
         let attempt = |status, succeeded| {
             let verdict = gate.check(&get("/"));
             verdict.settle(status, succeeded).unwrap();

@@ -8,20 +8,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::task::Poll;
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use ratewell::{Cost, Hold, Limiter, MemoryStore, Policy, RedisOptions, RedisStore, Store};
 
-use crate::support::{Redis, config_error, secs, unique};
-
-#[track_caller]
-fn eventually(holds: impl Fn() -> bool) {
-    let deadline = Instant::now() + secs(20);
-    while !holds() {
-        assert!(Instant::now() < deadline, "it never came to pass");
-        thread::sleep(Duration::from_millis(5));
-    }
-}
+use crate::support::{Redis, config_error, eventually, secs, unique};
 
 fn slots(limit: u64, lease: Duration, store: impl Into<Store>) -> Limiter {
     let policy = Policy::concurrent(limit).unwrap().lease(lease).unwrap().named("slots").unwrap();

@@ -1,13 +1,13 @@
 //! Looking into Redis from outside the app. The command's own tests cover the blocking forms.
 
-use ratewell::{Inspector, Limiter, LimiterOptions, RedisOptions, RedisStore};
+use ratewell::{Inspector, Limiter, LimiterOptions};
 
 use crate::support::{Redis, secs};
 
 #[tokio::test]
 async fn each_operation_has_an_async_form() -> ratewell::Result<()> {
     let redis = Redis::start();
-    let store = RedisStore::with_options(&redis.url, RedisOptions { timeout: secs(10), ..RedisOptions::default() })?;
+    let store = redis.host(None);
     let options = LimiterOptions { store: Some(store.clone().into()), ..LimiterOptions::default() };
     let limiter = Limiter::with_options("3/hour", options)?;
     assert!(limiter.take("ada", 2)?.allowed() && limiter.take("bob", 1)?.allowed());

@@ -2,20 +2,9 @@
 
 use std::time::Duration;
 
-use ratewell::{Limiter, ManualClock, MemoryOptions, MemoryStore, Policy, SharedStore, Store};
+use ratewell::{Limiter, ManualClock, MemoryOptions, MemoryStore, Policy, Store};
 
-use crate::support::{clock, config_error, secs, unique};
-
-fn stores(max_keys: u64, clock: &ManualClock) -> Vec<Store> {
-    let options = MemoryOptions { max_keys, clock: Some(clock.clone()) };
-    let mut stores = vec![MemoryStore::with_options(options.clone()).unwrap().into()];
-    if cfg!(target_os = "linux") {
-        let name = unique("full");
-        stores.push(SharedStore::with_options(&name, options).unwrap().into());
-        SharedStore::remove(&name).unwrap();
-    }
-    stores
-}
+use crate::support::{clock, config_error, local_stores, secs};
 
 fn limiter(rate: &str, store: &Store) -> Limiter {
     Limiter::new(rate).unwrap().with_store(store)
@@ -28,7 +17,7 @@ fn take_each(limiter: &Limiter, prefix: &str, keys: u32, cost: u64) -> usize {
 #[test]
 fn no_live_key_is_forgotten_up_to_the_cap() {
     for max_keys in [1, 63, 1000, 70_000] {
-        for store in stores(max_keys.into(), &clock()) {
+        for store in local_stores(max_keys.into(), &clock()) {
             let limiter = limiter("1/hour", &store);
             assert_eq!(take_each(&limiter, "key", max_keys, 1), max_keys as usize);
             assert_eq!(take_each(&limiter, "key", max_keys, 1), 0);
@@ -40,7 +29,7 @@ fn no_live_key_is_forgotten_up_to_the_cap() {
 #[test]
 fn long_logs_and_many_slots_are_not_forgotten_while_any_part_of_the_store_has_room() {
     let clock = clock();
-    for store in stores(32_000, &clock) {
+    for store in local_stores(32_000, &clock) {
         let logs = Limiter::new(Policy::sliding_log(10_000, secs(3600)).unwrap()).unwrap().with_store(&store);
         let slots = Policy::concurrent(9000).unwrap().lease(secs(3600)).unwrap();
         let (slots, plain) = (Limiter::new(slots).unwrap().with_store(&store), limiter("1/hour", &store));
@@ -66,7 +55,7 @@ fn long_logs_and_many_slots_are_not_forgotten_while_any_part_of_the_store_has_ro
 #[test]
 fn expired_keys_go_before_live_ones() {
     let clock = clock();
-    for store in stores(1000, &clock) {
+    for store in local_stores(1000, &clock) {
         let (brief, lasting) = (limiter("1/second", &store), limiter("1000/hour", &store));
         for batch in 0..10 {
             take_each(&brief, &format!("brief{batch}-"), 50, 1);
@@ -80,7 +69,7 @@ fn expired_keys_go_before_live_ones() {
 
 #[test]
 fn the_least_used_go_first() {
-    for store in stores(1000, &clock()) {
+    for store in local_stores(1000, &clock()) {
         let limiter = limiter("1000/hour", &store);
         take_each(&limiter, "heavy", 900, 2);
         take_each(&limiter, "light", 20_000, 1);
@@ -91,7 +80,7 @@ fn the_least_used_go_first() {
 #[test]
 fn a_flood_frees_no_refused_or_blocked_key() {
     let evictions = ratewell::metrics().evictions;
-    for store in stores(10_000, &clock()) {
+    for store in local_stores(10_000, &clock()) {
         let limiter = limiter("1/hour", &store);
         assert_eq!(take_each(&limiter, "refused", 200, 1) + take_each(&limiter, "refused", 200, 1), 200);
         drop(limiter.block("blocked", secs(600)).unwrap());
@@ -106,7 +95,7 @@ fn a_flood_frees_no_refused_or_blocked_key() {
 #[test]
 fn a_flood_of_keys_that_are_refused_in_turn_displaces_only_itself() {
     let clock = clock();
-    for store in stores(1000, &clock) {
+    for store in local_stores(1000, &clock) {
         let limiter = limiter("1/hour", &store);
         let exhaust = |key: &str| {
             clock.advance(Duration::from_micros(1));
@@ -127,7 +116,7 @@ fn max_keys_is_checked() {
 
 #[test]
 fn a_stack_does_not_evict_its_own_counters() {
-    for store in stores(1000, &clock()) {
+    for store in local_stores(1000, &clock()) {
         take_each(&limiter("2/hour", &store), "half used", 1000, 1);
         let stack = limiter("3/minute; 1000/day", &store);
         assert_eq!((0..100).filter(|_| stack.take("key", 1).unwrap().allowed()).count(), 3);
@@ -136,7 +125,7 @@ fn a_stack_does_not_evict_its_own_counters() {
 
 #[test]
 fn a_flood_on_one_policy_takes_nothing_from_another() {
-    for store in stores(5000, &clock()) {
+    for store in local_stores(5000, &clock()) {
         let (signup, login, daily) = (limiter("3/hour", &store), limiter("5/15m", &store), limiter("1000/day", &store));
         assert!(daily.take("customer", 300).unwrap().allowed());
         take_each(&signup, "flood", 6000, 1);
@@ -151,7 +140,7 @@ fn a_flood_on_one_policy_takes_nothing_from_another() {
 
 #[test]
 fn two_floods_end_up_with_half_each() {
-    for store in stores(2000, &clock()) {
+    for store in local_stores(2000, &clock()) {
         let (first, second) = (limiter("2/hour", &store), limiter("1000/day", &store));
         take_each(&first, "key", 4000, 1);
         take_each(&second, "key", 4000, 1);
@@ -187,7 +176,7 @@ fn take_in_turn(limiter: &Limiter, key: &str, takes: u32, clock: &ManualClock) -
 #[test]
 fn the_longest_log_fits_in_the_room_that_the_manual_gives_it_and_hands_that_on() {
     let clock = clock();
-    for store in stores(5002, &clock) {
+    for store in local_stores(5002, &clock) {
         assert_eq!(take_in_turn(&log(10_000, &store), "key", 10_100, &clock), 10_000);
         clock.advance(secs(3600));
         let limiter = limiter("1/hour", &store);
@@ -198,7 +187,7 @@ fn the_longest_log_fits_in_the_room_that_the_manual_gives_it_and_hands_that_on()
 #[test]
 fn logs_count_toward_their_policys_share_and_are_given_up_whole() {
     let clock = clock();
-    for store in stores(1000, &clock) {
+    for store in local_stores(1000, &clock) {
         let (login, log) = (limiter("1/hour", &store), log(100, &store));
         take_each(&login, "account", 300, 1);
         assert!((0..100).all(|key| take_in_turn(&log, &key.to_string(), 90, &clock) == 90));

@@ -1,18 +1,17 @@
 //! One request's way through several gates, and helping a client by hand.
 
 use ratewell::{
-    Answers, Cost, Gate, GateOptions, GateSource, IntoPolicies, KeyBy, Next, Overrides, Passage, Policy, Request,
-    Schedule, Selection, Stage, Step, Store,
+    Answers, Cost, Gate, GateSource, IntoPolicies, KeyBy, Next, Overrides, Passage, Policy, Request, Schedule,
+    Selection, Stage, Step, Store,
 };
 
-use crate::gate::{admitted, gate_on, get};
+use crate::gate::{admitted, gate_of, gate_on, get};
 use crate::support::{Redis, clock, config_error, memory, secs};
 
 const CLIENT: &str = "ip:203.0.113.7";
 
 fn gate_in(store: &Store, policies: impl IntoPolicies) -> Gate {
-    let options = GateOptions { store: Some(store.clone()), ..GateOptions::default() };
-    Gate::with_options(GateSource::Policies(policies.into_policies().unwrap()), options).unwrap()
+    gate_of(GateSource::Policies(policies.into_policies().unwrap()), store.clone())
 }
 
 fn named(name: &str, limit: u64) -> Policy {
@@ -359,8 +358,7 @@ fn an_address_or_an_api_key_is_found_without_its_type() {
 fn a_client_is_reset_under_thousands_of_routes() {
     let redis = Redis::start();
     let routes: String = (0..1000).map(|n| format!("\n  - {{path: /{n}, rate_limit: 1/minute}}")).collect();
-    let options = GateOptions { store: Some(redis.store(None)), ..GateOptions::default() };
-    let gate = Gate::with_options(GateSource::Yaml(format!("routes:{routes}")), options).unwrap();
+    let gate = gate_of(GateSource::Yaml(format!("routes:{routes}")), redis.store(None));
     assert_eq!(admitted(&gate, &get("/999")), 1);
     assert_eq!(gate.reset(CLIENT, &Selection::default()).unwrap().len(), 1000);
     assert_eq!(admitted(&gate, &get("/999")), 1);

@@ -1,10 +1,10 @@
 //! Prefetching on a real Redis. Each store object stands for a host. Forks and kills are in the end-to-end tests.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use ratewell::{CalendarUnit, Context, Cost, Limiter, ManualClock, Policy, RedisOptions, RedisStore};
+use ratewell::{CalendarUnit, Context, Cost, Limiter, ManualClock, Policy};
 
-use crate::support::{Redis, clock, config_error, memory, secs};
+use crate::support::{Redis, clock, config_error, eventually, memory, secs};
 
 const LIMIT: u64 = 100_000;
 
@@ -21,8 +21,7 @@ fn calendar() -> Policy {
 }
 
 fn host(redis: &Redis, clock: &ManualClock, policies: impl ratewell::IntoPolicies) -> Limiter {
-    let options = RedisOptions { timeout: secs(10), clock: Some(clock.clone()), ..RedisOptions::default() };
-    Limiter::new(policies).unwrap().with_store(RedisStore::with_options(&redis.url, options).unwrap())
+    Limiter::new(policies).unwrap().with_store(redis.host(Some(clock)))
 }
 
 /// What Redis has charged, batches and all.
@@ -42,15 +41,6 @@ fn make_busy(limiter: &Limiter, observer: &Limiter, key: &str) -> u64 {
 
 fn admitted(limiter: &Limiter, key: &str, tries: u64) -> u64 {
     (0..tries).filter(|_| limiter.take(key, 1).unwrap().allowed()).count() as u64
-}
-
-#[track_caller]
-fn await_charge(observer: &Limiter, key: &str, units: u64) {
-    let deadline = Instant::now() + secs(10);
-    while charged(observer, key) != units {
-        assert!(Instant::now() < deadline, "{} units are charged, not {units}", charged(observer, key));
-        std::thread::sleep(Duration::from_millis(10));
-    }
 }
 
 #[test]
@@ -109,8 +99,8 @@ fn a_busy_key_seldom_asks_and_gives_the_rest_back_unprompted() {
     assert!(redis.script_calls() < 200, "{}", redis.script_calls());
     let taken = 20_000 + make_busy(&limiter, &observer, "other");
     drop(limiter);
-    await_charge(&observer, "key", 20_000);
-    await_charge(&observer, "other", taken - 20_000);
+    eventually(|| charged(&observer, "key") == 20_000);
+    eventually(|| charged(&observer, "other") == taken - 20_000);
 }
 
 #[test]
@@ -251,12 +241,8 @@ fn a_batch_whose_caller_has_gone_is_not_lost() {
     redis.run::<()>(&["CLIENT", "PAUSE", "300"]);
     // More than it has in hand, so it asks, and for a batch too.
     let late = limiter.take_ctx(&Context::with_timeout(Duration::from_millis(50)), "key", 1100);
-    let deadline = Instant::now() + secs(10);
     // It is charged unless it was withdrawn in time.
-    while ![taken + 1100, if late.is_ok() { 0 } else { taken }].contains(&charged(&observer, "key")) {
-        assert!(Instant::now() < deadline);
-        std::thread::sleep(Duration::from_millis(10));
-    }
+    eventually(|| [taken + 1100, if late.is_ok() { 0 } else { taken }].contains(&charged(&observer, "key")));
 }
 
 #[test]
@@ -269,7 +255,7 @@ fn what_cannot_go_back_in_an_outage_does_so_afterwards() {
     clock.advance(secs(1));
     assert_eq!(admitted(&limiter, "key", 10), 10);
     redis.run::<()>(&["CONFIG", "SET", "maxmemory", "0"]);
-    await_charge(&observer, "key", taken + 10);
+    eventually(|| charged(&observer, "key") == taken + 10);
 }
 
 #[test]

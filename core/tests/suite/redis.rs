@@ -5,23 +5,17 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use ratewell::{
-    Credentials, CredentialsProvider, ErrorKind, Gate, GateOptions, GateSource, Limiter, ManualClock, OnStoreError,
-    Policy, RedisOptions, RedisStore, Request,
+    Credentials, CredentialsProvider, ErrorKind, Gate, GateOptions, GateSource, Limiter, OnStoreError, Policy,
+    RedisOptions, RedisStore, Request,
 };
 
-use crate::support::{Redis, START, clock, config_error, secs};
-
-/// With the default prefix, and time to spare on a busy machine.
-fn store_of(redis: &Redis, clock: Option<&ManualClock>) -> RedisStore {
-    let options = RedisOptions { timeout: secs(10), clock: clock.cloned(), ..RedisOptions::default() };
-    RedisStore::with_options(&redis.url, options).unwrap()
-}
+use crate::support::{Redis, START, clock, config_error, eventually, secs};
 
 /// What a release wrote, every later one must read. Never change the literals.
 #[test]
 fn format_v1_keys_and_values() {
     let (redis, clock) = (Redis::start(), clock());
-    let store = store_of(&redis, Some(&clock));
+    let store = redis.host(Some(&clock));
     let named = |policy: ratewell::Result<Policy>| policy.unwrap().named("a b").unwrap();
     let stored = [
         (named(Policy::token_bucket(10, secs(60))), "a%20b:token-bucket:1m", 0.0),
@@ -69,7 +63,7 @@ fn a_stack_is_one_round_trip() {
 #[tokio::test]
 async fn a_foreign_value_fails_its_own_request_and_no_other() {
     let redis = Redis::start();
-    let store = store_of(&redis, None);
+    let store = redis.host(None);
     let limiter = Limiter::new("5/minute").unwrap().with_store(store).on_store_error(OnStoreError::Raise);
     let key = |name: &str| format!("ratewell:v1:{{{name}}}::fixed-window:1m:5");
     redis.run::<()>(&["LPUSH", &key("list"), "precious"]);
@@ -94,7 +88,7 @@ async fn a_foreign_value_fails_its_own_request_and_no_other() {
 #[test]
 fn a_foreign_value_fails_its_whole_stack_and_is_never_overwritten() {
     let redis = Redis::start();
-    let limiter = Limiter::new("5/minute; 9/hour").unwrap().with_store(store_of(&redis, None));
+    let limiter = Limiter::new("5/minute; 9/hour").unwrap().with_store(redis.host(None));
     let key = "ratewell:v1:{key}::fixed-window:1h:9";
     redis.run::<()>(&["LPUSH", key, "precious"]);
     let limiter = limiter.on_store_error(OnStoreError::Raise);
@@ -115,7 +109,7 @@ fn a_flood_of_refusals_stays_away_from_redis() {
 #[test]
 fn a_remembered_refusal_never_refuses_what_would_fit() {
     let (redis, clock) = (Redis::start(), clock());
-    let store = || store_of(&redis, Some(&clock));
+    let store = || redis.host(Some(&clock));
     let plan = |limit, store: &RedisStore| {
         Limiter::new(Policy::fixed_window(limit, secs(60)).unwrap().named("plan").unwrap()).unwrap().with_store(store)
     };
@@ -232,16 +226,13 @@ fn an_idle_process_sends_nothing_and_its_next_check_knows_of_a_block() {
     let (redis, clock) = (Redis::start(), clock());
     // Under a manual clock, stores share no copy of the blocks.
     let [here, there] = [(); 2].map(|()| {
-        let options = GateOptions { store: Some(store_of(&redis, Some(&clock)).into()), ..GateOptions::default() };
+        let options = GateOptions { store: Some(redis.host(Some(&clock)).into()), ..GateOptions::default() };
         Gate::with_options(GateSource::Policies(Policy::parse("5/hour").unwrap()), options).unwrap()
     });
     let request = Request::new("GET", "/").peer("203.0.113.7");
     assert!(there.check(&request).allowed());
-    let deadline = Instant::now() + secs(60);
-    while !redis.run::<String>(&["CLIENT", "LIST"]).lines().any(|it| it.contains("cmd=pttl") && it.contains("idle=2")) {
-        assert!(Instant::now() < deadline, "it never stopped asking");
-        std::thread::sleep(Duration::from_millis(100));
-    }
+    let is_idle = |client: &str| client.contains("cmd=pttl") && client.contains("idle=2");
+    eventually(|| redis.run::<String>(&["CLIENT", "LIST"]).lines().any(is_idle));
     here.block("ip:203.0.113.7", secs(60), &Default::default()).unwrap();
     assert!(!there.check(&request).allowed());
 }

@@ -33,6 +33,27 @@ pub fn config_error<T>(result: Result<T>) -> String {
     error.to_string()
 }
 
+/// An empty store of each kind that counts on this host.
+pub fn local_stores(max_keys: u64, clock: &ManualClock) -> Vec<Store> {
+    let options = MemoryOptions { max_keys, clock: Some(clock.clone()) };
+    let mut stores = vec![MemoryStore::with_options(options.clone()).unwrap().into()];
+    if cfg!(target_os = "linux") {
+        let name = unique("test");
+        stores.push(SharedStore::with_options(&name, options).unwrap().into());
+        SharedStore::remove(&name).unwrap();
+    }
+    stores
+}
+
+#[track_caller]
+pub fn eventually(holds: impl Fn() -> bool) {
+    let deadline = Instant::now() + secs(20);
+    while !holds() {
+        assert!(Instant::now() < deadline, "it never came to pass");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
 /// A real server on a loopback port of its own. `REDIS_SERVER` names another program.
 pub struct Redis {
     process: Child,
@@ -52,11 +73,7 @@ impl Redis {
             url: format!("redis://127.0.0.1:{port}"),
             _folder: folder,
         };
-        let deadline = Instant::now() + secs(10);
-        while redis::Client::open(&*server.url).unwrap().get_connection().is_err() {
-            assert!(Instant::now() < deadline, "Redis did not start");
-            std::thread::sleep(Duration::from_millis(5));
-        }
+        eventually(|| redis::Client::open(&*server.url).unwrap().get_connection().is_ok());
         server
     }
 
@@ -80,19 +97,15 @@ impl Redis {
         RedisStore::with_options(&self.url, options).unwrap().into()
     }
 
+    /// With the default prefix, so that each stands for a host of one app.
+    pub fn host(&self, clock: Option<&ManualClock>) -> RedisStore {
+        let options = RedisOptions { timeout: secs(10), clock: clock.cloned(), ..RedisOptions::default() };
+        RedisStore::with_options(&self.url, options).unwrap()
+    }
+
     /// One empty store of each kind.
     pub fn all_stores(&self, clock: &ManualClock) -> Vec<Store> {
-        let mut stores = vec![memory(clock), self.store(Some(clock))];
-        if cfg!(target_os = "linux") {
-            let name = unique("test");
-            stores.push(
-                SharedStore::with_options(&name, MemoryOptions { clock: Some(clock.clone()), max_keys: 1000 })
-                    .unwrap()
-                    .into(),
-            );
-            SharedStore::remove(&name).unwrap();
-        }
-        stores
+        [local_stores(1000, clock), vec![self.store(Some(clock))]].concat()
     }
 }
 
