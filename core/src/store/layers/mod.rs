@@ -17,3 +17,5 @@ pub(crate) mod outage;
 pub(crate) mod prefetch;
 pub(crate) mod refusals;
 pub(crate) mod remote;
+#[cfg(test)]
+mod tests;

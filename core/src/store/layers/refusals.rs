@@ -138,18 +138,17 @@ impl<B: Backend> Backend for Refusals<B> {
         self.inner.apply(operations, may_fall_back).then(move |reply| {
             // A second time, which also outdates the refusals that crossed it on the way.
             note_changes(&asked);
-            if let Ok(reply) = &reply {
-                cache.learn(&asked, reply, sent);
-            }
+            // After a failure the keys may have changed unseen, so what was known of them goes.
+            let counted = reply.as_ref().ok().filter(|reply| !reply.is_degraded);
+            cache.learn(&asked, counted.map_or(&[], |reply| &reply.outcomes), sent);
             reply
         })
     }
 }
 
 impl Cache {
-    fn learn(&self, asked: &Asked, Reply { outcomes, is_degraded }: &Reply, sent: SentAt) {
-        let is_refused =
-            !is_degraded && asked.iter().zip(outcomes).any(|((_, action), outcome)| outcome.vetoes(action));
+    fn learn(&self, asked: &Asked, outcomes: &[Outcome], sent: SentAt) {
+        let is_refused = asked.iter().zip(outcomes).any(|((_, action), outcome)| outcome.vetoes(action));
         if !is_refused && !self.has_any.load(Relaxed) {
             return;
         }
@@ -159,12 +158,10 @@ impl Cache {
             known.keys.retain(|_, (_, sent)| is_recent(sent.at));
             known.last_sweep = Some(sent.at);
         }
-        for (&(key, _), &outcome) in asked.iter().zip(outcomes) {
-            known.keys.remove(&key);
-            // The whole stack is kept, since a policy that had room may be the tightest next time.
-            if is_refused && known.keys.len() < MOST_KEYS {
-                known.keys.insert(key, (outcome, sent));
-            }
+        asked.iter().for_each(|(key, _)| _ = known.keys.remove(key));
+        // The whole stack is kept, since a policy that had room may be the tightest next time.
+        if is_refused && known.keys.len() < MOST_KEYS {
+            known.keys.extend(asked.iter().zip(outcomes).map(|(&(key, _), &outcome)| (key, (outcome, sent))));
         }
         self.has_any.store(!known.keys.is_empty(), Relaxed);
     }
