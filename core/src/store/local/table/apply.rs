@@ -5,10 +5,10 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::board::Standing;
 use super::cell::{Cell, HALF_USED, Place, REFUSED, scale};
 use super::key::Key;
 use super::moment::Moment;
+use super::note_table::Standing;
 use super::notes::{self, NotedKey};
 use super::open::Table;
 use super::region::Locked;
@@ -141,7 +141,8 @@ impl Access<'_> {
     pub(super) fn key<'k>(self, operation: &'k Operation<'k>, heard: Option<&'k Heard>) -> Key<'k> {
         let Operation { counter, key, action } = operation;
         let may_be_shown = matches!(action, Action::Peek | Action::Reset | Action::Block(_));
-        let shown = if may_be_shown { notes::hash_behind(self.table.region.boards().0, counter, key) } else { None };
+        let shown =
+            if may_be_shown { notes::hash_behind(self.table.region.note_tables().0, counter, key) } else { None };
         let hash = shown.unwrap_or_else(|| self.hash(counter.fingerprint(), key));
         Key::new(operation, heard, hash, self.place(counter.fingerprint(), hash))
     }
@@ -173,11 +174,11 @@ impl Access<'_> {
         let (now, quota) = (self.now(), counter.quota());
         let rank = Cell::of_key(self.place(0, 0), outcome.state, outcome, quota).rank;
         let standing = Standing::new(if outcome.fits { rank } else { REFUSED }, now + outcome.reset_after(quota));
-        notes::post_key_text(self.table.region.boards().0, key, text, standing, now);
+        notes::post_key_text(self.table.region.note_tables().0, key, text, standing, now);
     }
 
     fn note(self, Operation { counter, key, .. }: &Operation<'_>, hash: u128, rank: u16, expiry: Micros, now: Micros) {
-        let (keys, counters) = self.table.region.boards();
+        let (keys, counters) = self.table.region.note_tables();
         if rank >= HALF_USED {
             notes::post_key(keys, counter, key, hash, Standing::new(rank, expiry), now);
         }

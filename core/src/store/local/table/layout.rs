@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::board::{COUNTER_SET_WORDS, KEY_SET_WORDS};
 use super::cell::Cell;
+use super::note_table::{COUNTER_SET_WORDS, KEY_SET_WORDS};
 use crate::base::clock::Micros;
 use crate::base::error::{Error, Result};
 use crate::base::stripe::STRIPES;
@@ -83,7 +83,7 @@ impl ShardLayout {
     }
 }
 
-/// A segment holds the shards at their full size, then the board of keys, then that of counters.
+/// A segment holds the shards at their full size, then the notes on keys, then those on counters.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Layout {
     pub max_keys: u64,
@@ -126,16 +126,16 @@ impl Layout {
         start(group)..start(group + 1)
     }
 
-    pub(super) fn boards_at(&self) -> usize {
+    pub(super) fn notes_at(&self) -> usize {
         self.shards.saturating_mul(self.stride)
     }
 
-    pub(super) fn board_words(&self) -> usize {
+    pub(super) fn note_words(&self) -> usize {
         self.key_sets * KEY_SET_WORDS + self.key_sets / 2 * COUNTER_SET_WORDS
     }
 
     pub(super) fn bytes(&self) -> usize {
-        self.boards_at().saturating_add(self.board_words() * size_of::<u64>())
+        self.notes_at().saturating_add(self.note_words() * size_of::<u64>())
     }
 }
 

@@ -5,7 +5,6 @@
 //! as keyed fingerprints, so clients cannot pick colliding ones.
 
 mod apply;
-mod board;
 mod cell;
 mod eviction;
 mod hash;
@@ -13,6 +12,7 @@ pub(crate) mod journal;
 mod key;
 mod layout;
 mod moment;
+mod note_table;
 mod notes;
 mod open;
 mod queue;

@@ -3,7 +3,7 @@
 
 use std::borrow::Cow;
 
-use super::board::{CounterBoard, KeyBoard, Standing};
+use super::note_table::{CounterNotes, KeyNotes, Standing};
 use crate::algorithm::Quota;
 use crate::base::clock::Micros;
 use crate::base::text::{LONGEST_SHOWN_KEY, hex_digest, looks_like_token, number_digest};
@@ -14,7 +14,7 @@ const DIGEST_PREFIX: &str = "sha256:";
 /// A key's note is its counter's fingerprint, its hash and its text. If there is room, this byte follows, which no text
 /// has, and then its limit and its capacity in five bytes each.
 const LIMITS: u8 = 0xFF;
-const _: () = assert!(LONGEST_SHOWN_KEY + 32 <= KeyBoard::LONGEST_NOTE);
+const _: () = assert!(LONGEST_SHOWN_KEY + 32 <= KeyNotes::LONGEST_NOTE);
 /// In place of a fingerprint, in the note that has the text behind a gate's key.
 const NO_COUNTER: u128 = 0;
 
@@ -46,34 +46,34 @@ pub(super) fn shown_key<'a>(key: &'a str, counter: &Counter) -> Cow<'a, str> {
 }
 
 #[inline]
-pub(super) fn post_key(board: KeyBoard<'_>, counter: &Counter, key: &str, hash: u128, standing: Standing, now: Micros) {
+pub(super) fn post_key(table: KeyNotes<'_>, counter: &Counter, key: &str, hash: u128, standing: Standing, now: Micros) {
     let Quota { limit, capacity, .. } = *counter.usual().quota();
     let edition = (limit ^ capacity << 24).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 48;
-    board.post(hash as u64 ^ edition, standing, now, || {
+    table.post(hash as u64 ^ edition, standing, now, || {
         let shown = shown_key(key, counter);
         let note = [&counter.fingerprint().to_le_bytes(), &hash.to_le_bytes(), shown.as_bytes()].concat();
         let longer = [&note[..], &[LIMITS], &limit.to_le_bytes()[..5], &capacity.to_le_bytes()[..5]].concat();
-        if longer.len() <= KeyBoard::LONGEST_NOTE { longer } else { note }
+        if longer.len() <= KeyNotes::LONGEST_NOTE { longer } else { note }
     });
 }
 
 /// Notes that `key` is a digest of `text`.
-pub(super) fn post_key_text(board: KeyBoard<'_>, key: &str, text: &str, standing: Standing, now: Micros) {
+pub(super) fn post_key_text(table: KeyNotes<'_>, key: &str, text: &str, standing: Standing, now: Micros) {
     let digest = number_digest(key);
-    board.post(digest as u64, standing, now, || {
+    table.post(digest as u64, standing, now, || {
         [&NO_COUNTER.to_le_bytes(), &digest.to_le_bytes(), text.as_bytes()].concat()
     });
 }
 
-pub(super) fn key_texts(board: KeyBoard<'_>, wanted: &[&str]) -> Vec<Option<String>> {
-    let texts: Vec<_> = keys(board).into_iter().filter(|noted| noted.counter == NO_COUNTER).collect();
+pub(super) fn key_texts(table: KeyNotes<'_>, wanted: &[&str]) -> Vec<Option<String>> {
+    let texts: Vec<_> = keys(table).into_iter().filter(|noted| noted.counter == NO_COUNTER).collect();
     let text_of = |digest| texts.iter().find(|noted| noted.hash == digest).map(|noted| noted.key.clone());
     wanted.iter().map(|key| text_of(number_digest(key))).collect()
 }
 
-pub(super) fn keys(board: KeyBoard<'_>) -> Vec<NotedKey> {
+pub(super) fn keys(table: KeyNotes<'_>) -> Vec<NotedKey> {
     let number = |bytes: &[u8]| bytes.iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte));
-    distinct(board.notes().filter_map(|note| {
+    distinct(table.notes().filter_map(|note| {
         let (counter, rest) = note.split_first_chunk()?;
         let (hash, rest) = rest.split_first_chunk()?;
         let mut parts = rest.splitn(2, |&byte| byte == LIMITS);
@@ -84,28 +84,28 @@ pub(super) fn keys(board: KeyBoard<'_>) -> Vec<NotedKey> {
 }
 
 /// The hash of the key that is shown as `shown`, if that is a digest which stands for one.
-pub(super) fn hash_behind(board: KeyBoard<'_>, counter: &Counter, shown: &str) -> Option<u128> {
+pub(super) fn hash_behind(table: KeyNotes<'_>, counter: &Counter, shown: &str) -> Option<u128> {
     shown.strip_prefix(DIGEST_PREFIX)?;
-    keys(board).iter().find(|noted| noted.counter == counter.fingerprint() && noted.key == shown).map(|it| it.hash)
+    keys(table).iter().find(|noted| noted.counter == counter.fingerprint() && noted.key == shown).map(|it| it.hash)
 }
 
 /// The counters that were used last stay. New numbers under one name, or the end of a shadow, get a new note.
 #[inline]
-pub(super) fn post_counter(board: CounterBoard<'_>, counter: &Counter, now: Micros) {
+pub(super) fn post_counter(table: CounterNotes<'_>, counter: &Counter, now: Micros) {
     let quota = counter.usual().quota();
     let tag = counter.fingerprint() as u64
         ^ (quota.limit << 16)
         ^ (quota.capacity << 23)
         ^ (u64::from(counter.policy.shadow) << 63);
-    board.post(tag, Standing::new(0, now), now, || {
+    table.post(tag, Standing::new(0, now), now, || {
         [counter.fingerprint().to_le_bytes().as_slice(), &now.to_le_bytes(), CounterNote::write(counter).as_bytes()]
             .concat()
     });
 }
 
 /// Each counter's fingerprint, with its newest numbers.
-pub(super) fn counters(board: CounterBoard<'_>) -> Vec<(u128, CounterNote)> {
-    let mut found = distinct(board.notes().filter_map(|note| {
+pub(super) fn counters(table: CounterNotes<'_>) -> Vec<(u128, CounterNote)> {
+    let mut found = distinct(table.notes().filter_map(|note| {
         let (fingerprint, rest) = note.split_first_chunk()?;
         let (posted, packed) = rest.split_first_chunk()?;
         let fingerprint = u128::from_le_bytes(*fingerprint);

@@ -2,10 +2,10 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::board::Board;
 use super::hash::KeyHash;
 use super::journal::Journal;
 use super::layout::Layout;
+use super::note_table::NoteTable;
 use super::notes::{self, NotedKey};
 use super::region::Region;
 use super::upgrade::{self, Version1};
@@ -91,9 +91,9 @@ impl Table {
     pub(crate) fn clear(&self) -> Result<()> {
         self.ahead.store(0, Relaxed);
         self.journal().map_or(Ok(()), Journal::clear)?;
-        let (keys, counters) = self.region.boards();
+        let (keys, counters) = self.region.note_tables();
         keys.clear();
-        counters.into_iter().for_each(Board::clear);
+        counters.into_iter().for_each(NoteTable::clear);
         // A whole group at a time, or a key could be found without the entries that it has in other shards.
         let layout = &self.region.layout;
         for first in (0..layout.shards).filter(|&shard| layout.group_of(shard).start == shard) {
@@ -104,15 +104,15 @@ impl Table {
     }
 
     pub(crate) fn noted_keys(&self) -> Vec<NotedKey> {
-        notes::keys(self.region.boards().0)
+        notes::keys(self.region.note_tables().0)
     }
 
     pub(crate) fn key_texts(&self, keys: &[&str]) -> Vec<Option<String>> {
-        notes::key_texts(self.region.boards().0, keys)
+        notes::key_texts(self.region.note_tables().0, keys)
     }
 
     pub(crate) fn counters(&self) -> Vec<(u128, CounterNote)> {
-        self.region.boards().1.map(notes::counters).unwrap_or_default()
+        self.region.note_tables().1.map(notes::counters).unwrap_or_default()
     }
 }
 

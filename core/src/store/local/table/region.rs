@@ -10,8 +10,8 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, compiler_fence};
 use memmap2::{MmapMut, MmapOptions};
 use once_cell::race::OnceBox;
 
-use super::board::{Board, CounterBoard, KEY_SET_WORDS, KeyBoard, Set};
 use super::layout::{BLOCK, CACHE_LINE, LOCK_BYTES, Layout, ShardLayout};
+use super::note_table::{CounterNotes, KEY_SET_WORDS, KeyNotes, NoteTable, Set};
 use super::shard::Shard;
 use crate::base::error::{Error, Result};
 use crate::os::lock::{ForkSafeGuard, ForkSafeLock};
@@ -61,10 +61,9 @@ pub(super) struct Locked<'a> {
     _guard: Guard<'a>,
 }
 
-#[expect(dead_code, reason = "guards act when they are dropped")]
 enum Guard<'a> {
-    Private(ForkSafeGuard<'a>),
-    Shared(RobustGuard<'a>),
+    Private { _held: ForkSafeGuard<'a> },
+    Shared { _held: RobustGuard<'a> },
 }
 
 impl Region {
@@ -78,7 +77,7 @@ impl Region {
     /// Sets up a segment that is being made.
     pub(super) fn fill(new: &Segment) -> Result<()> {
         let layout = Layout::new(new.info().max_keys)?;
-        new.reserve(layout.boards_at(), layout.bytes() - layout.boards_at())?;
+        new.reserve(layout.notes_at(), layout.bytes() - layout.notes_at())?;
         (0..layout.shards).try_for_each(|shard| {
             new.reserve(shard * layout.stride, LOCK_BYTES + layout.shard.heads_at)?;
             // SAFETY: the offset starts a cache line that is reserved, and nobody else has the new segment.
@@ -113,23 +112,23 @@ impl Region {
         }
     }
 
-    /// The board of keys, and that of counters, which only other processes need.
+    /// The notes on keys, and those on counters, which only other processes need.
     #[inline]
-    pub(super) fn boards(&self) -> (KeyBoard<'_>, Option<CounterBoard<'_>>) {
+    pub(super) fn note_tables(&self) -> (KeyNotes<'_>, Option<CounterNotes<'_>>) {
         match &self.memory {
-            Memory::Private { sets, .. } => (Board::Private(sets), None),
+            Memory::Private { sets, .. } => (NoteTable::Private(sets), None),
             Memory::Shared(_) => {
-                let (keys, counters) = self.board_words().split_at(self.layout.key_sets * KEY_SET_WORDS);
-                (Board::Shared(keys.as_chunks().0), Some(Board::Shared(counters.as_chunks().0)))
+                let (keys, counters) = self.note_words().split_at(self.layout.key_sets * KEY_SET_WORDS);
+                (NoteTable::Shared(keys.as_chunks().0), Some(NoteTable::Shared(counters.as_chunks().0)))
             }
         }
     }
 
-    /// The words of a segment's boards.
-    pub(super) fn board_words(&self) -> &[AtomicU64] {
+    /// The words of a segment's tables of notes.
+    pub(super) fn note_words(&self) -> &[AtomicU64] {
         let Memory::Shared(segment) = &self.memory else { return &[] };
         // SAFETY: `fill` reserved these words, and they are used only as atomics.
-        unsafe { segment.words(self.layout.boards_at(), self.layout.board_words()) }
+        unsafe { segment.words(self.layout.notes_at(), self.layout.note_words()) }
     }
 
     #[inline(always)]
@@ -142,7 +141,7 @@ impl Region {
                     Some(storage) => storage,
                     none => self.install(none, Storage::new(index, FIRST_CAPACITY.min(self.layout.shard.capacity))?),
                 };
-                (storage.base(), &storage.layout, Guard::Private(guard), was_abandoned)
+                (storage.base(), &storage.layout, Guard::Private { _held: guard }, was_abandoned)
             }
             Memory::Shared(segment) => {
                 assert!(index < self.layout.shards);
@@ -150,7 +149,7 @@ impl Region {
                 // SAFETY: `fill` put a lock at the start of each shard.
                 let (guard, was_abandoned) = unsafe { segment.lock(start) }?;
                 let base = segment.base().wrapping_add(start + LOCK_BYTES);
-                (base, &self.layout.shard, Guard::Shared(guard), was_abandoned)
+                (base, &self.layout.shard, Guard::Shared { _held: guard }, was_abandoned)
             }
         };
         if was_abandoned {

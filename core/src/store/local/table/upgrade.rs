@@ -21,7 +21,7 @@ pub(super) fn copy_version_2(old: &Region, new: &Region) -> Result<()> {
         new.cells[..old.len()].copy_from_slice(&old.cells[..old.len()]);
         new.rebuild();
     }
-    old.board_words().iter().zip(new.board_words()).for_each(|(old, new)| new.store(old.load(Relaxed), Relaxed));
+    old.note_words().iter().zip(new.note_words()).for_each(|(old, new)| new.store(old.load(Relaxed), Relaxed));
     Ok(())
 }
 

@@ -1,4 +1,4 @@
-//! A small bounded board of notes, which any process reads and writes without a lock.
+//! A small bounded table of notes, which any process reads and writes without a lock.
 //!
 //! A note's tag chooses a set of eight rows. A new note takes the row that stands lowest there, unless
 //! that stands higher than it does. Writers may race or die, so each note has a checksum.
@@ -20,11 +20,11 @@ pub(super) const COUNTER_SET_WORDS: usize = ROWS * 64;
 
 /// The rows' tags, then their standings, then the rest of each.
 pub(super) type Set<const WORDS: usize> = [AtomicU64; WORDS];
-pub(super) type KeyBoard<'a> = Board<'a, KEY_SET_WORDS>;
-pub(super) type CounterBoard<'a> = Board<'a, COUNTER_SET_WORDS>;
+pub(super) type KeyNotes<'a> = NoteTable<'a, KEY_SET_WORDS>;
+pub(super) type CounterNotes<'a> = NoteTable<'a, COUNTER_SET_WORDS>;
 
 #[derive(Clone, Copy)]
-pub(super) enum Board<'a, const WORDS: usize> {
+pub(super) enum NoteTable<'a, const WORDS: usize> {
     /// Each set is made when it is first written to.
     Private(&'a [OnceBox<Set<WORDS>>]),
     Shared(&'a [Set<WORDS>]),
@@ -47,7 +47,7 @@ impl Standing {
     }
 }
 
-impl<'a, const WORDS: usize> Board<'a, WORDS> {
+impl<'a, const WORDS: usize> NoteTable<'a, WORDS> {
     pub(super) const LONGEST_NOTE: usize = (WORDS / ROWS - ROW_OVERHEAD) * 8;
 
     /// Updates the standing of the note with this tag. Only if there is none, or the tag's lowest 16 bits have changed,
