@@ -32,17 +32,13 @@ class Refused(PermissionDenied):
 
 
 class LimitedRequest:
-    __slots__ = (
-        "_aliases",
-        "_calls",
-        "_has_middleware",
-        "_refusal",
-        "_request",
-        "_site",
-        "_waiting",
-        "is_invalid",
-        "passage",
-    )
+    is_invalid = False
+    _calls: HelperCalls | None = None
+    _aliases: Sequence[str] = ()
+    _waiting: Schedule | None = None
+    """The schedule whose limits wait for the view to authenticate the request."""
+    _refusal: HttpResponseBase | None = None
+    """The response that was raised, which must be sent whatever the view's framework made of that."""
 
     def __init__(self, site: Site, request: HttpRequest, has_middleware: bool) -> None:
         environ = request.META
@@ -51,13 +47,6 @@ class LimitedRequest:
         current_passage.set(self.passage)
         environ[_REQUEST_KEY], site.has_served = self, True
         self._site, self._request, self._has_middleware = site, request, has_middleware
-        self.is_invalid = False
-        self._calls: HelperCalls | None = None
-        self._aliases: Sequence[str] = ()
-        self._waiting: Schedule | None = None
-        """The schedule whose limits wait for the view to authenticate the request."""
-        self._refusal: HttpResponseBase | None = None
-        """The response that was raised, which must be sent whatever the view's framework made of that."""
 
     def _described(self) -> Request:
         request = self._request
@@ -209,7 +198,8 @@ class LimitedRequest:
             passages = [self.passage] if self._calls is None else [self.passage, self._calls.latest]
             # A helper's refusal is shown before the limits that let the request in.
             for passage in passages[::-1] if self._refusal is not None else passages:
-                for name, value in passage.headers_missing_from(response.headers.items()):
+                # Only the names count, and Django is slow to give the values.
+                for name, value in passage.headers_missing_from([(own, "") for own in response.headers]):
                     response.headers[name] = value
         holds_slots = self.passage.holds_slots
         if holds_slots and isinstance(response, StreamingHttpResponse):
