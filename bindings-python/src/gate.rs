@@ -1,21 +1,20 @@
 //! The base of `Gate`.
 
-use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use arc_swap::ArcSwapOption;
 use pyo3::prelude::*;
-use pyo3::types::{PyList, PyString, PyTuple};
-use ratewell::bridge::{Call, GateCalls, PlanCalls, Term};
+use pyo3::types::PyString;
+use ratewell::bridge::{Call, GateCalls, PlanCalls};
 use ratewell::{GateOptions, GateSource, Key, Naming, Overrides, Plan, Selection};
 use smallvec::SmallVec;
 
 use crate::call;
 use crate::convert::{self, Object, OrRaise};
 use crate::parts::WantedHeaders;
-use crate::policy::{Policy, policies};
+use crate::policy::{self, policies};
 use crate::process::{flush_log, follow_log_level};
 use crate::request::Request;
 use crate::standing::{self, Standing};
@@ -49,31 +48,12 @@ pub struct Gate {
     usual_headers: ArcSwapOption<(u32, WantedHeaders)>,
 }
 
-/// An item of a plan as the core looks it up, if it has one of the usual types.
-#[inline]
-fn term<'a>(item: &'a Object<'_>) -> Option<Term<'a>> {
-    match item.cast_exact::<Policy>() {
-        Ok(policy) => Some(Term::Policy(Cow::Borrowed(&policy.get().0))),
-        Err(_) => Some(Term::Rate(item.cast::<PyString>().ok()?.to_str().ok()?.into())),
-    }
-}
-
 impl Gate {
     /// The core keeps each plan that it has compiled, and finds it by the app's own strings and policies.
     fn plan(&self, limit: &Object<'_>) -> PyResult<Plan> {
-        let read_afresh = || self.gate.plan(policies(limit)?).or_raise();
-        let mut items = SmallVec::<[Object<'_>; 4]>::new();
-        if let Ok(list) = limit.cast_exact::<PyList>() {
-            list.iter().for_each(|item| items.push(item));
-        } else if let Ok(tuple) = limit.cast_exact::<PyTuple>() {
-            tuple.iter().for_each(|item| items.push(item));
-        } else {
-            return term(limit).map_or_else(read_afresh, |term| self.gate.plan_of(&[term]).or_raise());
-        }
-        let mut terms = SmallVec::<[Term<'_>; 4]>::new();
+        let (items, mut terms) = (policy::items(limit)?, SmallVec::<[_; 4]>::new());
         for item in &items {
-            let Some(term) = term(item) else { return read_afresh() };
-            terms.push(term);
+            terms.push(policy::term(item)?);
         }
         self.gate.plan_of(&terms).or_raise()
     }

@@ -1,10 +1,13 @@
 //! Policies and their builders.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyDict, PyInt, PyList};
-use ratewell::{IntoPolicies, KeyBy, bridge};
+use pyo3::types::{PyBool, PyDict, PyInt, PyList, PyString};
+use ratewell::bridge::{self, Term};
+use ratewell::{IntoPolicies, KeyBy};
+use smallvec::{SmallVec, smallvec};
 
 use crate::convert::{self, Object, OrRaise};
 
@@ -13,15 +16,35 @@ use crate::convert::{self, Object, OrRaise};
 #[derive(PartialEq, Hash)]
 pub struct Policy(pub ratewell::Policy);
 
-/// A policy, a rate string, or a list of those.
-pub fn policies(value: &Object<'_>) -> PyResult<Vec<ratewell::Policy>> {
+/// The items of a limit, which is a policy, a rate string, or a list of those.
+#[inline]
+pub fn items<'py>(limit: &Object<'py>) -> PyResult<SmallVec<[Object<'py>; 4]>> {
+    if let Ok(list) = limit.cast_exact::<PyList>() {
+        return Ok(list.iter().collect());
+    }
+    let is_one = limit.is_instance_of::<Policy>() || limit.is_instance_of::<PyString>();
+    Ok(if is_one || limit.is_instance_of::<PyDict>() {
+        smallvec![limit.clone()]
+    } else {
+        convert::items(limit)?.into()
+    })
+}
+
+#[inline]
+pub fn term<'a>(item: &'a Object<'_>) -> PyResult<Term<'a>> {
+    match item.cast::<Policy>() {
+        Ok(policy) => Ok(Term::Policy(Cow::Borrowed(&policy.get().0))),
+        Err(_) if item.is_instance_of::<PyString>() => convert::text("a limit", item).map(Term::Rate),
+        Err(_) => Err(convert::wrong_type("a limit", "a Policy or a rate such as \"100/minute\"", item)),
+    }
+}
+
+pub fn policies(limit: &Object<'_>) -> PyResult<Vec<ratewell::Policy>> {
     let mut policies = Vec::new();
-    let items = if value.is_instance_of::<PyDict>() { vec![value.clone()] } else { convert::items(value)? };
-    for item in items {
-        match (item.cast::<Policy>(), convert::text("a limit", &item)) {
-            (Ok(policy), _) => policies.push(policy.get().0.clone()),
-            (_, Ok(rates)) => policies.extend(rates.into_policies().or_raise()?),
-            _ => return Err(convert::wrong_type("a limit", "a Policy or a rate such as \"100/minute\"", &item)),
+    for item in &items(limit)? {
+        match term(item)? {
+            Term::Policy(policy) => policies.push(policy.into_owned()),
+            Term::Rate(rates) => policies.extend(rates.into_policies().or_raise()?),
         }
     }
     Ok(policies)
