@@ -5,6 +5,7 @@ The adapters are `ratewell.flask`, `ratewell.fastapi`, `ratewell.django`, `ratew
 `ratewell.requests` and `ratewell.aiohttp`.
 """
 
+from ._controls import Controls
 from ._errors import Cancelled, ConfigError, DeadlineExceeded, RatewellError, StoreError, UnknownCode
 from ._gate import Gate, GateOptions
 from ._limiter import Limiter, PeriodLimit
@@ -42,6 +43,7 @@ __all__ = [
     "Cancelled",
     "ConfigError",
     "Context",
+    "Controls",
     "Cost",
     "DeadlineExceeded",
     "Decision",

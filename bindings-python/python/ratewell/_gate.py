@@ -7,10 +7,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from . import _family, _native
-from ._native import Decision, Request, Standing, Store, Verdict
+from ._controls import Controls
+from ._native import Request, Store, Verdict
 from ._place import Place
-from ._types import Cost, Keys, Limit, Seconds
-from ._waiting import block, finish, on_thread
+from ._types import Cost, Keys, Limit
+from ._waiting import finish
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -33,7 +34,7 @@ class GateOptions(TypedDict, total=False):
     """The HTTP methods of the policies that have none of their own."""
 
 
-class Gate(_native.Gate):
+class Gate(_native.Gate, Controls):
     """Decides on HTTP requests, by a config mapping, or by a `Policy`, a rate or a list of those.
 
     `place` is for adapters, which make a gate on the app's behalf.
@@ -77,49 +78,5 @@ class Gate(_native.Gate):
         """As `check`, without blocking."""
         return await finish(_native.check(False, self, None, request, key, policy, cost))
 
-    def usage(self, key: Keys, policy: Limit | None = None) -> list[Decision]:
-        """How `key` stands with each policy, those of its endpoints included. Charges nothing.
-
-        `key` is what a `key` callback returns, or one such as "ip:203.0.113.7". `policy` is the name of the one
-        policy to look at, or the client's plan as its callback gives it. A mapping of keys covers the policies
-        that it names.
-        """
-        return block(self._begin_usage(key, policy))
-
-    async def usage_async(self, key: Keys, policy: Limit | None = None) -> list[Decision]:
-        return await finish(self._begin_usage(key, policy))
-
-    def reset(self, key: Keys, policy: Limit | None = None) -> list[Decision]:
-        """Makes `key` as new and, with no `policy`, lifts its block. The arguments are as for `usage`."""
-        return block(self._begin_reset(key, policy))
-
-    async def reset_async(self, key: Keys, policy: Limit | None = None) -> list[Decision]:
-        return await finish(self._begin_reset(key, policy))
-
-    def block(self, key: Keys, seconds: Seconds, policy: Limit | None = None) -> list[Decision]:
-        """Refuses `key` for that long. With no `policy` that holds everywhere, and the key may be a network."""
-        return block(self._begin_block(key, policy, seconds))
-
-    async def block_async(self, key: Keys, seconds: Seconds, policy: Limit | None = None) -> list[Decision]:
-        return await finish(self._begin_block(key, policy, seconds))
-
-    def override(
-        self, key: str | int, limit: int | None, seconds: Seconds | None = None, policy: str | None = None
-    ) -> list[Decision]:
-        """Gives `key` another limit for that long, under any plan, or with `None` ends that.
-
-        `policy` names the policy, if there are several. Usage is kept, and is what it returns.
-        """
-        return block(self._begin_override(key, limit, seconds, policy))
-
-    async def override_async(
-        self, key: str | int, limit: int | None, seconds: Seconds | None = None, policy: str | None = None
-    ) -> list[Decision]:
-        return await finish(self._begin_override(key, limit, seconds, policy))
-
-    def top(self, count: int = 20) -> list[Standing]:
-        """Up to `count` keys that are refused or have used half of a limit, the busiest first. Charges nothing."""
-        return self._top(count)
-
-    async def top_async(self, count: int = 20) -> list[Standing]:
-        return await on_thread(self._top, count)
+    def _gates(self) -> Sequence[Gate]:
+        return [self]
