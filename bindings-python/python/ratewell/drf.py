@@ -215,7 +215,8 @@ def _limit_of_rate(kind: Any, scope: str | None, count: int, seconds: float) -> 
     except ConfigError:
         # It is too long for a log.
         policy = Policy.sliding_window(count, seconds)
-    return EndpointLimit(policy, {"name": scope or "throttle", **kind._options()}, _user)
+    usual_key = None if issubclass(kind, AnonRateThrottle) else _user
+    return EndpointLimit(policy, {"name": scope or "throttle", **kind._options()}, usual_key)
 
 
 def throttle(limit: Limit | None = None, **options: Unpack[EndpointOptions]) -> type[RateLimitThrottle]:
