@@ -16,7 +16,6 @@ const GENERAL_HEADERS: [&str; 3] = [FORWARDED_FOR, REAL_IP, FORWARDED];
 const PLATFORM_HEADERS: [&str; 3] = [FLY, CLOUDFLARE, CLOUDFRONT];
 
 /// The lower-case names of the well-known headers in which a proxy says who its client is.
-#[cfg(feature = "bridge")]
 pub fn forwarding_headers() -> Vec<&'static str> {
     [GENERAL_HEADERS, PLATFORM_HEADERS].concat()
 }
