@@ -57,9 +57,9 @@ pub fn redis_store(
     credentials: Option<Handle>,
 ) -> Result<Handle> {
     let mut options = RedisOptions::default();
+    options.prefix = prefix.unwrap_or(options.prefix);
     options.credentials = credentials.map(handles::cloned).transpose()?;
     credentials.into_iter().for_each(handles::release);
-    options.prefix = prefix.unwrap_or(options.prefix);
     options.timeout = timeout.map_or(Ok(options.timeout), |timeout| seconds("timeout", timeout))?;
     options.clock = clock.map(handles::cloned).transpose()?;
     hold(RedisStore::with_options(&url, options))

@@ -26,3 +26,20 @@ test('V8 knows what a store holds, until it is collected', () => {
   const kilobytes = [...String(trace).matchAll(/External memory reported: *(\d+) KB/g)].map((match) => Number(match[1]))
   assert.ok(kilobytes.at(-2) - kilobytes.at(-1) > 2000, String(kilobytes))
 })
+
+test("a young collection frees what a request's passage held", () => {
+  const program = `
+    const { Gate, Passage, Policy } = require('ratewell')
+    const gate = new Gate(Policy.concurrent(1))
+    const isAllowed = () => new Passage().check(gate, { peer: '203.0.113.7' }).allowed
+    const first = [isAllowed(), isAllowed()]
+    let tries = 0
+    const retry = () => {
+      if (isAllowed() || ++tries === 50) return console.log([...first, tries < 50].join())
+      gc({ type: 'minor' })
+      setTimeout(retry, 2)
+    }
+    setTimeout(retry, 2)`
+  const output = execFileSync(process.execPath, ['--expose-gc', '-e', program], { cwd: __dirname })
+  assert.equal(String(output), 'true,false,true\n')
+})

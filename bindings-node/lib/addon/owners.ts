@@ -32,18 +32,20 @@ export function own(holder: object, handle: Handle): Handle {
 
 /** One holder that lives long keeps no more than this many values. */
 const LARGEST_BATCH = 32
-let batch: { handles: Handle[]; owner?: object } = { handles: [] }
+/** It is made when it is needed. One that had grown old in waiting would keep its values until a full collection. */
+let batch: { handles: Handle[]; owner?: object } | undefined
 // Made now, since an app's tests may put fakes in the place of timers.
 const sealer = timers.setTimeout(seal, 1).unref()
 
 /** As `owned`. Handles of one millisecond share their owner, since making one takes longer than a check. */
 export function ownedInBatch(handle: Handle): Owned {
-  if (batch.handles.length === LARGEST_BATCH) seal()
+  if (batch?.handles.length === LARGEST_BATCH) seal()
+  batch ??= { handles: [] }
   if (batch.handles.push(handle) === 1) sealer.refresh()
   return { handle, owner: batch }
 }
 
 function seal(): void {
-  batch.owner = ownerOf(batch.handles)
-  batch = { handles: [] }
+  if (batch) batch.owner = ownerOf(batch.handles)
+  batch = undefined
 }
