@@ -18,7 +18,8 @@ export function setLogger(to: Logger): void {
 
 /** @internal */
 export function flushLog(): void {
-  const lines: [keyof typeof LEVELS, string][] = JSON.parse(addon.takeLogLines() ?? '[]')
+  const text = addon.takeLogLines()
+  const lines: [keyof typeof LEVELS, string][] = text ? JSON.parse(text) : []
   for (const [level, message] of lines) logger[LEVELS[level]]?.(message)
 }
 

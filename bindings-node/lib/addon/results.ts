@@ -40,19 +40,9 @@ export function perform<T>(begin: () => Begun, read: Reader<T>, signal?: AbortSi
   try {
     text = begin()
   } catch (error) {
-    throw failure(error)
+    flushLog()
+    throw typed(error)
   }
-  return conclude(text, read, signal)
-}
-
-/** What to throw for an error of the addon's. */
-export function failure(error: unknown): unknown {
-  flushLog()
-  return typed(error)
-}
-
-/** The second half of `perform`, for callers that cannot spare a closure. */
-export function conclude<T>(text: Begun, read: Reader<T>, signal?: AbortSignal): T | Promise<T> {
   const result = numbers[Field.IsPending] === 1 ? send(read, signal) : read(text)
   if (numbers[Field.HasLogLines] === 1) flushLog()
   return result

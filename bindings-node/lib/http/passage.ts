@@ -4,7 +4,7 @@ import { addon, type Begun, type Handle } from '../addon'
 import { numbers } from '../addon/arrays'
 import { logError } from '../addon/log'
 import { type Owned, ownedInBatch } from '../addon/owners'
-import { conclude, failure, nothing, perform } from '../addon/results'
+import { nothing, perform } from '../addon/results'
 import * as convert from '../base/convert'
 import { type Decision, readOptionalDecision, settle } from '../limit/decision'
 import { Field, Next } from '../native'
@@ -92,14 +92,12 @@ export class Passage {
     view: Request,
     answers?: Answers,
   ): Next | Verdict | Promise<Next | Verdict> {
-    let text: Begun
-    try {
-      text = gate.begin(this.#own?.handle ?? NEW_PASSAGE, view, answers, schedule, index)
-    } catch (error) {
-      throw failure(error)
+    const begin = () => {
+      const text = gate.begin(this.#own?.handle ?? NEW_PASSAGE, view, answers, schedule, index)
+      this.#own ??= ownedInBatch(numbers[Field.Passage])
+      return text
     }
-    this.#own ??= ownedInBatch(numbers[Field.Passage])
-    return conclude(text, (text) => this.#readStep(text)) as ReturnType<Passage['step']>
+    return perform(begin, (text) => this.#readStep(text)) as ReturnType<Passage['step']>
   }
 
   #readStep(text: Begun): Next | Verdict | Promise<Next> {

@@ -1,11 +1,10 @@
-import { addon, type Begun, type Handle, type NativeCost } from '../addon'
+import { addon, type Handle, type NativeCost } from '../addon'
 import { quick, writer } from '../addon/arguments'
 import { own } from '../addon/owners'
-import { conclude, failure, native, perform, pooled, type Reader } from '../addon/results'
+import { native, perform, pooled, type Reader } from '../addon/results'
 import { type Seconds, seconds as toSeconds } from '../addon/seconds'
 import * as convert from '../base/convert'
 import { type Cost, type Keys, number, optional, signalOf, text } from '../base/convert'
-import { aborted } from '../base/errors'
 import { placeOfCall } from '../base/place'
 import { Operation } from '../native'
 import { refuseToBlock, Store, storeHandle } from '../store'
@@ -94,8 +93,7 @@ export class Limiter {
 
   /** As `take`, but rejects with `DeadlineExceeded` or `Cancelled` when `signal` aborts. */
   async takeCtx(signal: AbortSignal, key: Keys, options?: TakeOptions | number): Promise<Decision> {
-    if (signalOf(signal).aborted) throw aborted(signal)
-    return this.#run(Operation.Take, key, costOf(options), readDecision, signal)
+    return this.#run(Operation.Take, key, costOf(options), readDecision, signalOf(signal))
   }
 
   /** How `key` stands now, and whether a take would fit. Charges nothing. */
@@ -189,16 +187,13 @@ export class Limiter {
   /** `amount` is a cost, or a block's seconds. */
   #run<T>(operation: Operation, key: Keys, amount: NativeCost | undefined, read: Reader<T>, signal?: AbortSignal) {
     const keys = convert.keys(key)
-    writer.start().word(operation).word(this.#handle).keys(keys)
-    if (operation === Operation.Block) writer.cost(undefined).number(amount as number)
-    else writer.cost(amount)
-    writer.finish()
-    let text: Begun
-    try {
-      text = quick.operate()
-    } catch (error) {
-      throw failure(error)
+    const begin = () => {
+      writer.start().word(operation).word(this.#handle).keys(keys)
+      if (operation === Operation.Block) writer.cost(undefined).number(amount as number)
+      else writer.cost(amount)
+      writer.finish()
+      return quick.operate()
     }
-    return conclude(text, read, signal)
+    return perform(begin, read, signal)
   }
 }
