@@ -33,6 +33,14 @@ pub(crate) enum Action {
     Learn(Lesson),
 }
 
+impl Action {
+    /// What it takes, if it is a take.
+    #[inline]
+    pub(crate) fn cost(&self) -> u64 {
+        if let Self::Take(take) = self { take.cost } else { 0 }
+    }
+}
+
 /// Tells one take of slots from every other. Below 2^53, so that Lua holds it exactly.
 pub(crate) type Holder = u64;
 

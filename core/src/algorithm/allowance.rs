@@ -25,7 +25,7 @@ const WINDOW: f64 = 2.0;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub(super) struct Allowance {
+pub(crate) struct Allowance {
     kind: f64,
     limit: f64,
     /// How long a bucket takes to fill, or the longest that a window has been seen to last.

@@ -11,7 +11,7 @@ use super::state::State;
 use super::wide::{div_ceil, product};
 use crate::base::clock::Micros;
 
-pub(super) struct Bucket;
+pub(crate) struct Bucket;
 
 #[inline]
 fn parts(state: &State, quota: &Quota) -> u128 {
@@ -57,7 +57,7 @@ impl Meter for Bucket {
         state.used + u64::from(state.extra > 0)
     }
 
-    #[inline]
+    #[inline(always)]
     fn time_to_fall_to(state: &State, quota: &Quota, units: u64) -> Micros {
         div_ceil(parts(state, quota).saturating_sub(product(units, quota.window)), quota.rate())
     }

@@ -14,7 +14,7 @@ use crate::base::clock::Micros;
 
 const ENTRIES_IN_A_CLAIM: usize = 3;
 
-pub(super) struct Claims;
+pub(crate) struct Claims;
 
 /// The other processes that wait for a key, as one claim sees them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -6,7 +6,7 @@ use super::state::State;
 use crate::base::clock::Micros;
 
 /// With `COUNTS_REFUSALS`, a take that does not fit is charged all the same.
-pub(super) struct FixedWindow<const COUNTS_REFUSALS: bool = false>;
+pub(crate) struct FixedWindow<const COUNTS_REFUSALS: bool = false>;
 
 impl<const COUNTS_REFUSALS: bool> Meter for FixedWindow<COUNTS_REFUSALS> {
     const COUNTS_REFUSALS: bool = COUNTS_REFUSALS;

@@ -25,7 +25,7 @@ pub(crate) const LONGEST_HOLD: Micros = 3600 * SECOND;
 const TOTALS_APART: f64 = (1_u64 << 40) as f64;
 
 /// What a key has learned. Times are microseconds.
-pub(super) trait Learner: Pod {
+pub(crate) trait Learner: Pod {
     fn new(now: f64) -> Self;
 
     /// Brings it up to `now`.
@@ -76,7 +76,7 @@ pub(super) fn is_own(mark: f64, sent: f64) -> bool {
     mark <= sent && sent - mark < TOTALS_APART / 2.0
 }
 
-pub(super) struct Learned<L>(PhantomData<L>);
+pub(crate) struct Learned<L>(PhantomData<L>);
 
 impl<L: Learner> Learned<L> {
     const ENTRIES: usize = size_of::<L>() / size_of::<[u64; 2]>();

@@ -15,7 +15,7 @@ use super::state::State;
 use crate::base::clock::Micros;
 
 /// An algorithm that lives in a key's entries. `first` is the index of the first that still counts.
-pub(super) trait Ledger {
+pub(crate) trait Ledger {
     /// The most entries that `action` adds.
     fn entries_needed(action: &Action) -> usize;
 
@@ -47,7 +47,7 @@ pub(super) trait Ledger {
     fn charge(take: &Take, newest_until: Micros) -> Charge;
 }
 
-pub(super) struct Listed<L>(PhantomData<L>);
+pub(crate) struct Listed<L>(PhantomData<L>);
 
 /// The cost whose wait an outcome reports, if there is one to report.
 fn cost_in_question(quota: &Quota, action: &Action, fits: bool) -> Option<u64> {

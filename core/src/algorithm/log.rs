@@ -14,7 +14,7 @@ use crate::base::clock::Micros;
 /// Debt stops growing here. One such entry already refuses everything for as long as it counts.
 const LARGEST_ENTRY: u64 = 65_535;
 
-pub(super) struct SlidingLog;
+pub(crate) struct SlidingLog;
 
 #[derive(Clone, Copy)]
 struct Line {

@@ -12,7 +12,7 @@ use super::state::State;
 use crate::base::clock::Micros;
 
 /// An algorithm that lives in a [`State`]'s `used` and `extra`. Both are 0 for a new key, and a charge adds to `used`.
-pub(super) trait Meter {
+pub(crate) trait Meter {
     /// Whether a take is charged even if it is refused.
     const COUNTS_REFUSALS: bool = false;
 
@@ -47,7 +47,7 @@ pub(super) trait Meter {
     }
 }
 
-pub(super) struct Metered<M>(PhantomData<M>);
+pub(crate) struct Metered<M>(PhantomData<M>);
 
 impl<M: Meter> Metered<M> {
     /// The state at `now`. It never moves back, so a clock that does mints nothing.

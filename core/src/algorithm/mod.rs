@@ -9,28 +9,28 @@
 
 pub(crate) mod action;
 pub(crate) mod alignment;
-mod allowance;
-mod bucket;
+pub(crate) mod allowance;
+pub(crate) mod bucket;
 #[cfg_attr(not(feature = "redis"), allow(dead_code))]
 pub(crate) mod change;
 pub(crate) mod claims;
 pub(crate) mod copy;
 pub(crate) mod entries;
-mod fixed;
+pub(crate) mod fixed;
 pub(crate) mod learned;
-mod ledger;
+pub(crate) mod ledger;
 pub(crate) mod lesson;
-mod log;
-mod meter;
+pub(crate) mod log;
+pub(crate) mod meter;
 pub(crate) mod outcome;
-mod pace;
-mod period;
+pub(crate) mod pace;
+pub(crate) mod period;
 pub(crate) mod quota;
 mod reading;
 pub(crate) mod registry;
-mod rules;
-mod sliding;
-mod slots;
+pub(crate) mod rules;
+pub(crate) mod sliding;
+pub(crate) mod slots;
 pub(crate) mod state;
 #[cfg(test)]
 mod testing;

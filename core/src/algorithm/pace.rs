@@ -37,7 +37,7 @@ const FOUND: f64 = 3.0;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub(super) struct Pace {
+pub(crate) struct Pace {
     /// Calls a second.
     rate: f64,
     next_at: f64,

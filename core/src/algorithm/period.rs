@@ -2,4 +2,4 @@
 
 use super::fixed::FixedWindow;
 
-pub(super) type Period = FixedWindow<true>;
+pub(crate) type Period = FixedWindow<true>;

@@ -19,19 +19,29 @@ impl Outcome {
 
     #[inline]
     pub(crate) fn remaining(&self, quota: &Quota) -> u64 {
-        if self.state.blocked { 0 } else { quota.capacity.saturating_sub(self.load(quota)) }
+        self.left_by(self.load(quota), quota)
+    }
+
+    /// Its [`remaining`](Self::remaining) and [`reset_after`](Self::reset_after), and how long a take that it admitted
+    /// should wait before it goes ahead. Every decision needs all three, so the algorithm is looked up once.
+    #[inline(always)]
+    pub(crate) fn summary(&self, quota: &Quota, admitted: Option<&Take>) -> (u64, Micros, Micros) {
+        let (load, lifetime, delay) = by_algorithm!(quota, R => {
+            let delay = if let Some(take) = admitted { R::delay(self, quota, take) } else { 0 };
+            (R::load(self, quota), R::lifetime(self, quota), delay)
+        });
+        (self.left_by(load, quota), lifetime.saturating_add(self.head_start()), delay)
+    }
+
+    #[inline]
+    fn left_by(&self, load: u64, quota: &Quota) -> u64 {
+        if self.state.blocked { 0 } else { quota.capacity.saturating_sub(load) }
     }
 
     /// Whether a take of `cost` would find room.
     #[inline]
     pub(crate) fn has_room(&self, quota: &Quota, cost: u64) -> bool {
         !self.state.blocked && quota.room_for(cost).is_some_and(|room| self.load(quota) <= room)
-    }
-
-    /// When the key is as new, and so need not be kept.
-    #[inline]
-    pub(crate) fn expiry(&self, quota: &Quota) -> Micros {
-        self.state.at.saturating_add(self.lifetime(quota))
     }
 
     /// The time until the key is as new.

@@ -48,21 +48,20 @@ impl Algorithm {
 }
 
 /// `by_algorithm!(quota, R => body)` is `body`, with `R` as the rules of the quota's algorithm. It is a
-/// `match`, not a trait object, so that a take is inlined whole.
+/// `match`, not a trait object, so that a take is compiled whole for each.
 macro_rules! by_algorithm {
-    ($quota:ident, $alias:ident => $body:expr) => {
-        super::registry::algorithms!(super::registry::by_algorithm, $quota, $alias, { $body })
-    };
-    ([$quota:ident $alias:ident { $body:expr }]
+    ([{ $quota:expr } $alias:ident { $body:expr }]
      $($family:ident::$wrapper:ident $(<$file:ident::$rules:ident>)?, $_lua:literal: $($variant:ident $_name:literal),+;)+) => {
         match $quota.algorithm {
-            $($(super::registry::Algorithm::$variant)|+ => {
-                type $alias = super::$family::$wrapper $(<super::$file::$rules>)?;
+            $($($crate::algorithm::Algorithm::$variant)|+ => {
+                type $alias = $crate::algorithm::$family::$wrapper $(<$crate::algorithm::$file::$rules>)?;
                 $body
             })+
         }
     };
+    ($quota:expr, $alias:ident => $body:expr) => {
+        $crate::algorithm::registry::algorithms!(crate::algorithm::registry::by_algorithm, { $quota }, $alias, { $body })
+    };
 }
 
-pub(crate) use algorithms;
-pub(super) use by_algorithm;
+pub(crate) use {algorithms, by_algorithm};

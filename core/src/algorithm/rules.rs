@@ -9,11 +9,12 @@ use super::state::State;
 use crate::base::clock::Micros;
 
 /// `transition`, `reading` and `change` document these, under the same names.
-pub(super) trait Rules {
+pub(crate) trait Rules {
     const KEEPS_ENTRIES: bool;
     /// If so, its Lua file merges a change.
     const IS_CARRIED: bool = false;
 
+    /// For how many more entries a store must make room before it commits or follows `action`.
     fn entries_needed(quota: &Quota, action: &Action) -> usize;
 
     fn judge(stored: State, entries: &impl Entries, quota: &Quota, action: &Action, now: Micros) -> Outcome;
@@ -27,7 +28,7 @@ pub(super) trait Rules {
         admitted: bool,
     ) -> Option<State>;
 
-    /// By default a copy keeps nothing.
+    /// Makes a copy follow what its owner answered. Returns the state to store, if any, and how the key then stands.
     fn follow(_: State, _: &mut impl Entries, _: &Quota, _: &Action, _: &Heard) -> Option<(State, Outcome)> {
         None
     }

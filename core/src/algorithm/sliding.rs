@@ -9,7 +9,7 @@ use super::state::State;
 use super::wide::{div_floor, product};
 use crate::base::clock::Micros;
 
-pub(super) struct SlidingWindow;
+pub(crate) struct SlidingWindow;
 
 #[inline]
 fn time_left(state: &State, quota: &Quota) -> Micros {

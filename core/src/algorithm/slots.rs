@@ -13,7 +13,7 @@ use super::ledger::Ledger;
 use super::quota::Quota;
 use crate::base::clock::{Micros, SECOND};
 
-pub(super) struct Concurrent;
+pub(crate) struct Concurrent;
 
 /// Where a holder's entries are. Renewals come for the oldest and most releases for the newest, so both ends are tried.
 fn find(entries: &impl Entries, holder: Holder) -> Option<Range<usize>> {

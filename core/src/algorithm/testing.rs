@@ -12,8 +12,10 @@ use super::entries::{Entries, Entry};
 use super::outcome::Outcome;
 use super::quota::{LONGEST_LOG, Quota};
 use super::registry::Algorithm::{self, FixedWindow, LeakyBucket, SlidingLog, SlidingWindow, TokenBucket};
+use super::registry::by_algorithm;
+use super::rules::Rules;
 use super::state::State;
-use super::transition::{commit, follow, judge};
+use super::transition::{commit, judge};
 use crate::base::clock::{Micros, SECOND};
 use crate::base::range::{MAX_SPAN, MAX_UNITS};
 
@@ -110,7 +112,7 @@ impl Key {
     }
 
     pub(super) fn apply(&mut self, action: Action) -> Outcome {
-        self.entries.room = action.entries_needed(&self.quota);
+        self.entries.room = by_algorithm!(self.quota, R => R::entries_needed(&self.quota, &action));
         let mut outcome = judge(self.stored, &self.entries, &self.quota, &action, self.now);
         if let Some(state) = commit(&mut outcome, self.stored, &mut self.entries, &self.quota, &action, true) {
             (self.stored, self.writes) = (state, self.writes + 1);
@@ -123,9 +125,10 @@ impl Key {
     }
 
     pub(super) fn follow(&mut self, action: Action, answer: &Outcome) {
-        self.entries.room = action.entries_needed(&self.quota);
+        self.entries.room = by_algorithm!(self.quota, R => R::entries_needed(&self.quota, &action));
         let heard = Heard { outcome: *answer, admitted: answer.fits, is_copy_ahead: false };
-        let followed = follow(self.stored, &mut self.entries, &self.quota, &action, &heard);
+        let followed =
+            by_algorithm!(self.quota, R => R::follow(self.stored, &mut self.entries, &self.quota, &action, &heard));
         self.stored = followed.map_or(self.stored, |(state, _)| state);
     }
 

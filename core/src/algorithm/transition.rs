@@ -1,7 +1,6 @@
 //! What a store on this host does with a key: [`judge`] each action of a list, then [`commit`] each.
 
 use super::action::Action;
-use super::copy::Heard;
 use super::entries::Entries;
 use super::outcome::Outcome;
 use super::quota::Quota;
@@ -13,28 +12,18 @@ use crate::base::clock::Micros;
 impl Quota {
     #[inline]
     pub(crate) fn keeps_entries(&self) -> bool {
-        let quota = self;
-        by_algorithm!(quota, R => R::KEEPS_ENTRIES)
-    }
-}
-
-impl Action {
-    /// For how many more entries a store must make room before it commits or follows this.
-    #[inline]
-    pub(crate) fn entries_needed(&self, quota: &Quota) -> usize {
-        by_algorithm!(quota, R => R::entries_needed(quota, self))
+        by_algorithm!(self, R => R::KEEPS_ENTRIES)
     }
 }
 
 /// The first half of an action: sees whether a take fits. Of the outcome, only that is final.
-#[inline(always)]
 pub(crate) fn judge(stored: State, entries: &impl Entries, quota: &Quota, action: &Action, now: Micros) -> Outcome {
     by_algorithm!(quota, R => R::judge(stored, entries, quota, action, now))
 }
 
 /// The second half, once it is known whether anything vetoed. Completes `outcome`, and returns the state
 /// to store if anything changed.
-#[inline(always)]
+#[cfg(any(test, feature = "redis"))]
 pub(crate) fn commit(
     outcome: &mut Outcome,
     stored: State,
@@ -44,18 +33,6 @@ pub(crate) fn commit(
     admitted: bool,
 ) -> Option<State> {
     by_algorithm!(quota, R => R::commit(outcome, stored, entries, quota, action, admitted))
-}
-
-/// Makes a copy follow what its owner answered to `action`. Returns the state to store, if any, and how the key then stands.
-#[inline]
-pub(crate) fn follow(
-    stored: State,
-    entries: &mut impl Entries,
-    quota: &Quota,
-    action: &Action,
-    heard: &Heard,
-) -> Option<(State, Outcome)> {
-    by_algorithm!(quota, R => R::follow(stored, entries, quota, action, heard))
 }
 
 #[cfg(test)]

@@ -62,16 +62,15 @@ impl Answer<'_> {
 #[inline(always)]
 pub(crate) fn decision(counter: &Counter, action: &Action, outcome: &Outcome, source: Source) -> Decision {
     let quota = counter.quota();
-    let remaining = outcome.remaining(quota);
-    let (take, fits, delay) = match action {
-        Action::Take(take) if outcome.fits => (*take, true, outcome.delay(quota, take)),
-        Action::Take(take) => (*take, false, 0),
-        _ => (Take::of(counter.policy.cost), outcome.has_room(quota, counter.policy.cost), 0),
+    let (fits, admitted) = match action {
+        Action::Take(take) => (outcome.fits, outcome.fits.then_some(take)),
+        _ => (outcome.has_room(quota, counter.policy.cost), None),
     };
+    let (remaining, reset_after, delay) = outcome.summary(quota, admitted);
     let shadow = counter.policy.shadow;
     let (status, retry_after) = match source {
         Source::DenyAll if !shadow => (Status::Unknown, Some(OUTAGE_RETRY)),
-        _ if !fits && !shadow => (Status::OverQuota, outcome.retry_after(quota, &take)),
+        _ if !fits && !shadow => (Status::OverQuota, retry_after(counter, action, outcome)),
         _ if remaining == 0 => (Status::HitQuota, Some(0)),
         _ => (Status::Allowed, Some(0)),
     };
@@ -80,13 +79,19 @@ pub(crate) fn decision(counter: &Counter, action: &Action, outcome: &Outcome, so
         limit: quota.limit,
         remaining: if status == Status::Unknown { 0 } else { remaining },
         retry_after,
-        reset_after: outcome.reset_after(quota),
+        reset_after,
         delay: if shadow { 0 } else { delay },
         degraded: !matches!(source, Source::Store | Source::SwitchedOff),
         shadowed: shadow && !fits,
         overridden_for: counter.overridden_for().unwrap_or(0),
         policy: counter.label.clone(),
     }
+}
+
+#[inline(never)]
+fn retry_after(counter: &Counter, action: &Action, outcome: &Outcome) -> Option<Micros> {
+    let take = if let Action::Take(take) = action { *take } else { Take::of(counter.policy.cost) };
+    outcome.retry_after(counter.quota(), &take)
 }
 
 /// The decision of a stack, and the index of the operation that it describes.

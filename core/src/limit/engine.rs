@@ -42,35 +42,51 @@ impl Engine {
     #[inline(always)]
     pub(crate) fn run<'a, T: Send + 'static>(
         &self,
-        operations: impl AsRef<[Operation<'a>]> + IntoIterator<Item = Operation<'a>>,
+        operations: impl AsRef<[Operation<'a>]>,
         finish: impl FnOnce(&Self, &Answer<'_>) -> T + Send + 'static,
     ) -> Call<T> {
-        match self.store.as_local().filter(|_| switch::is_enabled() && self.concerning(operations.as_ref()).is_none()) {
-            Some(local) => {
-                let reply = local.apply_all(operations.as_ref()).map(Reply::from);
-                Call::Ready(self.conclude(operations.as_ref(), reply, finish))
-            }
-            None => self.run_elsewhere(operations.into_iter().collect(), finish),
-        }
+        let operations = operations.as_ref();
+        let local = match self.store.as_local() {
+            Some(local) if switch::is_enabled() && self.concerning(operations).is_none() => local,
+            _ => return self.run_elsewhere(operations, finish),
+        };
+        // Where the caller has one operation, the compiler then sees that there is one outcome.
+        let (mut one, mut many);
+        let outcomes: &mut [Outcome] = if operations.len() == 1 {
+            one = [Outcome::fresh(0)];
+            &mut one
+        } else {
+            many = Outcomes::from_elem(Outcome::fresh(0), operations.len());
+            &mut many
+        };
+        let source = match local.apply_into(operations, outcomes) {
+            Ok(()) => Source::Store,
+            Err(error) => match self.carry_on(operations, outcomes, error) {
+                Ok(source) => source,
+                Err(error) => return Call::Ready(Err(error)),
+            },
+        };
+        let answer = Answer { operations, outcomes, source };
+        self.record(&answer);
+        Call::Ready(Ok(finish(self, &answer)))
     }
 
     #[inline(never)]
     fn run_elsewhere<T: Send + 'static>(
         &self,
-        operations: Operations<'_>,
+        operations: &[Operation<'_>],
         finish: impl FnOnce(&Self, &Answer<'_>) -> T + Send + 'static,
     ) -> Call<T> {
         if !switch::is_enabled() {
-            let answer =
-                Answer { operations: &operations, outcomes: &self.blank(&operations), source: Source::SwitchedOff };
+            let answer = Answer { operations, outcomes: &self.blank(operations), source: Source::SwitchedOff };
             return Call::Ready(Ok(finish(self, &answer)));
         }
+        let operations = Operation::all_owned(operations);
         let Some(catalog) = self.store.catalog().filter(|it| self.app.is_some() && !it.has_heard_records()) else {
             return self.send(operations, finish);
         };
         // A process that has just started must not let a blocked client in.
-        let (engine, operations): (_, Operations<'static>) =
-            (self.clone(), operations.into_iter().map(Operation::into_owned).collect());
+        let engine = self.clone();
         let send = move |heard| match heard {
             Err(withdrawn) if operations.iter().any(|it| matches!(it.action, Action::Take(_))) => Err(withdrawn),
             _ => Ok(engine.send(operations, finish)),
@@ -80,15 +96,14 @@ impl Engine {
 
     fn send<T: Send + 'static>(
         &self,
-        mut operations: Operations<'_>,
+        mut operations: Operations<'static>,
         finish: impl FnOnce(&Self, &Answer<'_>) -> T + Send + 'static,
     ) -> Call<T> {
         let applied = match self.apply(&mut operations) {
             Call::Ready(reply) => return Call::Ready(self.conclude(&operations, reply, finish)),
             in_flight => in_flight,
         };
-        let (engine, operations): (_, Operations<'static>) =
-            (self.clone(), operations.into_iter().map(Operation::into_owned).collect());
+        let engine = self.clone();
         applied.then(move |reply| {
             let catalog = engine.store.catalog().filter(|_| engine.app.is_some());
             if let (Some(catalog), Ok(Reply { outcomes, is_degraded: false })) = (catalog, &reply) {
@@ -122,19 +137,18 @@ impl Engine {
     }
 
     /// As [`run`](Self::run), unless the operations could not be made.
-    #[inline]
+    #[inline(never)]
     pub(crate) fn run_checked<T: Send + 'static>(
         &self,
         operations: Result<Operations<'_>>,
         finish: impl FnOnce(&Self, &Answer<'_>) -> T + Send + 'static,
     ) -> Call<T> {
-        match operations {
+        match &operations {
             Ok(operations) => self.run(operations, finish),
-            Err(error) => Call::Ready(Err(error)),
+            Err(error) => Call::Ready(Err(error.clone())),
         }
     }
 
-    #[inline(always)]
     fn conclude<T>(
         &self,
         operations: &[Operation<'_>],
@@ -147,32 +161,44 @@ impl Engine {
                 metrics::registry().count_store_error();
                 (outcomes, Source::Fallback)
             }
-            Err(error) => self.carry_on(operations, error)?,
+            Err(error) => {
+                let mut outcomes = self.blank(operations);
+                let source = self.carry_on(operations, &mut outcomes, error)?;
+                (outcomes, source)
+            }
         };
         let answer = Answer { operations, outcomes: &outcomes, source };
-        let admitted = answer.is_admitted();
-        answer
-            .pairs()
-            .for_each(|(operation, outcome)| count(&operation.counter, &operation.action, outcome, admitted, source));
-        operations.iter().for_each(|operation| changes::announce(&self.store, operation));
+        self.record(&answer);
         Ok(finish(self, &answer))
     }
 
+    /// Tells the metrics, and whoever waits in this process.
+    #[inline(always)]
+    fn record(&self, answer: &Answer<'_>) {
+        let admitted = answer.is_admitted();
+        for (operation, outcome) in answer.pairs() {
+            count(&operation.counter, &operation.action, outcome, admitted, answer.source);
+            changes::announce(&self.store, operation);
+        }
+    }
+
+    /// Makes up for the outcomes that the store failed to give.
     #[cold]
-    fn carry_on(&self, operations: &[Operation<'_>], error: Error) -> Result<(Outcomes, Source)> {
+    fn carry_on(&self, operations: &[Operation<'_>], outcomes: &mut [Outcome], error: Error) -> Result<Source> {
         if !error.is_store_failure() {
             return Err(error);
         }
         metrics::registry().count_store_error();
-        match self.on_store_error {
-            OnStoreError::Raise => Err(error),
-            OnStoreError::Deny => Ok((self.blank(operations), Source::DenyAll)),
-            OnStoreError::Allow => Ok((self.blank(operations), Source::AllowAll)),
-            OnStoreError::Local => Ok(match self.store.fallback().map(|fallback| fallback.apply_all(operations)) {
-                Some(Ok(outcomes)) => (outcomes, Source::Fallback),
-                _ => (self.blank(operations), Source::AllowAll),
-            }),
-        }
+        let source = match (self.on_store_error, self.store.fallback()) {
+            (OnStoreError::Raise, _) => return Err(error),
+            (OnStoreError::Local, Some(fallback)) if fallback.apply_into(operations, outcomes).is_ok() => {
+                return Ok(Source::Fallback);
+            }
+            (OnStoreError::Deny, _) => Source::DenyAll,
+            (OnStoreError::Allow | OnStoreError::Local, _) => Source::AllowAll,
+        };
+        outcomes.copy_from_slice(&self.blank(operations));
+        Ok(source)
     }
 
     /// Outcomes for operations that no store saw: every key is as new.

@@ -143,7 +143,7 @@ impl Limiter {
     }
 
     /// Starts `action` under each policy, unless the arguments were `checked` and found wrong.
-    #[inline(never)]
+    #[inline(always)]
     pub(crate) fn begin<T: Send + 'static>(
         &self,
         key: Key<'_>,
@@ -151,18 +151,13 @@ impl Limiter {
         action: impl Fn(&Counter) -> Action,
         finish: impl FnOnce(&Engine, &Answer<'_>) -> T + Send + 'static,
     ) -> Call<T> {
-        let run = || {
-            checked?;
-            // One policy needs no list.
-            Ok(match &*self.stack {
-                [counter] => {
-                    self.check_key(&key)?;
-                    self.engine.run([operation(counter, &key, action(counter))?], finish)
-                }
-                _ => self.engine.run(self.operations(&key, action)?, finish),
-            })
-        };
-        run().unwrap_or_else(|error| Call::Ready(Err(error)))
+        // One policy needs no list.
+        match (&*self.stack, &key, checked, &self.fault) {
+            ([counter], Key::One(key), Ok(()), None) => {
+                self.engine.run([Operation::new(counter, bounded_key(key), action(counter))], finish)
+            }
+            (_, _, checked, _) => self.engine.run_checked(checked.and_then(|()| self.operations(&key, action)), finish),
+        }
     }
 
     pub(crate) fn operations<'a>(
@@ -173,12 +168,15 @@ impl Limiter {
         self.check_key(key)?;
         let mut operations = Operations::new();
         for counter in &self.stack {
-            operations.push(operation(counter, key, action(counter))?);
+            let Some(key) = key.stated_for(&counter.label) else {
+                let label = quote(&counter.label);
+                return Err(Error::config(format!("key needs an entry for each policy, and has none for {label}")));
+            };
+            operations.push(Operation::new(counter, bounded_key(key), action(counter)));
         }
         Ok(operations)
     }
 
-    #[inline(always)]
     fn check_key(&self, key: &Key<'_>) -> Result<()> {
         match (&self.fault, key) {
             (Some(fault), _) => Err(fault.clone()),
@@ -198,17 +196,6 @@ impl Limiter {
 
     fn has_policy(&self, name: &str) -> bool {
         self.stack.iter().any(|counter| *counter.label == *name)
-    }
-}
-
-#[inline(always)]
-fn operation<'a>(counter: &'a Arc<Counter>, key: &'a Key<'_>, action: Action) -> Result<Operation<'a>> {
-    match key.stated_for(&counter.label) {
-        Some(key) => Ok(Operation::new(counter, bounded_key(key), action)),
-        None => Err(Error::config(format!(
-            "key needs an entry for each policy, and has none for {}",
-            quote(&counter.label)
-        ))),
     }
 }
 

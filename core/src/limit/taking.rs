@@ -32,7 +32,6 @@ impl Limiter {
     /// # Errors
     /// A refusal is a decision, not an error. [`Config`](crate::ErrorKind::Config), if the key or the cost does not
     /// suit the policies. [`Store`](crate::ErrorKind::Store), only under [`Raise`](crate::OnStoreError::Raise).
-    #[inline]
     pub fn take<'k>(&self, key: impl Into<Key<'k>>, cost: impl Into<Cost>) -> Result<Decision> {
         self.begin_take(key, &cost.into()).wait()
     }
@@ -101,9 +100,16 @@ impl Limiter {
         self.begin(key.into(), self.check_cost(cost), refund, |_, answer| answer.decision())
     }
 
+    #[inline(always)]
     pub(crate) fn begin_take<'k>(&self, key: impl Into<Key<'k>>, cost: &Cost) -> Call<Decision> {
-        let take = |counter: &Counter| counter.taking(counter.units(cost));
-        self.begin(key.into(), self.check_take(cost), take, |_, answer| answer.decision())
+        self.begin(
+            key.into(),
+            self.check_take(cost),
+            #[inline(always)]
+            |counter| counter.taking(counter.units(cost)),
+            #[inline(always)]
+            |_, answer| answer.decision(),
+        )
     }
 
     #[inline(always)]

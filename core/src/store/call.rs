@@ -58,13 +58,13 @@ pub(crate) trait AnySlot: Send + Sync {
 
 impl<T: Send + 'static> Call<T> {
     /// Blocks until the store has answered, or has failed.
-    #[inline]
+    #[inline(always)]
     pub fn wait(self) -> Result<T> {
         self.wait_ctx(&Context::UNBOUNDED)
     }
 
     /// As [`wait`](Self::wait), but ends early when `context` does. The call may still be counted.
-    #[inline]
+    #[inline(always)]
     pub fn wait_ctx(self, context: &Context) -> Result<T> {
         match self {
             Self::Ready(result) => result,

@@ -24,7 +24,7 @@ pub(crate) struct InForce<'a> {
 
 impl Store {
     /// As this process last heard.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn in_force(&self, app: App) -> InForce<'_> {
         InForce { index: self.on_this_host().records(), store: self.on_this_host(), app }
     }

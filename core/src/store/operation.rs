@@ -34,7 +34,7 @@ impl<'a> Operation<'a> {
 
     /// What it takes, if it is a take.
     pub(crate) fn cost(&self) -> u64 {
-        if let Action::Take(take) = self.action { take.cost } else { 0 }
+        self.action.cost()
     }
 
     /// Whether, in one store, the two would count on the same state.
@@ -55,11 +55,13 @@ impl<'a> Operation<'a> {
         Operation::new(&self.counter, &*self.key, action).into_owned()
     }
 
-    #[cfg(feature = "redis")]
     pub(crate) fn all_owned(operations: &[Operation<'_>]) -> Operations<'static> {
-        operations.iter().cloned().map(Operation::into_owned).collect()
+        let mut all = Operations::new();
+        operations.iter().for_each(|operation| all.push(operation.clone().into_owned()));
+        all
     }
 
+    #[inline]
     pub(crate) fn into_owned(self) -> Operation<'static> {
         Operation {
             counter: Cow::Owned(self.counter.into_owned()),

@@ -349,7 +349,8 @@ fn answers_may_be_written_down_in_any_order() {
             let mirror = super::Mirror::new(memory(&clock));
             answers[..count].iter().for_each(|(outcomes, take)| mirror.follow(take, outcomes, 0).unwrap());
             let copy = mirror.count(&[Operation::new(&counter, "key", Action::Peek)], false).unwrap()[0];
-            let stands = |it: Outcome| (it.state.blocked, it.load(counter.quota()), it.expiry(counter.quota()));
+            let stands =
+                |it: Outcome| (it.state.blocked, it.load(counter.quota()), it.now + it.reset_after(counter.quota()));
             assert_eq!(stands(copy), stands(newest), "{algorithm:?}, seed {seed}");
         }
     }
@@ -382,5 +383,8 @@ fn a_window_that_opens_before_redis_was_ever_heard_keeps_its_end() {
     let take = [Operation::new(&counter, "key", counter.taking(2))];
     let before = worker.meets(Fate::Down, 0).apply(&take).unwrap().outcomes[0];
     let after = worker.meets(Fate::Answered, 0).apply(&take).unwrap().outcomes[0];
-    assert_eq!((after.state.used, after.expiry(counter.quota())), (4, before.expiry(counter.quota())));
+    assert_eq!(
+        (after.state.used, after.now + after.reset_after(counter.quota())),
+        (4, before.now + before.reset_after(counter.quota()))
+    );
 }

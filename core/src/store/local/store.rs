@@ -88,7 +88,13 @@ impl LocalStore {
     }
 
     pub(crate) fn apply_all(&self, operations: &[Operation<'_>]) -> Result<Outcomes> {
-        self.access()?.apply(operations)
+        let mut outcomes = Outcomes::from_elem(Outcome::fresh(0), operations.len());
+        self.apply_into(operations, &mut outcomes).map(|()| outcomes)
+    }
+
+    #[inline(always)]
+    pub(crate) fn apply_into(&self, operations: &[Operation<'_>], outcomes: &mut [Outcome]) -> Result<()> {
+        self.access()?.apply(operations, outcomes)
     }
 
     /// Where to count when shared memory fails.
@@ -122,9 +128,10 @@ impl LocalStore {
     }
 
     /// Its blocks and overrides, if it has ever had any.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn records(&self) -> Option<&Index> {
-        if self.table().ok().and_then(Table::journal).is_some_and(|journal| self.replica.is_behind(journal)) {
+        let is_behind = |table: &Table| table.journal().is_some_and(|journal| self.replica.is_behind(journal));
+        if !matches!(self.home, Home::Private { .. }) && self.table().is_ok_and(is_behind) {
             self.catch_up();
         }
         self.replica.index()
@@ -185,21 +192,22 @@ impl LocalStore {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn access(&self) -> Result<Access<'_>> {
         Ok(Access { table: self.table()?, scope: self.scope, clock: self.clock() })
     }
 
-    #[inline]
+    #[inline(always)]
     fn table(&self) -> Result<&Table> {
-        if self.is_default() {
-            serverless::warn_of_counting_alone();
-        }
         match &self.home {
-            Home::Private { table, .. } if let Some(table) = table.get() => Ok(table),
+            Home::Private { table, .. } => table.get().map_or_else(|| self.private_table(), Ok),
             Home::Named { table, .. } => Ok(table),
-            Home::Family { stands_alone: false, .. } if let Some(table) = family_table() => Ok(table),
-            _ => self.private_table(),
+            Home::Family { stands_alone, .. } => {
+                if self.is_default() {
+                    serverless::warn_of_counting_alone();
+                }
+                (!stands_alone).then(family_table).flatten().map_or_else(|| self.private_table(), Ok)
+            }
         }
     }
 

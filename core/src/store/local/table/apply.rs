@@ -1,28 +1,25 @@
-//! Applies operations to a table. All room is made before anything is written, so a stack is
-//! charged whole or not at all, even when memory runs out.
+//! Applies operations to a table: finds their keys, locks their shards, and notes what `top` is to show.
 
 use std::ops::Range;
 
-use smallvec::SmallVec;
-
-use super::cell::{Cell, HALF_USED, Place, REFUSED, scale};
-use super::key::Key;
+use super::cell::{HALF_USED, Place, rank_of, scale};
+use super::key::{Few, Key};
 use super::moment::Moment;
 use super::note_table::Standing;
 use super::notes::{self, NotedKey};
 use super::open::Table;
 use super::region::Locked;
-use super::room::{self, Obstacle};
+use super::room::Obstacle;
 use crate::algorithm::action::Action;
 use crate::algorithm::copy::Heard;
 use crate::algorithm::outcome::Outcome;
 use crate::algorithm::quota::Quota;
-use crate::algorithm::registry::Algorithm;
+use crate::algorithm::registry::{Algorithm, by_algorithm};
+use crate::algorithm::rules::Rules;
 use crate::base::clock::{ManualClock, Micros, system_now};
 use crate::base::error::Result;
-use crate::store::operation::{Operation, Outcomes};
-
-type Few<T> = SmallVec<[T; 4]>;
+use crate::store::counter::Counter;
+use crate::store::operation::Operation;
 
 /// One store's way into a table.
 #[derive(Clone, Copy)]
@@ -34,117 +31,116 @@ pub(crate) struct Access<'a> {
 }
 
 impl Access<'_> {
-    /// Applies `operations` as one.
+    /// Applies `operations` as one. Their outcomes are written straight to the caller's list, as a copy of what has
+    /// just been written stalls the processor.
     #[inline(always)]
-    pub(crate) fn apply(self, operations: &[Operation<'_>]) -> Result<Outcomes> {
-        // One key needs no lists, which would make a take cost half as much again.
-        if let [operation] = operations {
-            let mut keys = [self.key(operation, None)];
-            let changed = self.change_now(&mut [self.table.region.lock(keys[0].place.shard)?], &mut keys);
-            if let Some(outcomes) = self.conclude(changed, &keys)? {
-                return Ok(outcomes);
+    pub(crate) fn apply(self, operations: &[Operation<'_>], outcomes: &mut [Outcome]) -> Result<()> {
+        let applied = match operations {
+            [only] => {
+                let counter: &Counter = &only.counter;
+                by_algorithm!(counter.quota(), R => self.apply_one::<R>(counter, &only.key, &only.action, &mut outcomes[0]))
             }
+            _ => self.apply_many(operations, outcomes, &|shard| shard..shard + 1),
+        };
+        match applied {
+            Err(Obstacle::GroupNotLocked) => {
+                self.apply_many(operations, outcomes, &|shard| self.table.region.layout.group_of(shard))
+            }
+            _ => applied,
         }
-        self.apply_many(operations)
+        .map_err(Obstacle::with_groups_locked)
     }
 
     #[inline(never)]
-    fn apply_many(self, operations: &[Operation<'_>]) -> Result<Outcomes> {
-        let mut keys: Few<_> = operations.iter().map(|operation| self.key(operation, None)).collect();
-        let mut attempt = |shards_for: &dyn Fn(usize) -> Range<usize>| {
-            // Locks are taken in order, so two stacks cannot deadlock.
-            let mut shards: Few<_> = keys.iter().flat_map(|key| shards_for(key.place.shard)).collect();
-            shards.sort_unstable();
-            shards.dedup();
-            let mut locks = Few::new();
-            for &shard in &shards {
-                locks.push(self.table.region.lock(shard)?);
-            }
-            keys.iter_mut().for_each(|key| key.lock = shards.partition_point(|&other| other < key.place.shard));
-            let changed = self.change_now(&mut locks, &mut keys);
-            drop(locks);
-            self.conclude(changed, &keys)
-        };
-        match attempt(&|shard| shard..shard + 1)? {
-            Some(outcomes) => Ok(outcomes),
-            None => Ok(attempt(&|shard| self.table.region.layout.group_of(shard))?.expect("the groups were locked")),
-        }
-    }
-
-    #[inline]
-    pub(crate) fn now(self) -> Micros {
-        self.clock.map_or_else(|| self.table.clock.now() + self.table.ahead(), ManualClock::micros)
-    }
-
-    /// Gives the time at which it was done.
-    #[inline(always)]
-    fn change_now(self, locks: &mut [Locked<'_>], keys: &mut [Key<'_>]) -> Result<Micros, Obstacle> {
-        // Read under the locks, so that a thread which waited for them does not bring an old time.
-        let now = self.now();
-        let wall = |quota: &Quota| {
-            (quota.alignment.is_some() && self.clock.is_none()).then(|| system_now() + self.table.ahead())
-        };
-        Self::change(locks, keys, now, |quota| Moment { steady: now, wall: wall(quota), remote: None }).map(|()| now)
-    }
-
-    #[inline(always)]
-    pub(super) fn change(
-        locks: &mut [Locked<'_>],
-        keys: &mut [Key<'_>],
-        now: Micros,
-        moment: impl Fn(&Quota) -> Moment,
+    fn apply_one<R: Rules>(
+        self,
+        counter: &Counter,
+        text: &str,
+        action: &Action,
+        outcome: &mut Outcome,
     ) -> Result<(), Obstacle> {
-        for key in &mut *keys {
-            key.judge(locks, moment(key.quota()))?;
+        let mut key = self.key_of(counter, text, action, None);
+        {
+            let mut locks = [self.table.region.lock(key.place.shard)?];
+            key.moment = self.moment(self.now(), key.quota);
+            key.change_alone::<R>(&mut locks)?;
         }
-        let admitted = !keys.iter().any(Key::vetoes);
-        if keys.iter().any(Key::may_grow) {
-            let mut needs = Few::new();
-            for key in &*keys {
-                needs.push(key.need(locks, admitted)?);
-            }
-            room::make(locks, &needs, now)?;
+        *outcome = self.conclude(&key, counter, text);
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn apply_many(
+        self,
+        operations: &[Operation<'_>],
+        outcomes: &mut [Outcome],
+        shards_for: &dyn Fn(usize) -> Range<usize>,
+    ) -> Result<(), Obstacle> {
+        let (mut keys, mut shards, mut locks) = (Few::new(), Few::new(), Few::new());
+        for operation in operations {
+            let key = self.key(operation, None);
+            shards_for(key.place.shard).for_each(|shard| shards.push(shard));
+            keys.push(key);
         }
-        for number in 0..keys.len() {
-            let Key { place, moment, .. } = keys[number];
-            if keys[..number].iter().any(|earlier| earlier.place == place) {
-                keys[number].judge(locks, moment)?;
-            }
-            keys[number].write(locks, admitted);
+        // Locks are taken in order, so two stacks cannot deadlock.
+        shards.sort_unstable();
+        shards.dedup();
+        for &shard in &shards {
+            locks.push(self.table.region.lock(shard)?);
+        }
+        let now = self.now();
+        for key in &mut keys {
+            key.lock = shards.partition_point(|&other| other < key.place.shard);
+            key.moment = self.moment(now, key.quota);
+        }
+        Key::change_all(&mut keys, &mut locks)?;
+        locks.clear();
+        for ((key, operation), outcome) in keys.iter().zip(operations).zip(outcomes) {
+            *outcome = self.conclude(key, &operation.counter, &operation.key);
         }
         Ok(())
     }
 
-    /// What follows once the locks are released. `None` if nothing was changed, as more shards must be locked.
+    /// It is read under the locks, so that a thread which waited for them does not bring an old time.
     #[inline(always)]
-    fn conclude(self, changed: Result<Micros, Obstacle>, keys: &[Key<'_>]) -> Result<Option<Outcomes>> {
-        let now = match changed {
-            Ok(now) => now,
-            Err(Obstacle::GroupNotLocked) => return Ok(None),
-            Err(Obstacle::Failed(error)) => return Err(error),
-        };
-        let mut outcomes = Outcomes::new();
-        for key in keys {
-            if let Some((rank, expiry)) = key.written
-                && (key.index.is_none() || rank >= HALF_USED)
-                && !matches!(key.quota().algorithm, Algorithm::Claims | Algorithm::Allowance)
-            {
-                self.note(key.operation, key.hash, rank, expiry, now);
-            }
-            outcomes.push(key.outcome);
+    pub(crate) fn now(self) -> Micros {
+        match self.clock {
+            Some(clock) => clock.micros(),
+            None => self.table.clock.now() + self.table.ahead(),
         }
-        Ok(Some(outcomes))
+    }
+
+    #[inline(always)]
+    fn moment(self, steady: Micros, quota: &Quota) -> Moment {
+        let wall = (quota.alignment.is_some() && self.clock.is_none()).then(|| system_now() + self.table.ahead());
+        Moment { steady, wall, remote: None }
+    }
+
+    /// What follows once the locks are released.
+    #[inline(always)]
+    fn conclude(self, key: &Key<'_>, counter: &Counter, text: &str) -> Outcome {
+        if let Some((rank, expiry)) = key.written
+            && (key.index.is_none() || rank >= HALF_USED)
+            && !matches!(key.quota.algorithm, Algorithm::Claims | Algorithm::Allowance)
+        {
+            self.note(counter, text, key.hash, rank, expiry, key.moment.steady);
+        }
+        key.outcome
+    }
+
+    #[inline(always)]
+    pub(super) fn key<'k>(self, operation: &'k Operation<'k>, heard: Option<&'k Heard>) -> Key<'k> {
+        self.key_of(&operation.counter, &operation.key, &operation.action, heard)
     }
 
     /// A digest that `top` showed stands for its key, though never in a take.
     #[inline(always)]
-    pub(super) fn key<'k>(self, operation: &'k Operation<'k>, heard: Option<&'k Heard>) -> Key<'k> {
-        let Operation { counter, key, action } = operation;
+    fn key_of<'k>(self, counter: &'k Counter, text: &str, action: &'k Action, heard: Option<&'k Heard>) -> Key<'k> {
         let may_be_shown = matches!(action, Action::Peek | Action::Reset | Action::Block(_));
         let shown =
-            if may_be_shown { notes::hash_behind(self.table.region.note_tables().0, counter, key) } else { None };
-        let hash = shown.unwrap_or_else(|| self.hash(counter.fingerprint(), key));
-        Key::new(operation, heard, hash, self.place(counter.fingerprint(), hash))
+            if may_be_shown { notes::hash_behind(self.table.region.note_tables().0, counter, text) } else { None };
+        let hash = if let Some(hash) = shown { hash } else { self.hash(counter.fingerprint(), text) };
+        Key::new(counter.quota(), action, heard, hash, self.place(counter.fingerprint(), hash))
     }
 
     #[inline(always)]
@@ -172,12 +168,12 @@ impl Access<'_> {
     /// It has the claim to a row that the key itself has.
     pub(crate) fn note_key_text(self, Operation { counter, key, .. }: &Operation<'_>, outcome: &Outcome, text: &str) {
         let (now, quota) = (self.now(), counter.quota());
-        let rank = Cell::of_key(self.place(0, 0), outcome.state, outcome, quota).rank;
-        let standing = Standing::new(if outcome.fits { rank } else { REFUSED }, now + outcome.reset_after(quota));
+        let rank = rank_of(outcome.fits, outcome.load(quota), quota);
+        let standing = Standing::new(rank, now + outcome.reset_after(quota));
         notes::post_key_text(self.table.region.note_tables().0, key, text, standing, now);
     }
 
-    fn note(self, Operation { counter, key, .. }: &Operation<'_>, hash: u128, rank: u16, expiry: Micros, now: Micros) {
+    fn note(self, counter: &Counter, key: &str, hash: u128, rank: u16, expiry: Micros, now: Micros) {
         let (keys, counters) = self.table.region.note_tables();
         if rank >= HALF_USED {
             notes::post_key(keys, counter, key, hash, Standing::new(rank, expiry), now);

@@ -4,6 +4,7 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::algorithm::outcome::Outcome;
 use crate::algorithm::quota::Quota;
+use crate::algorithm::rules::Rules;
 use crate::algorithm::state::State;
 use crate::base::clock::Micros;
 
@@ -153,15 +154,10 @@ impl Cell {
     }
 
     #[inline(always)]
-    pub(super) fn of_key(place: Place, state: State, outcome: &Outcome, quota: &Quota) -> Self {
-        let rank = match (state.blocked, outcome.fits) {
-            (true, _) => BLOCKED,
-            (false, false) => REFUSED,
-            (false, true) => {
-                ((approximately(outcome.load(quota)) / approximately(quota.capacity)).min(1.0).to_bits() >> 16) as u16
-            }
-        };
-        let lifetime = Lifetime::at_least(outcome.expiry(quota).saturating_sub(state.at));
+    pub(super) fn of_key<R: Rules>(place: Place, state: State, outcome: &Outcome, quota: &Quota) -> Self {
+        let rank = if state.blocked { BLOCKED } else { rank_of(outcome.fits, R::load(outcome, quota), quota) };
+        let expiry = outcome.state.at.saturating_add(R::lifetime(outcome, quota));
+        let lifetime = Lifetime::at_least(expiry.saturating_sub(state.at));
         Self { rank, lifetime, used: state.used, extra: state.extra, ..Self::blank(place, state.at) }
     }
 
@@ -190,6 +186,12 @@ impl Cell {
     pub(super) fn state(&self) -> State {
         State { at: self.at, used: self.used, extra: self.extra, blocked: self.rank == BLOCKED }
     }
+}
+
+/// That of a key which is not blocked.
+#[inline]
+pub(super) fn rank_of(fits: bool, load: u64, quota: &Quota) -> u16 {
+    if fits { ((approximately(load) / approximately(quota.capacity)).min(1.0).to_bits() >> 16) as u16 } else { REFUSED }
 }
 
 /// By way of `i64`, which processors convert in one instruction.

@@ -29,7 +29,7 @@ impl KeyHash {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn both([first, second]: &[PolymurHash; 2], fingerprint: u128, key: &str) -> u128 {
     // The crate adds a tweak without wrapping.
     let (low, high) = (fingerprint as u64 >> 2, (fingerprint >> 66) as u64);

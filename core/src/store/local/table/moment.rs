@@ -32,7 +32,7 @@ impl Moment {
         self.wall.or(self.remote).unwrap_or(self.steady)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn read(self, cell: &Cell, quota: &Quota) -> State {
         match self.wall {
             Some(wall) => self.onto_wall(cell.state(), wall, quota),

@@ -36,7 +36,7 @@ pub(super) struct Queue<'a, 'r> {
 }
 
 impl<'a, 'r> Queue<'a, 'r> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn of(locks: &'a mut [Locked<'r>], home: usize, owner: Option<usize>) -> Self {
         let span = owner.map(|owner| locks[home].span_at(owner)).unwrap_or_default();
         Self { locks, home, owner, span }

@@ -25,6 +25,16 @@ pub(super) enum Obstacle {
     Failed(Error),
 }
 
+impl Obstacle {
+    /// What it can only be, once every group that the call needs is locked.
+    pub(super) fn with_groups_locked(self) -> Error {
+        match self {
+            Self::Failed(error) => error,
+            Self::GroupNotLocked => unreachable!("the groups are locked"),
+        }
+    }
+}
+
 impl From<Error> for Obstacle {
     fn from(error: Error) -> Self {
         Self::Failed(error)

@@ -8,6 +8,7 @@ use bytemuck::cast;
 
 use super::apply::Access;
 use super::cell::{Cell, Lifetime, Place, REFUSED, Span, own_number};
+use super::key::Key;
 use super::moment::Moment;
 use super::queue::{LONGEST_QUEUE, Queue};
 use super::region::Locked;
@@ -15,6 +16,7 @@ use super::room::{self, Need, Obstacle};
 use super::shard::Shard;
 use crate::algorithm::copy::Heard;
 use crate::algorithm::entries::{Entries, Entry};
+use crate::algorithm::registry::by_algorithm;
 use crate::algorithm::state::State;
 use crate::base::clock::{Micros, SECOND};
 use crate::base::error::{Error, Result};
@@ -51,13 +53,6 @@ fn find_live(shard: &Shard<'_>, place: Place, now: Micros) -> Option<usize> {
     shard.find_key(place).filter(|&index| shard.cells[index].expiry() > now)
 }
 
-fn with_every_lock(obstacle: Obstacle) -> Error {
-    match obstacle {
-        Obstacle::Failed(error) => error,
-        Obstacle::GroupNotLocked => unreachable!("every shard is locked"),
-    }
-}
-
 impl<'a> Access<'a> {
     pub(crate) fn row_of(self, operation: &Operation<'_>) -> Row {
         Row(self.key(operation, None).place)
@@ -86,12 +81,13 @@ impl<'a> Access<'a> {
 
     /// As [`Rows::follow`], under one lock. False if nothing was done, as the key has an attachment or needs more locks.
     pub(crate) fn follow(self, operation: &Operation<'_>, heard: &Heard, steady: Micros) -> Result<bool> {
-        let mut keys = [self.key(operation, Some(heard))];
-        let mut locks = [self.table.region.lock(keys[0].place.shard)?];
-        if find_live(&locks[0], twin(keys[0].place), steady).is_some() {
+        let mut key = self.key(operation, Some(heard));
+        key.moment = Moment::remote(steady, heard.outcome.now);
+        let mut locks = [self.table.region.lock(key.place.shard)?];
+        if find_live(&locks[0], twin(key.place), steady).is_some() {
             return Ok(false);
         }
-        match Self::change(&mut locks, &mut keys, steady, |_| Moment::remote(steady, heard.outcome.now)) {
+        match by_algorithm!(key.quota, R => key.change_alone::<R>(&mut locks)) {
             Ok(()) => Ok(true),
             Err(Obstacle::GroupNotLocked) => Ok(false),
             Err(Obstacle::Failed(error)) => Err(error),
@@ -140,9 +136,8 @@ impl Rows<'_> {
 
     fn change(&mut self, operations: &[Operation<'_>], heard: Option<&Heard>, now: Micros) -> Result<Outcomes> {
         let mut keys: Vec<_> = operations.iter().map(|operation| self.access.key(operation, heard)).collect();
-        keys.iter_mut().for_each(|key| key.lock = key.place.shard);
-        let moment = Moment::remote(self.steady, now);
-        Access::change(&mut self.locks, &mut keys, self.steady, |_| moment).map_err(with_every_lock)?;
+        keys.iter_mut().for_each(|key| (key.lock, key.moment) = (key.place.shard, Moment::remote(self.steady, now)));
+        Key::change_all(&mut keys, &mut self.locks).map_err(Obstacle::with_groups_locked)?;
         Ok(keys.iter().map(|key| key.outcome).collect())
     }
 
@@ -246,7 +241,7 @@ impl Rows<'_> {
         }
         let cells = Queue::cells_for(entries) + usize::from(index.is_none());
         let need = Need { lock: place.shard, index, cells, policy: place.policy, is_copy: false };
-        room::make(&mut self.locks, &[need], self.steady).map_err(with_every_lock)?;
+        room::make(&mut self.locks, &[need], self.steady).map_err(Obstacle::with_groups_locked)?;
         Ok(index.unwrap_or_else(|| self.locks[place.shard].add(blank)))
     }
 

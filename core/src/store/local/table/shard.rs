@@ -29,7 +29,7 @@ impl Shard<'_> {
         self.header.len.into()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn find_key(&self, place: Place) -> Option<usize> {
         self.find(self.chain_of_key(place.name), |cell| cell.is_at(place))
     }
@@ -46,7 +46,7 @@ impl Shard<'_> {
         self.cells[..self.len()].get(index).filter(|cell| cell.is_key()).map(Span::of).unwrap_or_default()
     }
 
-    #[inline]
+    #[inline(always)]
     fn find(&self, chain: usize, is_wanted: impl Fn(&Cell) -> bool) -> Option<usize> {
         if self.header.chains == 0 {
             return None;
@@ -73,9 +73,10 @@ impl Shard<'_> {
     /// Replaces a cell with one of the same name.
     #[inline(always)]
     pub(super) fn update(&mut self, index: usize, cell: Cell) {
-        let old = self.cells[index];
+        let old = &self.cells[index];
+        let is_lower = cell.rank < old.rank || cell.expiry() < old.expiry() || cell.policy != old.policy;
         self.write(index, Cell { next: old.next, ..cell });
-        if cell.rank < old.rank || cell.expiry() < old.expiry() || cell.policy != old.policy {
+        if is_lower {
             self.lower_bounds(index);
         }
     }
@@ -86,7 +87,7 @@ impl Shard<'_> {
     }
 
     /// Puts `cell` in a free one, which the caller has made sure of.
-    #[inline]
+    #[inline(always)]
     pub(super) fn add(&mut self, cell: Cell) -> usize {
         let index = usize::from(self.header.free).checked_sub(1).expect("room is made before a cell is added");
         self.header.free = self.cells[index].next;
@@ -168,7 +169,7 @@ impl Shard<'_> {
     }
 
     /// A kill or a fork can come between any two instructions, so the cell is first written aside.
-    #[inline]
+    #[inline(always)]
     fn write(&mut self, index: usize, cell: Cell) {
         let pending = &mut self.header.pending[stripe::own()];
         pending.cell = cell;

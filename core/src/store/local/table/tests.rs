@@ -41,7 +41,8 @@ fn private(max_keys: u64) -> Table {
 }
 
 fn apply(table: &Table, counter: &Arc<Counter>, key: impl ToString, action: Action) -> Result<Outcome> {
-    Ok(Access { table, scope: 0, clock: None }.apply(&[Operation::new(counter, key.to_string(), action)])?[0])
+    let (access, mut outcomes) = (Access { table, scope: 0, clock: None }, [Outcome::fresh(0)]);
+    access.apply(&[Operation::new(counter, key.to_string(), action)], &mut outcomes).map(|()| outcomes[0])
 }
 
 fn take(table: &Table, counter: &Arc<Counter>, key: impl ToString, cost: u64) -> Outcome {
@@ -211,10 +212,10 @@ impl Aligned {
     fn apply(&self, action: Action) -> (u64, Micros) {
         let (locks, quota) = (&mut [self.table.region.lock(0).unwrap()], self.counter.quota());
         let operation = Operation::new(&self.counter, "", action);
-        let mut key = Key::new(&operation, None, 0, PLACE);
-        assert!(key.judge(locks, self.moment).is_ok());
-        key.write(locks, true);
-        let outcome = key.outcome;
+        let mut keys = [Key::new(operation.counter.quota(), &operation.action, None, 0, PLACE)];
+        keys[0].moment = self.moment;
+        assert!(Key::change_all(&mut keys, locks).is_ok());
+        let outcome = keys[0].outcome;
         (outcome.remaining(quota), outcome.reset_after(quota))
     }
 }
