@@ -38,7 +38,9 @@ impl Charges {
             },
             is_corrected: AtomicBool::new(false),
         });
-        Arc::new(Self { engine: engine.behind(answer.source), takes: takes.collect() })
+        let mut charges = Self { engine: engine.behind(answer.source), takes: SmallVec::new() };
+        takes.for_each(|taken| charges.takes.push(taken));
+        Arc::new(charges)
     }
 
     /// Every take, charged or not.

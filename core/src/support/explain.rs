@@ -7,6 +7,7 @@ use crate::http::gate::Gate;
 use crate::http::gate::overrides::{GlobalRule, Overrides};
 use crate::http::gate::rules::GLOBAL;
 use crate::http::request::Request;
+use crate::store::operation::Operations;
 
 /// One policy that a request meets, or one route that exempts it. From [`Gate::explain`].
 #[derive(Clone, Debug)]
@@ -43,7 +44,8 @@ impl Gate {
         let mut exempt = Vec::new();
         let matches = rules.matches(request, &rules.global, |route| exempt.push(route));
         exempt.dedup();
-        let operations = rules.operations(request, &Overrides::default(), GlobalRule::Applies)?;
+        let mut operations = Operations::new();
+        rules.add_takes(request, &Overrides::default(), GlobalRule::Applies, &mut operations)?;
         let about = |route: Option<usize>| {
             let (rule, why_rule) = match route.map(|index| &rules.routes[index]) {
                 None => (GLOBAL.to_owned(), "no route decides on this path and method".to_owned()),

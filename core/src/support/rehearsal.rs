@@ -19,6 +19,7 @@ use crate::limit::engine::Engine;
 use crate::policy::fields::KeyBy;
 use crate::store::counter::Counter;
 use crate::store::local::memory::{MemoryOptions, MemoryStore};
+use crate::store::operation::Operations;
 
 /// A table takes memory only as it fills, and one that gave up keys would hide refusals.
 const MOST_LIVE_KEYS: u64 = 8_000_000;
@@ -115,7 +116,8 @@ impl Rehearsal {
         let Self { rules, engine, clock, places, policies } = self;
         clock.advance(time.saturating_sub(clock.now()));
         let route = first_route(rules, request);
-        let mut operations = rules.operations(request, &Overrides::default(), GlobalRule::Applies)?;
+        let mut operations = Operations::new();
+        rules.add_takes(request, &Overrides::default(), GlobalRule::Applies, &mut operations)?;
         operations.retain(|operation| !operation.counter.quota().holds_slots());
         if operations.is_empty() {
             return Ok(Played { allowed: true, route });

@@ -13,8 +13,8 @@ pub(crate) fn is_private(address: IpAddr) -> bool {
 }
 
 /// An address without its port, brackets or zone. IPv6 that embeds IPv4 is that IPv4.
-pub(crate) fn parse_address(text: &[u8]) -> Option<IpAddr> {
-    let text = str::from_utf8(text).ok()?.trim_ascii();
+pub(crate) fn parse_address(text: &str) -> Option<IpAddr> {
+    let text = text.trim_ascii();
     if let Ok(address) = text.parse::<Ipv4Addr>() {
         return Some(address.into());
     }

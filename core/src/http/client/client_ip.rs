@@ -102,7 +102,7 @@ impl ClientIp {
     }
 
     pub(crate) fn find(&self, request: &Request<'_>) -> ClientAddress<'_> {
-        let peer = request.peer.and_then(|peer| parse_address(peer.as_bytes()));
+        let peer = request.peer.and_then(parse_address);
         if !self.header_names().any(|name| request.has(name)) {
             return ClientAddress { address: peer, basis: Basis::Peer };
         }
@@ -126,7 +126,7 @@ impl ClientIp {
             // A private one may be a proxy that the server knows of.
             clients().next().into_iter().chain(clients().find(|address| !is_private(*address)))
         });
-        let peer = request.peer.and_then(|peer| parse_address(peer.as_bytes()));
+        let peer = request.peer.and_then(parse_address);
         nearest.chain(peer.filter(|&peer| is_client(&(peer, 0)) && !is_private(peer))).collect()
     }
 

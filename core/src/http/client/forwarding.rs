@@ -21,7 +21,7 @@ pub(crate) fn hops<'a>(request: &Request<'a>, name: &str) -> impl Iterator<Item 
     let read: fn(&[u8]) -> Option<IpAddr> = match name {
         FORWARDED => forwarded_element,
         CLOUDFRONT => address_and_port,
-        _ => parse_address,
+        _ => address,
     };
     let entries = request.values(name).rev().flat_map(|line| rsplit_unquoted(line, b','));
     entries.filter(|entry| !entry.is_empty()).map(read)
@@ -43,7 +43,7 @@ pub(crate) fn leftmost(request: &Request<'_>) -> Leftmost {
     else {
         return Leftmost::Other;
     };
-    let is_address = parse_address(entry).is_some();
+    let is_address = address(entry).is_some();
     let after_peer = match peer_text(request) {
         Some(peer) => after(entry, peer),
         None => request.peer.filter(|_| !is_address).map(|_| entry),
@@ -64,8 +64,7 @@ pub(crate) fn mentions_peer(request: &Request<'_>) -> bool {
 /// The peer's address as it is spelled, without the brackets and the zone that a server may have recoded.
 fn peer_text<'a>(request: &Request<'a>) -> Option<&'a [u8]> {
     const LONGEST_ADDRESS: usize = 45;
-    let peer =
-        request.peer.filter(|peer| parse_address(peer.as_bytes()).is_some())?.trim_ascii().trim_start_matches('[');
+    let peer = request.peer.filter(|peer| parse_address(peer).is_some())?.trim_ascii().trim_start_matches('[');
     let spelled =
         peer.bytes().take(LONGEST_ADDRESS).take_while(|byte| byte.is_ascii_hexdigit() || b".:".contains(byte));
     Some(&peer.as_bytes()[..spelled.count()]).filter(|text| !text.is_empty())
@@ -75,6 +74,10 @@ fn after<'a>(text: &'a [u8], part: &[u8]) -> Option<&'a [u8]> {
     Some(&text[text.windows(part.len()).position(|window| window == part)? + part.len()..])
 }
 
+fn address(entry: &[u8]) -> Option<IpAddr> {
+    parse_address(str::from_utf8(entry).ok()?)
+}
+
 /// One element of RFC 7239's header, such as `for="[2001:db8::1]:4711";proto=https`.
 fn forwarded_element(element: &[u8]) -> Option<IpAddr> {
     let mut nodes = rsplit_unquoted(element, b';').filter_map(|pair| {
@@ -82,12 +85,12 @@ fn forwarded_element(element: &[u8]) -> Option<IpAddr> {
         name.eq_ignore_ascii_case(b"for=").then_some(value)
     });
     let node = nodes.next().filter(|_| nodes.next().is_none())?;
-    parse_address(node.strip_prefix(b"\"").and_then(|rest| rest.strip_suffix(b"\"")).unwrap_or(node))
+    address(node.strip_prefix(b"\"").and_then(|rest| rest.strip_suffix(b"\"")).unwrap_or(node))
 }
 
 /// CloudFront always adds the port, and puts no brackets round IPv6.
 fn address_and_port(entry: &[u8]) -> Option<IpAddr> {
-    parse_address(&entry[..entry.iter().rposition(|&byte| byte == b':')?])
+    address(&entry[..entry.iter().rposition(|&byte| byte == b':')?])
 }
 
 /// The trimmed parts of `text`, last first. A separator between quotes is text: a proxy may quote the

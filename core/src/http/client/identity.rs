@@ -244,9 +244,18 @@ pub(crate) fn ip_key(address: Option<IpAddr>, ipv6_prefix: u8) -> String {
         None => "ip:unknown".to_owned(),
         // Spelled out, because the formatting machinery would be most of a check's time.
         Some(IpAddr::V4(v4)) => {
-            v4.octets().iter().zip(["ip:", ".", ".", "."]).fold(String::with_capacity(18), |key, (&octet, before)| {
-                key + before + itoa::Buffer::new().format(octet)
-            })
+            let mut key = String::with_capacity(18) + "ip";
+            for (octet, before) in v4.octets().into_iter().zip([':', '.', '.', '.']) {
+                key.push(before);
+                if octet >= 100 {
+                    key.push(char::from(b'0' + octet / 100));
+                }
+                if octet >= 10 {
+                    key.push(char::from(b'0' + octet / 10 % 10));
+                }
+                key.push(char::from(b'0' + octet % 10));
+            }
+            key
         }
         Some(IpAddr::V6(v6)) => format!("ip:{}", Ipv6Net::new_assert(v6, ipv6_prefix).trunc()),
     }
@@ -273,4 +282,17 @@ pub fn extract_key(request: &Request<'_>, key_by: &KeyBy, trusted_proxies: Optio
         header_name("key_header", name)?;
     }
     Ok(Client::new(&ClientIp::new(trusted_proxies, None, None)?, request).by(key_by).key)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_ipv4_key_is_the_address_as_it_is_usually_written() {
+        for octet in 0..=255 {
+            let address = IpAddr::from([octet, 0, 255 - octet, octet]);
+            assert_eq!(ip_key(Some(address), 64), format!("ip:{address}"));
+        }
+    }
 }

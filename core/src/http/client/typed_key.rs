@@ -79,7 +79,7 @@ impl<'a> TypedKey<'a> {
     pub(crate) fn readings(self, ipv6_prefix: u8) -> Vec<Self> {
         let mut readings = Vec::from_iter([Some(self.clone()), self.as_digest()].into_iter().flatten());
         if let (Kind::App(value), true) = (&self.kind, self.is_bare) {
-            let address = parse_address(value.as_bytes()).map(|address| Kind::address(Some(address), ipv6_prefix));
+            let address = parse_address(value).map(|address| Kind::address(Some(address), ipv6_prefix));
             readings
                 .extend([Kind::AnyCarried(value)].into_iter().chain(address).map(|kind| Self { kind, ..self.clone() }));
         }
@@ -174,7 +174,7 @@ pub(crate) fn shown_text(key: &str) -> Option<String> {
 /// `None` if `text` is no network, or is one IPv6 client's.
 fn typed_network(text: &str, ipv6_prefix: u8) -> Result<Option<IpNet>> {
     let Some((written, bits)) = text.split_once('/') else { return Ok(None) };
-    let (Some(address), Ok(bits)) = (parse_address(written.as_bytes()), bits.trim().parse::<u8>()) else {
+    let (Some(address), Ok(bits)) = (parse_address(written), bits.trim().parse::<u8>()) else {
         return Ok(None);
     };
     // IPv6 may embed an IPv4 network.
@@ -195,12 +195,12 @@ const FORMS: &str = "write a key such as ip:203.0.113.7, apikey:VALUE, header:NA
 fn typed_address<'a>(text: &str, ipv6_prefix: u8) -> Result<Kind<'a>> {
     let kind = match text.split_once('/') {
         Some((address, bits)) => {
-            let address = parse_address(address.as_bytes()).filter(IpAddr::is_ipv6);
+            let address = parse_address(address).filter(IpAddr::is_ipv6);
             let bits = bits.parse().ok().filter(|bits| [ipv6_prefix, ipv6_prefix.min(CUSTOMER_PREFIX)].contains(bits));
             address.zip(bits).map(|(address, bits)| Kind::address(Some(address), bits))
         }
         None if text == "unknown" => Some(Kind::address(None, ipv6_prefix)),
-        None => parse_address(text.as_bytes()).map(|address| Kind::address(Some(address), ipv6_prefix)),
+        None => parse_address(text).map(|address| Kind::address(Some(address), ipv6_prefix)),
     };
     kind.ok_or_else(|| Error::config(format!("{} is not one client's IP address", quote(text))))
 }

@@ -18,6 +18,7 @@ use crate::limit::hold::slots;
 use crate::policy::cost::Cost;
 use crate::policy::key::Key;
 use crate::store::call::Call;
+use crate::store::operation::Operations;
 
 impl Gate {
     /// Decides on `request`, and charges it. Where a request may meet several gates, use a
@@ -59,17 +60,18 @@ impl Gate {
     pub(crate) fn begin_check(&self, request: &Request<'_>, overrides: &Overrides<'_>) -> Call<Verdict> {
         let rules = self.rules_for(overrides);
         let (style, is_preflight) = (rules.header_style, request.is_preflight());
-        match rules.operations(request, overrides, GlobalRule::Applies) {
-            Ok(operations) if !operations.is_empty() && switch::is_enabled() => {
+        let mut takes = Operations::new();
+        match rules.add_takes(request, overrides, GlobalRule::Applies, &mut takes) {
+            Ok(()) if !takes.is_empty() && switch::is_enabled() => {
                 let texts = rules.key_texts(overrides);
-                slots::run(&rules.engine, operations, move |engine, answer, slots| {
+                slots::run(&rules.engine, &takes, move |engine, answer, slots| {
                     texts.note(&engine.store, answer);
                     let charges = (slots.is_some() || RequestCharges::needs_status_for(answer))
                         .then(|| RequestCharges::new(engine, answer, slots, is_preflight));
                     Verdict::new(engine, answer, style).with_charges(charges)
                 })
             }
-            other => Call::Ready(other.map(|_| Verdict::default())),
+            other => Call::Ready(other.map(|()| Verdict::default())),
         }
     }
 

@@ -3,7 +3,6 @@
 use std::str::FromStr;
 
 use percent_encoding::{CONTROLS, utf8_percent_encode};
-use smallvec::SmallVec;
 use smol_str::{SmolStr, format_smolstr};
 
 use crate::base::clock::{Micros, SECOND, system_now};
@@ -17,7 +16,7 @@ use crate::store::handle::Store;
 
 /// A response header's name and value, both ASCII.
 type Header = (SmolStr, SmolStr);
-pub(crate) type Headers = SmallVec<[Header; 5]>;
+pub(crate) type Headers = Vec<Header>;
 
 /// The headers of the default style.
 pub const COUNT_HEADERS: [&str; 3] = ["X-RateLimit-Limit", "X-RateLimit-Remaining", "X-RateLimit-Reset"];
@@ -57,20 +56,31 @@ impl FromStr for HeaderStyle {
     }
 }
 
-/// Adds the headers of a response, refused or not, for a `decision` that was made at `now` on the operation at `index`.
-/// Gives the values of the [`COUNT_HEADERS`].
+/// The values of the [`COUNT_HEADERS`] for a decision that was made at `now`.
+pub(crate) fn counts(decision: &Decision, now: Micros) -> [u64; 3] {
+    [decision.limit, decision.remaining, now.saturating_add(wait(decision)).div_ceil(SECOND)]
+}
+
+pub(crate) fn count_headers(counts: [u64; 3]) -> Headers {
+    // A refusal has two more.
+    let mut headers = Headers::with_capacity(5);
+    headers.extend(COUNT_HEADERS.into_iter().zip(counts).map(|(name, count)| number(name, count)));
+    headers
+}
+
+fn wait(decision: &Decision) -> Micros {
+    decision.retry_after.filter(|_| !decision.allowed()).unwrap_or(decision.reset_after)
+}
+
+/// The headers of a response, refused or not, for a `decision` on the operation at `index`.
 pub(crate) fn describe(
-    headers: &mut Headers,
     style: HeaderStyle,
     answer: &Answer<'_>,
     (index, decision): (usize, &Decision),
-    now: Micros,
-) -> [u64; 3] {
-    let wait = decision.retry_after.filter(|_| !decision.allowed()).unwrap_or(decision.reset_after);
-    let counts = [decision.limit, decision.remaining, now.saturating_add(wait).div_ceil(SECOND)];
-    if matches!(style, HeaderStyle::XRateLimit | HeaderStyle::Both) {
-        headers.extend(COUNT_HEADERS.into_iter().zip(counts).map(|(name, count)| number(name, count)));
-    }
+    counts: [u64; 3],
+) -> Headers {
+    let has_counts = matches!(style, HeaderStyle::XRateLimit | HeaderStyle::Both);
+    let mut headers = if has_counts { count_headers(counts) } else { Headers::new() };
     let policies = |describe: fn(&Counter) -> String| {
         let counters = answer.operations.iter().map(|operation| &operation.counter);
         let enforced = counters.filter(|it| !it.policy.shadow && (!it.is_auxiliary() || it.label == decision.policy));
@@ -80,7 +90,7 @@ pub(crate) fn describe(
         headers.push(policies(|counter| format!("{}{}", counter.quota().limit, window(counter))));
         headers.push(number("RateLimit-Limit", decision.limit));
         headers.push(number("RateLimit-Remaining", decision.remaining));
-        headers.push(number("RateLimit-Reset", wait.div_ceil(SECOND)));
+        headers.push(number("RateLimit-Reset", wait(decision).div_ceil(SECOND)));
     }
     if matches!(style, HeaderStyle::Draft10 | HeaderStyle::Both) {
         headers.push(policies(|counter| {
@@ -94,7 +104,7 @@ pub(crate) fn describe(
             format_smolstr!("{};r={};t={}", field_string(&decision.policy), decision.remaining, wait.div_ceil(SECOND));
         headers.push((SmolStr::new_static("RateLimit"), state));
     }
-    counts
+    headers
 }
 
 /// The drafts' parameter has whole seconds only, and a rounded window would misstate the rate.
@@ -123,7 +133,7 @@ pub(crate) fn add_refusal(headers: &mut Headers, decision: &Decision, refusal: &
 }
 
 fn number(name: &'static str, value: u64) -> Header {
-    (SmolStr::new_static(name), SmolStr::new_inline(itoa::Buffer::new().format(value)))
+    (SmolStr::new_static(name), SmolStr::new(itoa::Buffer::new().format(value)))
 }
 
 /// An RFC 9651 string, which can hold printable ASCII only.

@@ -143,39 +143,40 @@ impl Rules {
             }
             flow
         };
-        for method in request.methods() {
+        for method in &request.methods() {
             let reaches_global = self.router.visit(request, |index| match &self.routes[index] {
-                route if !route.methods.contains(&method) => ControlFlow::Continue(()),
+                route if !route.methods.contains(method) => ControlFlow::Continue(()),
                 route if route.stack.is_empty() => {
                     exempt(index);
                     ControlFlow::Break(())
                 }
-                route => apply(Some(index), &route.stack, &method),
+                route => apply(Some(index), &route.stack, method),
             });
             if reaches_global {
-                let _ = apply(None, global, &method);
+                let _ = apply(None, global, method);
             }
         }
         matches
     }
 
-    /// The takes that `request` comes to.
-    pub(crate) fn operations<'a>(
+    /// Fills an empty list with the takes that `request` comes to.
+    pub(crate) fn add_takes<'a>(
         &'a self,
         request: &Request<'_>,
         overrides: &Overrides<'a>,
         global_rule: GlobalRule,
-    ) -> Result<Operations<'a>> {
+        operations: &mut Operations<'a>,
+    ) -> Result<()> {
         let any_name_will_do = overrides.has_plans || overrides.plan.is_some();
         overrides.cost.check("cost", |name| any_name_will_do || self.has_policy(name))?;
         let client = Client::new(&self.client_ip, request);
-        let (mut operations, is_preflight) = (Operations::new(), request.is_preflight());
+        let is_preflight = request.is_preflight();
         static NONE: Stack = Stack::new();
         let global = if global_rule == GlobalRule::Lifted { &NONE } else { self.global_for(overrides) };
         let mut is_exempt = false;
         let matches = self.matches(request, global, |_| is_exempt = true);
         let is_unmatched = matches.is_empty();
-        for (route, counter) in matches {
+        for &(route, counter) in &matches {
             let Some(identity) = client.identify(&counter.policy, app_key(overrides, counter)) else { continue };
             let is_standing_in = match global_rule {
                 GlobalRule::UntilReplaced => route.is_none(),
@@ -187,9 +188,9 @@ impl Rules {
                 Operation::new(counter, key, counter.taking(cost))
             };
             let cost = counter.units(&overrides.cost);
-            add_once(&mut operations, take(counter, identity.key, cost));
+            add_once(operations, take(counter, identity.key, cost));
             if let Some((key, ceiling)) = identity.ceiling_key.and_then(|key| Some((key, counter.ceiling()?))) {
-                add_once(&mut operations, take(ceiling, key, cost));
+                add_once(operations, take(ceiling, key, cost));
             }
         }
         let (store, has_heard) = (&self.engine.store, self.engine.store.has_heard_records());
@@ -206,9 +207,9 @@ impl Rules {
             // The limit that has replaced the global rule has seen to the address, and may have exempted it.
             let by_address = !is_unmatched || global_rule != GlobalRule::Lifted;
             let (in_force, key) = (has_heard.then_some(in_force), overrides.key.as_ref());
-            sender::ask_about(in_force, &client, key, unread.into_iter(), by_address, &mut operations);
+            sender::ask_about(in_force, &client, key, unread.into_iter(), by_address, operations);
         }
-        Ok(operations)
+        Ok(())
     }
 
     /// The types of key that these rules read from a request.
@@ -303,6 +304,7 @@ fn app_key<'a>(overrides: &'a Overrides<'_>, counter: &Counter) -> AppKey<'a> {
 }
 
 /// Two matching rules may name one policy. A request is charged to it once, by the stricter.
+#[inline]
 fn add_once<'a>(operations: &mut Operations<'a>, take: Operation<'a>) {
     match operations.iter_mut().find(|other| other.has_same_key_as(&take)) {
         Some(twin) if take.is_stricter_than(twin) => *twin = take,

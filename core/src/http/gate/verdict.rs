@@ -2,8 +2,8 @@
 
 use std::cmp::Ordering;
 use std::fmt;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use smol_str::SmolStr;
@@ -32,11 +32,22 @@ struct Ruling {
     decision: Decision,
     /// Under the policy that the decision describes.
     cost: u64,
-    headers: Headers,
+    /// Written when they are first asked for, if there are `counts`.
+    headers: OnceLock<Headers>,
     /// The values of the headers, if those are just the [`COUNT_HEADERS`](response::COUNT_HEADERS).
     counts: Option<[u64; 3]>,
     body: SmolStr,
     delay: Micros,
+}
+
+impl Ruling {
+    fn headers(&self) -> &Headers {
+        self.headers.get_or_init(|| self.counts.map(response::count_headers).unwrap_or_default())
+    }
+
+    fn is_silent(&self) -> bool {
+        self.counts.is_none() && self.headers().is_empty()
+    }
 }
 
 impl Verdict {
@@ -45,39 +56,36 @@ impl Verdict {
             return Self::default();
         }
         let (index, decision) = answer::tightest(answer);
-        let policy = &answer.operations[index].counter.policy;
-        let mut ruling = Arc::new(Ruling {
-            decision,
-            cost: answer.operations[index].cost(),
-            counts: None,
-            headers: Headers::new(),
-            body: SmolStr::default(),
-            delay: 0,
-        });
-        let Ruling { decision, headers, counts, body, delay, .. } =
-            Arc::get_mut(&mut ruling).expect("it has just been made");
+        let operation = &answer.operations[index];
+        let policy = &operation.counter.policy;
         // With no count behind them the numbers would be made up, and a shadow is not the client's concern.
-        if answer.source.has_counted() && !policy.shadow && !answer.operations[index].counter.is_client() {
-            let now = response::unix_time(&engine.store, answer.outcomes[index].now);
-            let values = response::describe(headers, style, answer, (index, decision), now);
-            *counts = (style == HeaderStyle::XRateLimit && decision.allowed()).then_some(values);
+        let is_told = answer.source.has_counted() && !policy.shadow && !operation.counter.is_client();
+        let told = is_told
+            .then(|| response::counts(&decision, response::unix_time(&engine.store, answer.outcomes[index].now)));
+        let counts = told.filter(|_| style == HeaderStyle::XRateLimit && decision.allowed());
+        let (headers, mut body, mut delay) = (OnceLock::new(), SmolStr::default(), 0);
+        if counts.is_none() {
+            let mut all = told.map(|it| response::describe(style, answer, (index, &decision), it)).unwrap_or_default();
+            if !decision.allowed() {
+                let refusal = match decision.status {
+                    Status::Unknown => {
+                        &Refusal { body: SmolStr::new_static("Service Unavailable"), ..Refusal::default() }
+                    }
+                    _ => &policy.refusal,
+                };
+                response::add_refusal(&mut all, &decision, refusal);
+                body = refusal.body.clone();
+            }
+            headers.get_or_init(|| all);
         }
-        if decision.allowed() {
-            let smoothing = answer.pairs().filter(|(operation, _)| operation.counter.policy.max_delay.is_some());
-            let delays = smoothing.map(|(operation, outcome)| {
-                answer::decision(&operation.counter, &operation.action, outcome, answer.source).delay
-            });
-            *delay = delays.max().unwrap_or(0);
-        } else {
-            let refusal = match decision.status {
-                Status::Unknown => &Refusal { body: SmolStr::new_static("Service Unavailable"), ..Refusal::default() },
-                _ => &policy.refusal,
-            };
-            response::add_refusal(headers, decision, refusal);
-            *body = refusal.body.clone();
+        if decision.allowed() && decision.delay > 0 {
+            let smoothing =
+                answer.decisions().zip(answer.operations).filter(|(_, it)| it.counter.policy.max_delay.is_some());
+            delay = smoothing.map(|(decision, _)| decision.delay).max().unwrap_or(0);
         }
         log(answer);
-        Self { ruling: Some(ruling), charges: None }
+        let ruling = Ruling { decision, cost: operation.cost(), headers, counts, body, delay };
+        Self { ruling: Some(Arc::new(ruling)), charges: None }
     }
 
     /// Whether the request goes on to its handler.
@@ -104,7 +112,7 @@ impl Verdict {
     pub fn headers(&self) -> impl ExactSizeIterator<Item = (&str, &str)> + Clone {
         self.ruling
             .as_ref()
-            .map_or(&[][..], |ruling| &ruling.headers)
+            .map_or(&[][..], |ruling| ruling.headers())
             .iter()
             .map(|(name, value)| (name.as_str(), value.as_str()))
     }
@@ -168,7 +176,7 @@ impl Verdict {
         let (Some(a), Some(b)) = (&self.ruling, &other.ruling) else {
             return self.ruling.is_some().cmp(&other.ruling.is_some());
         };
-        let by_silence = b.headers.is_empty().cmp(&a.headers.is_empty());
+        let by_silence = b.is_silent().cmp(&a.is_silent());
         by_silence.then_with(|| answer::tightness((&a.decision, a.cost), (&b.decision, b.cost)))
     }
 }

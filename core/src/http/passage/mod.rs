@@ -102,10 +102,11 @@ impl Passage {
         replaces: bool,
     ) -> Call<Verdict> {
         let rules = gate.rules_for(overrides);
-        let mut takes = match rules.operations(request, overrides, global_rule) {
-            Ok(takes) if switch::is_enabled() => takes,
-            other => return Call::Ready(other.map(|_| Verdict::default())),
-        };
+        let mut takes = Operations::new();
+        match rules.add_takes(request, overrides, global_rule, &mut takes) {
+            Ok(()) if switch::is_enabled() => {}
+            other => return Call::Ready(other.map(|()| Verdict::default())),
+        }
         let given_back = self.checks().make_way_for(gate, replaces, &rules.engine, &mut takes);
         let check = Unanswered {
             gate: gate.clone(),
@@ -116,14 +117,14 @@ impl Passage {
             is_preflight: request.is_preflight(),
         };
         if let Call::Ready(_) = given_back {
-            return self.charge(&rules.engine, takes, check);
+            return self.charge(&rules.engine, &takes, check);
         }
         let (passage, engine) = (self.clone(), rules.engine.clone());
-        let takes = takes.into_iter().map(Operation::into_owned).collect();
-        given_back.then(move |_| Ok(passage.charge(&engine, takes, check))).flatten()
+        let takes = Operation::all_owned(&takes);
+        given_back.then(move |_| Ok(passage.charge(&engine, &takes, check))).flatten()
     }
 
-    fn charge(&self, engine: &Engine, takes: Operations<'_>, check: Unanswered) -> Call<Verdict> {
+    fn charge(&self, engine: &Engine, takes: &[Operation<'_>], check: Unanswered) -> Call<Verdict> {
         let Unanswered { gate, global_rule, cost, style, texts, is_preflight } = check;
         let mut checks = self.checks();
         if takes.is_empty() {

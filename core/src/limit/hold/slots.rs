@@ -23,12 +23,15 @@ const LONGEST_REMOTE_INTERVAL: Duration = Duration::from_secs(1);
 
 /// As [`Engine::run`], and `finish` also gets the slots, if any were taken. If its caller has gone, they are dropped.
 #[inline]
-pub(crate) fn run<T: Send + 'static>(
+pub(crate) fn run<'a, T: Send + 'static>(
     engine: &Engine,
-    operations: Operations<'_>,
+    operations: impl AsRef<[Operation<'a>]>,
     finish: impl FnOnce(&Engine, &Answer<'_>, Option<Slots>) -> T + Send + 'static,
 ) -> Call<T> {
-    engine.run(operations, |engine, answer| finish(engine, answer, Lease::start(engine, answer).map(Slots)))
+    engine.run(operations, |engine, answer| {
+        let has_slots = answer.operations.iter().any(|it| it.counter.quota().holds_slots());
+        finish(engine, answer, has_slots.then(|| Lease::start(engine, answer)).flatten().map(Slots))
+    })
 }
 
 /// The slots of an admitted take. They are kept until they are released, or this is dropped.
