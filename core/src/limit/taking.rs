@@ -117,7 +117,7 @@ impl Limiter {
         match self.stack.iter().find(|counter| counter.quota().holds_slots()) {
             None => self.check_cost(cost),
             Some(slots) => Err(Error::config(format!(
-                "{} is a cap on what is in flight, and a take would never give its slot back; use hold",
+                "{} is a cap on what is in flight, and a take would never give its slot back; use hold or turn",
                 quote(&slots.label)
             ))),
         }
