@@ -27,14 +27,17 @@ type_check() {
 run_tests() {
   local target=$1 name=CARGO_TARGET_$(tr a-z- A-Z_ <<<"$1")
   env "${name}_LINKER=$2" "${name}_RUNNER=$3" "${name}_RUSTFLAGS=$4" \
-    cargo test --locked -Zbuild-std --target "$target" --package ratewell --no-default-features \
-    --features config,redis,tower --lib --test suite --no-fail-fast -- "${@:5}"
+    cargo test --locked -Zbuild-std --config "profile.dev.package.ratewell.opt-level=${opt_level:-0}" \
+    --target "$target" --package ratewell --no-default-features --features config,redis,tower \
+    --lib --test suite --no-fail-fast -- "${@:5}"
 }
 
 case $host in
   macos-types) type_check aarch64-apple-darwin ;;
   windows-types) type_check x86_64-pc-windows-msvc ;;
   arm)
+    # Emulating unoptimised code takes longer than optimising it.
+    opt_level=1
     # qemu does not pass on the list of locks that the kernel frees when their holder dies, and it aborts if a
     # forked child of several threads starts one.
     run_tests aarch64-unknown-linux-gnu aarch64-linux-gnu-gcc "qemu-aarch64 -L /usr/aarch64-linux-gnu" "" \
