@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 
 from .logs import Hit, combined
@@ -12,6 +13,7 @@ from .snippets import snippet
 DIST = ROOT / "dist"
 VERSION = json.loads((ROOT / "package.json").read_text())["version"]
 CONFIG = ROOT / "examples" / "ratelimit.yaml"
+OPERATIONS = ROOT / "docs" / "reference" / "operations.md"
 APPS = ROOT / "tests" / "packages" / "apps"
 TSC = [ROOT / "node_modules" / ".bin" / "tsc", "--strict", "--module", "node20", "--types", "node"]
 
@@ -84,8 +86,9 @@ def assert_python_package_works(programs, folder):
     (folder / "typed.py").write_text("import ratewell\nleft: str = ratewell.Limiter('1/hour').take('key').remaining\n")
     mypy = [sys.executable, "-m", "mypy", "--strict", "--python-executable", python, "typed.py"]
     assert 'has type "int"' in run(mypy, cwd=folder, status=1).stdout
-    metrics = "import ratewell.prometheus as p; print(len(list(p.RatewellCollector().collect())))"
-    assert run([python, "-c", metrics], cwd=folder).stdout == "5\n"
+    metrics = "import ratewell.prometheus as p; print(*(each.name for each in p.RatewellCollector().collect()))"
+    documented = re.findall(r"^\| `(ratewell_\w+?)(?:_total)?`", OPERATIONS.read_text(), re.MULTILINE)
+    assert sorted(run([python, "-c", metrics], cwd=folder).stdout.split()) == sorted(documented) != []
 
 
 def assert_threads_share_limits(programs):
