@@ -51,6 +51,22 @@ fn a_key_lives_until_it_is_as_new() {
 }
 
 #[test]
+fn a_key_outlives_its_block_after_its_limit_has_fallen() {
+    let redis = Redis::start();
+    let limiter = |limit| {
+        let policy = Policy::token_bucket(limit, secs(1000)).unwrap().named("plan").unwrap();
+        Limiter::new(policy.block_for(secs(2000)).unwrap()).unwrap().with_store(redis.host(None))
+    };
+    let (before, after) = (limiter(100), limiter(10));
+    assert!(["blocked", "locked out"].iter().all(|key| before.take(*key, 50).unwrap().allowed()));
+    assert!(!after.block("blocked", secs(2000)).unwrap().allowed());
+    assert!(!after.take("locked out", 1).unwrap().allowed());
+    let keys: Vec<String> = redis.run(&["KEYS", "*:plan:*"]);
+    let outlives = |key: &String| redis.run::<i64>(&["PTTL", key]) > 2_000_000;
+    assert_eq!(keys.iter().map(outlives).collect::<Vec<_>>(), [true, true]);
+}
+
+#[test]
 fn a_stack_is_one_round_trip() {
     let redis = Redis::start();
     let limiter = Limiter::new("100/second; 1000/minute; 10000/day").unwrap().with_store(redis.store(None));

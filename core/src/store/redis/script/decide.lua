@@ -221,7 +221,8 @@ while position <= #input do
         if not value then
           emptied = emptied or {}
           emptied[number] = true
-        elseif at + lifetime == stored_end then
+        elseif blocked == 0 and at + lifetime == stored_end then
+          -- Not for a block, which a TTL that was set under a higher limit may not outlast.
           call('SET', key, value, 'KEEPTTL')
         elseif not must_be_new then
           call('SET', key, value, 'PX', ttl_of(at - now + lifetime, margin))
