@@ -56,12 +56,14 @@ pub fn redis_store(
     clock: Option<Handle>,
     credentials: Option<Handle>,
 ) -> Result<Handle> {
-    let mut options = RedisOptions::default();
-    options.prefix = prefix.unwrap_or(options.prefix);
-    options.credentials = credentials.map(handles::cloned).transpose()?;
+    let (provider, usual) = (credentials.map(handles::cloned).transpose()?, RedisOptions::default());
     credentials.into_iter().for_each(handles::release);
-    options.timeout = timeout.map_or(Ok(options.timeout), |timeout| seconds("timeout", timeout))?;
-    options.clock = clock.map(handles::cloned).transpose()?;
+    let options = RedisOptions {
+        prefix: prefix.unwrap_or(usual.prefix),
+        timeout: timeout.map_or(Ok(usual.timeout), |timeout| seconds("timeout", timeout))?,
+        clock: clock.map(handles::cloned).transpose()?,
+        credentials: provider,
+    };
     hold(RedisStore::with_options(&url, options))
 }
 

@@ -313,6 +313,7 @@ fn add_once<'a>(operations: &mut Operations<'a>, take: Operation<'a>) {
     }
 }
 
+#[cfg(feature = "config")]
 impl Route {
     fn is_for_all_methods(&self) -> bool {
         self.methods.is_all()

@@ -32,8 +32,8 @@ struct Pending {
 impl Timer {
     /// A forked child has one of its own, which knows nothing of the parent's jobs.
     pub(crate) fn of_this_process() -> &'static Self {
-        static KEEPER: PerProcess<Timer> = PerProcess::new();
-        KEEPER.get_or_init(Self::default)
+        static TIMER: PerProcess<Timer> = PerProcess::new();
+        TIMER.get_or_init(Self::default)
     }
 
     pub(crate) fn schedule(&'static self, due: Instant, job: impl FnOnce() + Send + 'static) -> JobId {
@@ -45,7 +45,7 @@ impl Timer {
             Some(look) if look <= due => return id,
             Some(_) => self.alarm.notify_one(),
             None => {
-                if let Err(error) = std::thread::Builder::new().name("ratewell-keeper".into()).spawn(|| self.work()) {
+                if let Err(error) = std::thread::Builder::new().name("ratewell-timer".into()).spawn(|| self.work()) {
                     tracing::error!(
                         "no thread could be started, so waiters may oversleep and slots will be lost when their lease ends: {error}"
                     );
