@@ -131,8 +131,6 @@ export declare function fixedWindow(limit: number, window: number): Handle
 
 export declare function flush(inbox: Handle): void
 
-export declare function forwardingHeaders(): Array<string>
-
 export declare function gateForEndpoint(gate: Handle, endpoint: string | Place, limit: Limit, naming: Naming): Handle
 
 export declare function gateOfConfig(config: ConfigNode, settings: Settings): Handle

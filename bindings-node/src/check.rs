@@ -91,11 +91,6 @@ pub fn check(mut arguments: Arguments<'_>) -> Result<Option<String>> {
 }
 
 #[napi(catch_unwind)]
-pub fn forwarding_headers() -> Vec<&'static str> {
-    ratewell::bridge::forwarding_headers()
-}
-
-#[napi(catch_unwind)]
 pub fn settle_verdict(verdict: Handle, status: u16, succeeded: Option<bool>) -> Result<Option<String>> {
     begin(handles::get::<Verdict>(verdict)?.begin_settle(status, succeeded))
 }

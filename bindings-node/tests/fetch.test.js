@@ -23,16 +23,20 @@ test('Hono: the headers outlast middleware that copies the response', async (t) 
   assert.deepEqual(await get.each(['/json', '/raw'], header('x-ratelimit-remaining')), ['4', '3'])
 })
 
-test("Hono: Node's server says who sent a request, and a key may be in a header that the app has set", async (t) => {
+test("Hono: Node's server says who sent a request, and headers are read as the app has set them", async (t) => {
   const authenticate = (c, next) => c.req.raw.headers.set('x-tenant', c.req.query('tenant')) ?? next()
+  const verify = (c, next) => c.req.raw.headers.set('x-forwarded-for', '8.8.8.8') ?? next()
   const byTenant = rateLimit(Policy.fixedWindow(1, 60).keyBy('header', 'x-tenant'))
   const app = new Hono()
     .get('/', rateLimit('1/hour', { trustedProxies: 1 }), ok)
     .get('/own', authenticate, byTenant, ok)
+    .get('/verified', verify, rateLimit('1/hour', { trustedProxies: 1, name: 'verified' }), ok)
   const get = await serve(t, app)
   const from = (address) => get('/', { 'x-forwarded-for': address })
   assert.deepEqual(await get.each(['8.8.8.1', '8.8.8.2', '8.8.8.1'], status, from), [200, 200, 429])
   assert.deepEqual(await get.each(['/own?tenant=a', '/own?tenant=b', '/own?tenant=a'], status), [200, 200, 429])
+  const claiming = (address) => get('/verified', { 'x-forwarded-for': address })
+  assert.deepEqual(await get.each(['8.8.8.1', '8.8.8.2'], status, claiming), [200, 429])
 })
 
 for (const version of ['hono', 'hono5']) {

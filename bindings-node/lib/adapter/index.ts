@@ -2,7 +2,7 @@
 
 export { logError, warnOnce } from '../addon/log'
 export { type Place, placeOfCall } from '../base/place'
-export { type HeaderReader, peerOf, requestFrom, requestOf } from '../http/request'
+export { type HeaderReader, peerOf, requestOf } from '../http/request'
 export { type Admission, Endpoint, obey, type Refused } from './endpoint'
 export { type Callbacks, type Controls, Guard, type GuardOptions, type LimitOptions, type Rules } from './guard'
 export { type Middleware, middleware } from './middleware'

@@ -10,7 +10,6 @@ import {
   peerOf,
   placeOfCall,
   type Rules,
-  requestFrom,
   requestOf,
 } from '../adapter'
 import { ConfigError, Passage, type Request as View } from '../index'
@@ -83,10 +82,10 @@ function connectionOf(env: unknown): Connection {
 /** `peer` is undefined unless the app has a callback for it. */
 function viewOf(request: Request, connection: Connection, peer: View['peer']): View {
   const { incoming, remoteAddr, requestContext } = connection
-  const view = incoming?.headers ? requestFrom(request, incoming) : requestOf(request)
+  const view = requestOf(request)
   view.pathCase = 'sensitive'
   if (peer !== undefined) view.peer = peer
-  else if (incoming) view.peer ??= peerOf(incoming.socket)
+  else if (incoming) view.peer = peerOf(incoming.socket)
   else if (requestContext) view.peer = (requestContext.http ?? requestContext.identity)?.sourceIp
   else view.peer = remoteAddr?.hostname ?? connection.requestIP?.(request)?.address
   return view

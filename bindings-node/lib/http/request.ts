@@ -2,7 +2,6 @@
 
 import type { IncomingMessage } from 'node:http'
 import type { Server, Socket } from 'node:net'
-import { addon } from '../addon'
 import { writer } from '../addon/arguments'
 import * as convert from '../base/convert'
 import { optional, text } from '../base/convert'
@@ -37,27 +36,14 @@ export type Message = globalThis.Request | IncomingMessage
 const FIELDS = ['method', 'methodAlias', 'path', 'pathCase', 'query', 'headers', 'peer', 'peerIsResolved']
 const TARGET = /^(?:[a-z][a-z\d+.-]*:\/\/[^/?#]*)?([^?#]*)\??([^#]*)/i
 
-const FORWARDING = new Set(addon.forwardingHeaders())
-
 /** A message as a `Request`. Its router is unknown, so its `pathCase` is `'either'`. A fetch `Request` has no peer. */
 export function requestOf(message: Message): Request {
-  const { headers } = message
+  const { method, url, headers } = message
   if (typeof headers !== 'object' || headers === null) convert.wrongType("a request's headers", 'an object', headers)
   const read: HeaderReader = isFetchHeaders(headers) ? (name) => headers.get(name) : (name) => headers[name]
-  return viewOf(message, read, 'socket' in message ? peerOf(message.socket) : undefined)
-}
-
-/**
- * As `requestOf`, for a fetch `Request` that a server has made of Node's message. That tells who sent it, and so the
- * `Headers`, which are dear to make, are read only if a limit has a header of its own.
- */
-export function requestFrom(request: globalThis.Request, { headers, socket }: IncomingMessage): Request {
-  return viewOf(request, (name) => (FORWARDING.has(name) ? headers[name] : request.headers.get(name)), peerOf(socket))
-}
-
-function viewOf({ method, url }: Message, headers: HeaderReader, peer: string | undefined): Request {
+  const peer = 'socket' in message ? peerOf(message.socket) : undefined
   const [, path, query] = TARGET.exec(convert.text("a request's url", url)) ?? []
-  return { method, path: path || '/', pathCase: 'either', query, headers, peer }
+  return { method, path: path || '/', pathCase: 'either', query, headers: read, peer }
 }
 
 function isFetchHeaders(headers: object): headers is Headers {

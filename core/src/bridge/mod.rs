@@ -21,7 +21,6 @@ pub use values::*;
 pub use crate::base::per_process::PerProcess;
 pub use crate::base::range::{burst, seconds, whole};
 pub use crate::http::client::advice::{Language, set_language};
-pub use crate::http::client::client_ip::forwarding_headers;
 pub use crate::http::gate::plan::Term;
 pub use crate::http::gate::response::COUNT_HEADERS;
 pub use crate::http::gate::verdict::refusal_status;

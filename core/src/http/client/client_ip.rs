@@ -15,11 +15,6 @@ const GENERAL_HEADERS: [&str; 3] = [FORWARDED_FOR, REAL_IP, FORWARDED];
 /// Each holds the client alone, so a client that differs from it shows a setting to be wrong.
 const PLATFORM_HEADERS: [&str; 3] = [FLY, CLOUDFLARE, CLOUDFRONT];
 
-/// The lower-case names of the well-known headers in which a proxy says who its client is.
-pub fn forwarding_headers() -> Vec<&'static str> {
-    [GENERAL_HEADERS, PLATFORM_HEADERS].concat()
-}
-
 /// A gate's settings for finding a client's address.
 #[derive(Clone, Debug)]
 pub(crate) struct ClientIp {
