@@ -2,6 +2,7 @@
 
 import struct
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from redis import RedisCluster
@@ -9,6 +10,7 @@ from redis import RedisCluster
 from ratewell import Gate, Limiter, Policy, RedisStore, Request
 
 from harness.command import ratewell, ratewell_json
+from harness.proxy import Proxy
 from harness.redis import Cluster
 
 SECOND = 1_000_000
@@ -141,3 +143,17 @@ def test_the_address_ceiling_moves_with_its_policy(redis, unique, on_redis, writ
     ]
     ratewell("reset", "ip:203.0.113.7", *on_redis)
     assert check("new", "c").allowed
+
+
+def test_a_stall_does_not_end_it_halfway(redis, unique):
+    for number in range(200):
+        write_as_0_1_0(redis.client, unique, f"user{number}", ":fixed-window:1h:3", 2, 1000)
+    proxy = Proxy(redis)
+    proxy.holds_replies_from = b"RENAME"
+    with ThreadPoolExecutor() as pool:
+        renaming = pool.submit(ratewell_json, "rename", "3/hour", "sms", "--url", proxy.url, "--prefix", unique)
+        assert proxy.is_holding.wait(30)
+        proxy.holds_replies_from = None
+        [done] = renaming.result()["renamed"]
+    proxy.kill()
+    assert (done["moved"], len(redis("KEYS", f"{unique}*:sms:*"))) == (200, 200)

@@ -18,9 +18,9 @@ use crate::store::catalog::StoredKey;
 const KEYS_PER_STEP: usize = 250;
 /// No request waits on a scan.
 const LEAST_PATIENCE: Duration = Duration::from_secs(2);
-/// The keys of a slot that is moving cannot be renamed until it has arrived.
-const MIGRATION_PAUSE: Duration = Duration::from_millis(100);
-const MOST_PAUSES: usize = 100;
+/// A move can be sent twice, so it waits out a stall, or a slot that is on its way to another server.
+const RETRY_PAUSE: Duration = Duration::from_millis(100);
+const MOST_RETRIES: usize = 100;
 
 /// The keys are the old name, the new one, and one to swap through. It works on a value of any type.
 const MOVE: &str = "
@@ -74,7 +74,12 @@ fn stored_key(name: &[u8], stem: &str) -> Option<StoredKey> {
     Some((counter_id.to_owned(), key.into_owned()))
 }
 
-pub(super) fn move_keys(router: &Arc<Router>, from: &str, to: &str, keys: Vec<String>) -> Result<(u64, Vec<String>)> {
+pub(super) fn move_keys(
+    router: &Arc<Router>,
+    from: &str,
+    to: &str,
+    mut keys: Vec<String>,
+) -> Result<(u64, Vec<String>)> {
     let directory = &router.directory;
     let names = |key: &str| [from, to].map(|counter_id| script::counter_key(&directory.stem, key, counter_id));
     if !keys.iter().all(|key| directory.grouping().allows(names(key).iter().map(String::as_str))) {
@@ -84,21 +89,23 @@ pub(super) fn move_keys(router: &Arc<Router>, from: &str, to: &str, keys: Vec<St
         let [old, new] = names(key);
         router.ask(&old, redis::cmd("EVAL").arg(MOVE).arg(3).arg(&old).arg(new).arg(format!("{old}:swap")).take())
     };
-    let calls: Vec<_> = keys.iter().map(|key| send(key)).collect();
-    let (mut moved, mut in_both, mut pauses) = (0, Vec::new(), 0..MOST_PAUSES);
-    for (key, call) in keys.into_iter().zip(calls) {
-        let mut answer = call.wait();
-        while answer.as_ref().is_err_and(|error| error.is_transient() && !error.is_in_doubt())
-            && pauses.next().is_some()
-        {
-            std::thread::sleep(MIGRATION_PAUSE);
-            answer = send(&key).wait();
+    let (mut moved, mut in_both) = (0, Vec::new());
+    for retries in 0.. {
+        let calls: Vec<_> = keys.drain(..).map(|key| (send(&key), key)).collect();
+        for (call, key) in calls {
+            match call.wait() {
+                Err(error) if error.is_transient() && retries < MOST_RETRIES => keys.push(key),
+                Err(error) => return Err(error),
+                // On a retry, it was the lost try that moved it.
+                Ok(Value::Int(0)) => moved += u64::from(retries > 0),
+                Ok(Value::Int(1)) => moved += 1,
+                Ok(_) => in_both.push(key),
+            }
         }
-        match answer? {
-            Value::Int(0) => {}
-            Value::Int(1) => moved += 1,
-            _ => in_both.push(key),
+        if keys.is_empty() {
+            break;
         }
+        std::thread::sleep(RETRY_PAUSE);
     }
     Ok((moved, in_both))
 }
