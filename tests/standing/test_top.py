@@ -132,3 +132,11 @@ def test_with_a_url_alone_a_blocked_customer_is_listed_once(redis, unique):
     assert [row["key"] for row in ratewell_json("reset", *flags, "idle")["policies"]] == ["idle"]
     [row] = ratewell_json("reset", *flags, TOKEN)["policies"]
     assert TOKEN not in row["key"]
+
+
+def test_with_a_url_alone_an_idle_tokens_override_is_shown(redis, unique):
+    limiter = Limiter("5/hour", RedisStore(redis.url, prefix=unique, timeout=10), name="sms")
+    limiter.take("ada")
+    limiter.override(TOKEN, 50, "1h")
+    rows = ratewell_json("usage", "--url", redis.url, "--prefix", unique, TOKEN)["policies"]
+    assert 50 in [row["limit"] for row in rows]

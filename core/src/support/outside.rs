@@ -147,11 +147,11 @@ impl Inspector {
         let has_record = |row: &&Standing| row.blocked_for().or(row.overridden_for()).is_some();
         let meant: HashSet<_> = rows.iter().filter(has_record).map(|row| row.key().to_owned()).collect();
         rows.retain(|row| meant.is_empty() || meant.contains(row.key()) || row.key() != key || row.is_in_use());
-        // Where nothing does, a policy has one row for the client and not one for each reading.
+        // A policy has one row for the client and not one for each reading, unless they stand differently.
         let is_preferred = |row: &Standing| (row.key() == key) == is_fit_to_show(key);
-        let preferred: HashSet<_> =
-            rows.iter().filter(|row| is_preferred(row)).map(|row| row.counter_id().to_owned()).collect();
-        rows.retain(|row| row.is_in_use() || is_preferred(row) || !preferred.contains(row.counter_id()));
+        let kind = |row: &Standing| (row.counter_id().to_owned(), has_record(&row));
+        let preferred: HashSet<_> = rows.iter().filter(|row| is_preferred(row)).map(kind).collect();
+        rows.retain(|row| row.is_in_use() || is_preferred(row) || !preferred.contains(&kind(row)));
         if rows.iter().all(|row| row.blocked_for().is_none()) {
             rows.extend(left.map(|left| Standing::of_record(&shown, None, left)));
         }
