@@ -13,7 +13,7 @@ use super::pace::{LONGEST_FIRST, LOOK_AGAIN};
 const SECOND: f64 = 1e6;
 /// What is kept in hand for others who spend the quota: this much of a bucket's refill, and this part of a window.
 const REFILL_IN_HAND: f64 = 250_000.0;
-const PARTS_OF_WINDOW: f64 = 100.0;
+pub(crate) const PARTS_OF_WINDOW: f64 = 100.0;
 /// A call that left this long before another has reached the provider before it. A window can afford to be surer.
 const OVERTAKING: [f64; 2] = [300_000.0, SECOND];
 /// Two answers whose windows end less than this apart are taken to speak of one.

@@ -72,7 +72,7 @@ pub(super) fn first_total(now: f64) -> f64 {
 }
 
 /// Whether `mark` was given by the key whose running total is `sent`.
-pub(super) fn is_own(mark: f64, sent: f64) -> bool {
+pub(crate) fn is_own(mark: f64, sent: f64) -> bool {
     mark <= sent && sent - mark < TOTALS_APART / 2.0
 }
 

@@ -6,7 +6,8 @@
 use std::collections::HashMap;
 
 use super::dialect::WELL_KNOWN_BUCKETS;
-use crate::algorithm::learned::LONGEST_HOLD;
+use crate::algorithm::learned::{LONGEST_HOLD, is_own};
+use crate::algorithm::lesson::Mark;
 use crate::base::clock::Micros;
 use crate::base::text::{hex_digest, looks_like_token, number_digest};
 
@@ -18,31 +19,33 @@ const DIGEST_LEN: usize = 12;
 
 /// A map that forgets what has not been used for as long as a store does.
 #[derive(Default)]
-struct InUse(HashMap<String, (String, Micros)>);
+struct InUse<T>(HashMap<String, (T, Micros)>);
 
-impl InUse {
-    fn get(&mut self, key: &str, now: Micros) -> Option<&str> {
+impl<T> InUse<T> {
+    fn get(&mut self, key: &str, now: Micros) -> Option<&T> {
         let (value, used_at) = self.0.get_mut(key)?;
         *used_at = now;
         Some(value)
     }
 
     /// False if there is no room.
-    fn insert(&mut self, key: &str, value: &str, now: Micros) -> bool {
+    fn insert(&mut self, key: &str, value: T, now: Micros) -> bool {
         if self.0.len() >= MOST_KEYS {
             self.0.retain(|_, (_, used_at)| now < *used_at + LONGEST_HOLD);
         }
         let has_room = self.0.len() < MOST_KEYS || self.0.contains_key(key);
-        self.0.extend(has_room.then(|| (key.to_owned(), (value.to_owned(), now))));
+        self.0.extend(has_room.then(|| (key.to_owned(), (value, now))));
         has_room
     }
 }
 
 #[derive(Default)]
 pub(super) struct Keys {
-    made: InUse,
+    made: InUse<()>,
     /// By a key and a path's first segment.
-    buckets: InUse,
+    buckets: InUse<String>,
+    /// Each key's running total of calls from all processes, as of this one's latest turn.
+    sent: InUse<u64>,
 }
 
 /// What calls are counted by, before it is known which bucket they are in.
@@ -64,7 +67,7 @@ impl Keys {
         let credentials = (!credentials.is_empty()).then(|| short_digest(credentials));
         let parts: Vec<_> = [Some(host), credentials.as_deref(), model].into_iter().flatten().collect();
         let key = shortened(&parts.join("/"), LONGEST_BASE);
-        (self.made.get(&key, now).is_some() || self.made.insert(&key, "", now)).then_some(key)
+        (self.made.get(&key, now).is_some() || self.made.insert(&key, (), now)).then_some(key)
     }
 
     /// The key that a call waits for. Where buckets have names, one whose bucket is not known yet has a key of its own,
@@ -78,13 +81,21 @@ impl Keys {
         if is_new { route.segment_key() } else { route.base.clone() }
     }
 
-    /// Notes that `key` forwards to `bucket`. The base key tells only that there are buckets.
-    pub(super) fn follow(&mut self, route: &Route, key: &str, bucket: u32, now: Micros) {
-        if key == route.base {
-            self.buckets.insert(key, "", now);
+    /// Takes note of the mark that `key`'s pace gave a turn. If it forwards, the base key tells only that there are buckets.
+    pub(super) fn note_turn(&mut self, route: &Route, key: &str, Mark { sent, recent: bucket, .. }: Mark, now: Micros) {
+        if bucket == 0 {
+            self.sent.insert(key, sent, now);
+        } else if key == route.base {
+            self.buckets.insert(key, String::new(), now);
         } else {
             self.learn(route, Some(bucket), now);
         }
+    }
+
+    /// How many calls are known to have left under `key` after the one that has `mark`.
+    pub(super) fn sent_after(&mut self, key: &str, mark: Mark, now: Micros) -> u64 {
+        let total = self.sent.get(key, now).filter(|total| is_own(mark.sent as f64, **total as f64));
+        total.map_or(0, |total| total - mark.sent)
     }
 
     /// The key that an answer which names `bucket`, or none, is about.
@@ -98,7 +109,8 @@ impl Keys {
             None if self.buckets.get(&route.base, now).is_none() => return route.base.clone(),
             None => self.buckets.get(with_segment, now).unwrap_or(&route.base).to_owned(),
         };
-        let is_kept = self.buckets.insert(&route.base, "", now) && self.buckets.insert(with_segment, &key, now);
+        let is_kept =
+            self.buckets.insert(&route.base, String::new(), now) && self.buckets.insert(with_segment, key.clone(), now);
         if is_kept { key } else { route.base.clone() }
     }
 }

@@ -116,6 +116,7 @@ impl Provider {
                 ("x-ratelimit-limit", limit.to_string()),
                 ("x-ratelimit-remaining", left.to_string()),
                 ("x-ratelimit-reset", then.to_string()),
+                ("x-ratelimit-resource", "core".to_owned()),
             ],
             Speaks::Ietf => vec![
                 ("ratelimit", format!("\"default\";r={left};t={}", reset.ceil())),
@@ -138,8 +139,10 @@ enum Event {
 fn run(scene: Scene, seed: u64) -> (f64, f64) {
     let clock = ManualClock::new(Duration::from_secs_f64(START)).unwrap();
     let store = MemoryStore::with_options(MemoryOptions { clock: Some(clock.clone()), ..Default::default() }).unwrap();
-    let api = Upstream::with_options("simulated", UpstreamOptions { store: Some(store.into()), ..Default::default() })
-        .unwrap();
+    // Upstreams of one name have their buckets' names in common.
+    let name = format!("simulated {}", fastrand::u64(..));
+    let api =
+        Upstream::with_options(&name, UpstreamOptions { store: Some(store.into()), ..Default::default() }).unwrap();
     let level = scene.left * scene.limit;
     let mut provider = Provider { scene, level, at: 0.0, offered: level, used: 0.0, counts: [0; 2] };
     let (mut random, mut events, mut never_answered) = (fastrand::Rng::with_seed(seed), BTreeMap::new(), Vec::new());
@@ -154,14 +157,15 @@ fn run(scene: Scene, seed: u64) -> (f64, f64) {
                 tokens = [100, 100, 300, 500, 2000][random.usize(..5)];
             }
             let cost = if has_tokens { tokens.into() } else { crate::Cost::Default };
-            let call = Call::new(&api, Route::new("key".into(), None), &cost, None.into()).unwrap();
-            let hold = call.limiter().hold("key", (*call.by_label).clone()).unwrap();
+            let call = Call::new(&api, Route::new("key".into(), Some("repos")), &cost, None.into()).unwrap();
+            let key = call.key();
+            let hold = call.limiter().hold(&*key, (*call.by_label).clone()).unwrap();
             if !hold.allowed() {
                 retry_at = now + hold.retry_after().unwrap().as_micros() as Micros;
                 break;
             }
             serial += 1;
-            let turn = Turn::new(call, "key".into(), hold, start);
+            let turn = Turn::new(call, key, hold, start);
             events.insert((now + random.u64(1000..30_000), serial), Event::Arrive(turn, std::mem::take(&mut tokens)));
         }
         let next = events.first_key_value().map_or(retry_at, |((time, _), _)| retry_at.min(*time));
@@ -232,6 +236,12 @@ fn a_crowd_does_not_leave_before_a_slow_first_answer() {
     let slower = Scene { fastest: 8.0, slowest: 12.0, limit: 200_000.0, seconds: 200.0, ..slow };
     let window = Scene { fastest: 2.0, slowest: 2.5, left: 0.1, ..WINDOW };
     expect(0.01, 0.95, &[slow, Scene { speaks: Speaks::Anthropic, ..slow }, slower, window]);
+}
+
+#[test]
+fn calls_that_left_before_their_bucket_had_a_name_count_in_it() {
+    let slow = Scene { callers: 500, limit: 1000.0, period: 20.0, left: 0.2, fastest: 4.0, slowest: 4.2, ..WINDOW };
+    expect(0.01, 0.95, &[slow, Scene { fastest: 2.0, slowest: 5.0, ..slow }]);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use super::dialect::{MINUTE, Refill};
 use super::headers::{Figures, Statement};
+use crate::algorithm::allowance::PARTS_OF_WINDOW;
 use crate::algorithm::learned::LONGEST_HOLD;
 use crate::algorithm::lesson::News;
 use crate::base::clock::{DAY, Micros, SECOND};
@@ -37,6 +38,15 @@ pub(super) fn allowance(statement: &Statement, figures: Option<Figures>, lag: Mi
     let rounded_up_by = if remaining % figures.rounding == 0 { figures.rounding / 2 } else { 0 };
     let (remaining, age_ms) = (remaining.saturating_sub(rounded_up_by), (age.min(LONGEST_HOLD) / 1000) as u32);
     News::Bucket { limit: limit.unwrap_or(0), remaining, span, age_ms }
+}
+
+/// For a bucket that did not count the `calls` which left after this one, since its name was not known. They may have
+/// been for other buckets, so one more can still go, whose answer will tell.
+pub(super) fn deduct(news: &mut News, calls: u64) {
+    if let News::Window { limit, remaining, .. } = news {
+        let for_one_more = (*limit).max(*remaining) / PARTS_OF_WINDOW as u64 + 1;
+        *remaining = remaining.saturating_sub(calls).max(for_one_more.min(*remaining));
+    }
 }
 
 /// How long a bucket takes to fill from empty, going by how long it takes from where it is. Both figures are rounded, so

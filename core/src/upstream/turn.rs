@@ -83,9 +83,7 @@ fn begin(call: Call) -> Result<Wait<Turn>> {
 impl Turn {
     pub(super) fn new(call: Call, key: String, hold: Hold, waits_since: Micros) -> Self {
         let (began, (has_ended, is_worth_retrying)) = (call.upstream.now(), Default::default());
-        if let Some(Some(Charge::Sent(Mark { recent: bucket @ 1.., .. }))) = hold.charges().next() {
-            call.upstream.keys().follow(&call.route, &key, bucket, began);
-        }
+        call.upstream.keys().note_turn(&call.route, &key, pace_mark(&hold), began);
         Self {
             call: call.after_waiting(began.saturating_sub(waits_since)),
             key,
@@ -165,7 +163,10 @@ impl Turn {
 
         let bucket = statement.bucket.map(|(number, _)| number);
         let key = if statement.is_answer { upstream.keys().learn(route, bucket, now) } else { self.key.clone() };
-        let figures = statement.figures.map(|figures| teaching::allowance(statement, figures, lag));
+        let mut figures = statement.figures.map(|figures| teaching::allowance(statement, figures, lag));
+        if key != self.key {
+            teaching::deduct(&mut figures[0], upstream.keys().sent_after(&self.key, pace_mark(&self.hold), now));
+        }
         // The pace needs to know only whether any limit was stated.
         let stated = statement.figures.iter().position(Option::is_some).unwrap_or(0);
         let mut lessons = self.lessons(&key, [refusal.unwrap_or(figures[stated])].into_iter().chain(figures));
@@ -206,6 +207,10 @@ impl Turn {
         }
         lessons
     }
+}
+
+fn pace_mark(hold: &Hold) -> Mark {
+    if let Some(Some(Charge::Sent(mark))) = hold.charges().next() { mark } else { Mark::FOREIGN }
 }
 
 fn lesson<'a>(counter: &'a Arc<Counter>, key: impl Into<Cow<'a, str>>, mark: Mark, news: News) -> Operation<'a> {
