@@ -144,7 +144,7 @@ test('a scope ranks the calls made inside it, and a slot is held until the body 
 
 test('aborting frees the slot of a body that nobody reads', async () => {
   const headers = { 'x-api-key': await account(), 'x-pause': '5' }
-  for (const send of [fetch, async () => new Response('deaf to signals')]) {
+  for (const send of [fetch, async () => new Response(new ReadableStream())]) {
     const api = upstream({ limit: Policy.concurrent(1), timeout: 4, fetch: send })
     const unread = []
     for (const controller of times(3, () => new AbortController())) {
@@ -157,6 +157,15 @@ test('aborting frees the slot of a body that nobody reads', async () => {
       [200, 200, 200],
     )
   }
+})
+
+test('a short body frees its slot though only the status is looked at', async () => {
+  const [api, headers] = [upstream({ limit: Policy.concurrent(1), timeout: 4 }), { 'x-api-key': await account() }]
+  const unread = await Promise.all(times(3, () => api.fetch(PROVIDER, { headers })))
+  assert.deepEqual(
+    unread.map(({ status }) => status),
+    [200, 200, 200],
+  )
 })
 
 test('a response that holds a slot can be cloned, and read into a buffer', async () => {

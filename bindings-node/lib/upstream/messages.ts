@@ -62,7 +62,10 @@ export function forbidRetry(response: Response): Response {
   return amended
 }
 
-/** @internal `end` is called when the body has been read, has failed or is cancelled. */
+/** So that a short body ends though nobody reads it, as it does for its connection. */
+const READ_AHEAD = { highWaterMark: 64 * 1024 }
+
+/** @internal `end` is called when the body has all come, has failed or is cancelled. */
 export function onEnd(response: Response, end: () => void): Response {
   if (!response.body) {
     end()
@@ -70,18 +73,21 @@ export function onEnd(response: Response, end: () => void): Response {
   }
   const reader = response.body.getReader()
   reader.closed.then(end, end)
-  const body = new ReadableStream({
-    type: 'bytes',
-    async pull(controller) {
-      let part = await reader.read()
-      while (part.value?.length === 0) part = await reader.read()
-      // A stream of bytes takes no empty chunk, and takes a chunk's memory away from its owner.
-      if (!part.done) return controller.enqueue(new Uint8Array(part.value))
-      controller.close()
-      controller.byobRequest?.respond(0)
+  const body = new ReadableStream(
+    {
+      type: 'bytes',
+      async pull(controller) {
+        let part = await reader.read()
+        while (part.value?.length === 0) part = await reader.read()
+        // A stream of bytes takes no empty chunk, and takes a chunk's memory away from its owner.
+        if (!part.done) return controller.enqueue(new Uint8Array(part.value))
+        controller.close()
+        controller.byobRequest?.respond(0)
+      },
+      cancel: (reason) => reader.cancel(reason),
     },
-    cancel: (reason) => reader.cancel(reason),
-  })
+    READ_AHEAD,
+  )
   return withOrigin(new Response(body, response), response)
 }
 
