@@ -83,6 +83,8 @@ LAYOUTS = {
         "fwd",
     ),
     "heroku drain": (f"277 <158>1 {ISO} host heroku router - {ROUTER}", "fwd"),
+    "ltsv": (f"time:[{ISO}]\thost:@C\tforwardedfor:-\treq:GET /a HTTP/1.1\tstatus:@R\tvhost:192.0.2.9", "host"),
+    "ltsv behind a proxy": (f"host:@P\ttime:{ISO}\tforwardedfor:@C\tmethod:GET\turi:/a\tstatus:@R", "forwardedfor"),
     "logfmt": (f'time={ISO} level=INFO msg="a request" remote_addr=@C:5000 method=GET uri=/a status=@R', "remote_addr"),
     "caddy's console": (
         f"2022/02/07 21:59:@S.440\tINFO\thttp.log.access\thandled request\t{CADDY}",

@@ -53,6 +53,10 @@ impl<'a> Fields<'a> {
         }
     }
 
+    pub(super) fn set_peer(&mut self, path: &[u8], value: &[u8]) {
+        self.offer(Role::Peer, path, value);
+    }
+
     /// A client names its headers as it likes, so they never stand for a part of the request.
     fn set_header(&mut self, path: &[u8], name: &[u8], value: &[u8]) {
         self.entry.add_header(name, value);

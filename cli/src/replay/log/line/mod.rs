@@ -11,6 +11,7 @@ mod entry;
 mod fields;
 mod format;
 mod json;
+mod ltsv;
 mod names;
 mod plain;
 mod reader;

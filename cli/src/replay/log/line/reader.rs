@@ -10,7 +10,7 @@ use super::fields::Fields;
 use super::template::Template;
 use super::words::words;
 use super::wrapper::Wrapped;
-use super::{format, json, plain};
+use super::{format, json, ltsv, plain};
 
 /// Of prefixes on a line, and of lines within lines.
 const MOST_WRAPPERS: usize = 4;
@@ -105,6 +105,9 @@ impl Reader {
             match json::object_in(wrapped.text) {
                 Some(object) => self.read_object(object, depth),
                 None if self.format.is_some() => {}
+                None if ltsv::is_one(wrapped.text) => {
+                    ltsv::read(wrapped.text, Fields::new(&mut self.entry, &mut self.candidates))
+                }
                 None => self.read_text(wrapped.text, words(&line[..line.len() - wrapped.text.len()]).count()),
             }
         }
