@@ -208,3 +208,18 @@ def test_a_redis_that_restarts_empty_hears_of_its_holders_long_before_their_leas
         redis.start()
         (name,) = eventually(lambda: redis("KEYS", "*{key}*"), "a renewal")
         assert redis("ZCARD", name) == 1
+
+
+def test_renewals_do_not_pile_up_behind_one_that_is_unanswered(start_redis, start_proxy):
+    redis = start_redis()
+    proxy = start_proxy(redis)
+    limiter = Limiter(Policy.concurrent(1, lease=0.9), RedisStore(proxy.url, timeout=30))
+    with limiter.hold("key") as hold:
+        assert hold.allowed
+        proxy.holds_replies_from = b"EVAL"
+        assert proxy.is_holding.wait(10)
+        time.sleep(0.1)
+        before = redis.calls("eval", "evalsha")
+        time.sleep(1)
+        assert redis.calls("eval", "evalsha") == before
+        proxy.release.set()

@@ -19,7 +19,9 @@ use crate::store::operation::{Operation, Operations};
 /// Two renewals in a row may then go missing.
 const RENEWALS_IN_A_LEASE: u32 = 3;
 /// A remote store that restarts or fails over may forget its holders, and gives their slots away until they renew.
-const LONGEST_REMOTE_INTERVAL: Duration = Duration::from_secs(1);
+const REMOTE_INTERVAL: Duration = Duration::from_secs(1);
+/// Unless renewals are slow to be answered, as they are when there are so many that takes queue behind them.
+const INTERVAL_IN_ROUND_TRIPS: u32 = 10;
 
 /// As [`Engine::run`], and `finish` also gets the slots, if any were taken. If its caller has gone, they are dropped.
 #[inline]
@@ -72,6 +74,8 @@ struct Lease {
 struct Progress {
     is_released: bool,
     renewed: Instant,
+    /// How long the last renewal took to be answered, or `None` while it is not.
+    round_trip: Option<Duration>,
     next: Option<JobId>,
 }
 
@@ -88,7 +92,8 @@ impl Lease {
         if matches!(answer.source, Source::SwitchedOff | Source::DenyAll) || !answer.is_admitted() {
             return None;
         }
-        let progress = Mutex::new(Progress { is_released: false, renewed: Instant::now(), next: None });
+        let round_trip = Some(Duration::ZERO);
+        let progress = Mutex::new(Progress { is_released: false, renewed: Instant::now(), round_trip, next: None });
         let store = engine.behind(answer.source).store;
         let lease = Arc::new(Self { store, timer: Timer::of_this_process(), takes, terms, progress });
         lease.plan_renewal(&mut lock(&lease.progress));
@@ -97,7 +102,7 @@ impl Lease {
 
     /// Sends a renewal or the release. The lock keeps the one from overtaking the other.
     fn tell_store(self: &Arc<Self>, progress: MutexGuard<'_, Progress>) -> Call<()> {
-        let is_release = progress.is_released;
+        let (is_release, sent) = (progress.is_released, progress.renewed);
         let operation = |take: &Operation<'static>| {
             let Action::Take(Take { holder, cost: slots, .. }) = take.action else { return None };
             let action = if is_release { Action::Release { holder, slots } } else { Action::Renew { holder, slots } };
@@ -109,10 +114,11 @@ impl Lease {
         // A waiter's take queues behind the release, and so need not wait for its answer.
         operations.iter().for_each(|operation| changes::announce(&self.store, operation));
         call.then(move |reply| {
-            // A renewal that was slow to fail may have been counted after the release.
-            if !is_release && reply.is_ok_and(|reply| reply.is_degraded) {
-                let progress = lock(&lease.progress);
-                if progress.is_released {
+            if !is_release {
+                let (mut progress, is_degraded) = (lock(&lease.progress), reply.is_ok_and(|reply| reply.is_degraded));
+                progress.round_trip = Some(if is_degraded { Duration::ZERO } else { sent.elapsed() });
+                // A renewal that was slow to fail may have been counted after the release.
+                if is_degraded && progress.is_released {
                     lease.tell_store(progress).forget();
                 }
             }
@@ -123,7 +129,8 @@ impl Lease {
     fn plan_renewal(self: &Arc<Self>, progress: &mut Progress) {
         // Under a manual clock, what a test sees must not depend on how long it really takes.
         let is_hurried = self.store.is_remote() && self.store.clock().is_none();
-        let longest = if is_hurried { LONGEST_REMOTE_INTERVAL } else { Duration::MAX };
+        let eased = progress.round_trip.unwrap_or_default() * INTERVAL_IN_ROUND_TRIPS;
+        let longest = if is_hurried { REMOTE_INTERVAL.max(eased) } else { Duration::MAX };
         progress.renewed = Instant::now();
         let due = progress.renewed + longest.min(self.terms.0 / RENEWALS_IN_A_LEASE);
         let lease = self.clone();
@@ -143,6 +150,8 @@ impl Lease {
             );
         }
         self.plan_renewal(&mut progress);
-        self.tell_store(progress).forget();
+        if progress.round_trip.take().is_some() {
+            self.tell_store(progress).forget();
+        }
     }
 }
