@@ -4,6 +4,7 @@ import gzip
 import json
 
 import pytest
+import yaml
 
 from harness.command import ratewell, ratewell_json
 
@@ -269,6 +270,17 @@ def test_a_proxys_own_header_is_warned_of_then_read_and_suggested(header, value,
     for summary in [replay(layout, "--suggest", "--client", header), replay(layout, "--suggest", trusts="1")]:
         assert (figures(summary), summary["client_fields"][0], summary["warnings"]) == (RIGHT, field, [])
         assert f'client_ip_header: "{header}"' in summary["suggestions"]["yaml"]
+
+
+def test_a_suggestion_trusts_the_proxy_whose_word_was_taken(tmp_path):
+    def settings(layout, *flags):
+        (tmp_path / "access.log").write_text(log_of(layout))
+        summary = ratewell_json("replay", "--suggest", tmp_path / "access.log", *flags)
+        return yaml.safe_load(summary["suggestions"]["yaml"]).get("ratewell")
+
+    assert settings(f"{ISO} heroku[router]: {ROUTER}") == {"trusted_proxies": "private"}
+    assert settings(f'@P {REST} "@C"', "--client", "10") == {"trusted_proxies": "private"}
+    assert settings(PLAIN) is None
 
 
 def test_the_header_that_a_config_names_comes_before_any_other(write_config, tmp_path):

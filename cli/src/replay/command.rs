@@ -71,6 +71,9 @@ impl Replay {
         let header = client_fields.first().and_then(|field| client_header(field.as_bytes()));
         let unset = header.filter(|_| player.client_ip_header.is_none());
         rules.client_settings.extend(unset.map(|name| ("client_ip_header", name.to_owned())));
+        if rules.client_settings.is_empty() && reading.client_fields.skip_a_proxy() {
+            rules.client_settings.push(("trusted_proxies", "private".to_owned()));
+        }
 
         let Player { routes, tally, journal, key_by, rehearsal, .. } = player;
         // Its counters' memory serves for the suggestions.

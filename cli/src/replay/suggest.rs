@@ -103,12 +103,18 @@ const PREAMBLE: &str = "\
 # left 99% and 99.9% untouched. Keep the lines that you want, and put in the number that you choose.
 ";
 
+/// A proxy's own log does not show whether the app is behind it.
+const NO_PROXY: &str = "\
+# If the app is behind a proxy, such as the one that wrote this log, all its clients count as one until you name it:
+# ratewell: { trusted_proxies: private }
+";
+
 /// Lines of YAML with what decides who a client is and which route it meets. A suggestion holds only under those.
 fn settings(RulesSummary { base_path, client_settings, .. }: &RulesSummary) -> String {
     let base = (!base_path.is_empty()).then(|| format!("baseuri: {}\n", quoted(base_path)));
-    let block = (!client_settings.is_empty()).then(|| "ratewell:\n".to_owned());
+    let block = if client_settings.is_empty() { NO_PROXY } else { "ratewell:\n" };
     let fields = client_settings.iter().map(|(name, value)| format!("  {name}: {}\n", quoted(value)));
-    base.into_iter().chain(block).chain(fields).collect()
+    base.into_iter().chain([block.to_owned()]).chain(fields).collect()
 }
 
 /// A config's routes stay in its order, on which the meaning of regexes depends.

@@ -59,6 +59,11 @@ impl ClientFields {
         names.collect::<indexmap::IndexSet<_>>().into_iter().collect()
     }
 
+    /// Whether the app would see a proxy where the replay saw the client.
+    pub(in crate::replay) fn skip_a_proxy(&self) -> bool {
+        self.usual(Part::ForwardedAsPeer).first().is_some_and(|field| is_many(field.lines, self.lines))
+    }
+
     pub(in crate::replay) fn doubt(&self) -> Option<String> {
         let rival = *self.usual(Part::Rival).first().filter(|rival| is_many(rival.lines, self.lines))?;
         Some(format!(

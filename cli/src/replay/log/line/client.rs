@@ -33,6 +33,8 @@ pub(super) enum Role {
 pub(in crate::replay) enum Part {
     Peer,
     Forwarded,
+    /// It was taken for the peer, though a proxy wrote it.
+    ForwardedAsPeer,
     /// It was passed over, though it could as well be the client.
     Rival,
 }
@@ -111,7 +113,13 @@ impl Candidates {
 
     /// The label of each field that had a part in the decision.
     pub(super) fn parts(&self) -> impl Iterator<Item = (Part, &[u8])> {
-        let parts = [(Part::Peer, self.peer), (Part::Forwarded, self.forwarded), (Part::Rival, self.rival)];
+        let as_peer = self.peer.filter(|&peer| matches!(self.all[peer].role, Role::Forwarded | Role::UsuallyForwarded));
+        let parts = [
+            (Part::Peer, self.peer),
+            (Part::Forwarded, self.forwarded),
+            (Part::ForwardedAsPeer, as_peer),
+            (Part::Rival, self.rival),
+        ];
         parts.into_iter().filter_map(|(part, index)| Some((part, self.label(index?))))
     }
 
