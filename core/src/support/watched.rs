@@ -70,8 +70,9 @@ pub(super) fn unprefixed(key: &str) -> &str {
 /// Goes to the store itself, since an operator must hear of a failure, and not get the answer of a fallback.
 pub(super) fn apply(store: &Store, operations: &[Operation<'_>]) -> Result<Vec<Outcome>> {
     let mut outcomes = Vec::with_capacity(operations.len());
-    for batch in operations.chunks(BATCH) {
-        outcomes.extend(store.backend().apply(batch, false).wait()?.outcomes);
+    // All are queued before any is waited for.
+    for call in Vec::from_iter(operations.chunks(BATCH).map(|batch| store.backend().apply(batch, false))) {
+        outcomes.extend(call.wait()?.outcomes);
     }
     Ok(outcomes)
 }
