@@ -64,7 +64,10 @@ impl Process {
     }
 
     pub(super) fn name(&self) -> String {
-        String::from_utf8_lossy(&fs::read(self.path("comm")).unwrap_or_default()).trim_end().to_owned()
+        let thread = String::from_utf8_lossy(&fs::read(self.path("comm")).unwrap_or_default()).trim_end().to_owned();
+        // Node 24 calls its first thread so.
+        let program = self.executable().filter(|_| thread.ends_with("MainThread"));
+        program.and_then(|path| Some(path.file_name()?.to_str()?.to_owned())).unwrap_or(thread)
     }
 
     pub(super) fn arguments(&self) -> Vec<String> {
