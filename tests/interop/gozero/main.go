@@ -44,12 +44,13 @@ func main() {
 		}
 		return
 	}
-	// The first run opens the connections, which can trip go-zero's breaker for a moment.
+	// One caller loads the script, since a crowd that finds none trips go-zero's breaker.
+	rate(limiter, 1, 0.1)
 	rate(limiter, *callers, 0.5)
 	fmt.Println(rate(limiter, *callers, *seconds))
 }
 
-// rate counts only the takes that Redis answered.
+// rate ends the program if a take fails, since the figure would then be that of the breaker.
 func rate(limiter *limit.PeriodLimit, callers int, seconds float64) float64 {
 	var answered atomic.Int64
 	var group sync.WaitGroup
@@ -57,9 +58,10 @@ func rate(limiter *limit.PeriodLimit, callers int, seconds float64) float64 {
 	for caller := range callers {
 		group.Go(func() {
 			for key := caller; time.Since(start).Seconds() < seconds; key += callers {
-				if _, err := limiter.Take(strconv.Itoa(key % 10_000)); err == nil {
-					answered.Add(1)
+				if _, err := limiter.Take(strconv.Itoa(key % 10_000)); err != nil {
+					log.Fatal(err)
 				}
+				answered.Add(1)
 			}
 		})
 	}
