@@ -107,25 +107,23 @@ export declare const enum Field {
   StatusCode = 14,
   /** Whether a passage must hear how its response ends. */
   HasEnd = 15,
-  /** Of the passage that a check has opened. */
-  Passage = 16,
   /** Whether a check has done nothing, because it needs more headers than it was given. */
-  LacksHeaders = 17,
+  LacksHeaders = 16,
   /** Whether there is another answer to receive. */
-  HasAnswers = 18,
+  HasAnswers = 17,
   /** Whether calls to Redis are waiting for a flush. */
-  HasGathered = 19,
+  HasGathered = 18,
   /** What to do after a step of a schedule. */
-  Next = 20,
+  Next = 19,
   /** The values of the usual headers. */
-  ShownLimit = 21,
-  ShownRemaining = 22,
-  ShownReset = 23,
+  ShownLimit = 20,
+  ShownRemaining = 21,
+  ShownReset = 22,
   /** The array's length. */
-  Count = 24,
+  Count = 23,
 }
 
-export declare function finish(passage: Handle): string | null
+export declare function finish(passage: number): string | null
 
 export declare function fixedWindow(limit: number, window: number): Handle
 
@@ -153,7 +151,7 @@ export declare function hasMoved(turn: Handle): boolean
 
 export declare function headerNames(gate: Handle, isOptions: boolean, limit?: Limit | undefined | null): Array<string>
 
-export declare function holdsSlots(passage: Handle): boolean
+export declare function holdsSlots(passage: number): boolean
 
 export declare function isRemote(user: Handle): boolean
 
@@ -172,6 +170,9 @@ export declare function limiter(limit: Limit, store: Handle | undefined | null, 
 export declare function limiterOverride(limiter: Handle, key: Keys, limit?: number | undefined | null, seconds?: number | undefined | null, policy?: string | undefined | null): string | null
 
 export declare function limiterTop(limiter: Handle, count: number): string | Promise<string>
+
+/** A passage's number is its row's handle times this, plus its place in the row. */
+export declare const LONGEST_ROW: number
 
 export declare function manualClock(unixSeconds: number): Handle
 
@@ -195,9 +196,6 @@ export interface Naming {
   methods?: Array<string>
 }
 
-/** In place of a passage's handle, has the check open one. */
-export declare const NEW_PASSAGE: number
-
 export declare const enum Next {
   Step = 0,
   Ask = 1,
@@ -215,7 +213,7 @@ export declare function observe(turn: Handle, status: number, headerLines: strin
 /** `deliver` runs when there may be answers to [`receive`]. It does not keep the process alive. */
 export declare function openInbox(deliver: () => void, hasLibuv: boolean): Handle
 
-export declare function openPassage(): Handle
+export declare function openRow(length: number): Handle
 
 export declare function openSchedule(levels: Array<Array<Step>>): Handle
 
@@ -245,9 +243,9 @@ export declare function parseRates(text: string): Array<Handle>
 
 export declare function parseSeconds(name: string, text: string): number
 
-export declare function passageDecision(passage: Handle): string | null
+export declare function passageDecision(passage: number): string | null
 
-export declare function passageHeaders(passage: Handle): string | null
+export declare function passageHeaders(passage: number): string | null
 
 export declare const enum PathCase {
   Sensitive = 0,
@@ -292,15 +290,15 @@ export declare function reload(gate: Handle): void
 
 export declare function removeSharedStore(name: string): void
 
-export declare function report(passage: Handle, success: boolean): void
+export declare function report(passage: number, success: boolean): void
 
 export declare function resetAll(): void
 
-export declare function resetPassage(passage: Handle): string | null
+export declare function resetPassage(passage: number): string | null
 
 export declare function resetUpstream(upstream: Handle): string | Promise<string>
 
-export declare function respond(passage: Handle, status: number): string | null
+export declare function respond(passage: number, status: number): string | null
 
 /** The thread's array, which is `candidate` unless an earlier copy of the package brought one. */
 export declare function resultArray(candidate: Float64Array): Float64Array
@@ -338,10 +336,12 @@ export interface Settings {
   identifiedAsLimiter?: boolean
 }
 
-/** `charged` is a reservation, a hold or a passage. */
+/** `charged` is a reservation or a hold. */
 export declare function settle(charged: Handle, actual: Cost): string | null
 
-export declare function settleUnserved(passage: Handle): string | null
+export declare function settlePassage(passage: number, actual: Cost): string | null
+
+export declare function settleUnserved(passage: number): string | null
 
 export declare function settleVerdict(verdict: Handle, status: number, succeeded?: boolean | undefined | null): string | null
 

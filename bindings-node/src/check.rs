@@ -5,19 +5,16 @@ use std::rc::Rc;
 
 use napi::Either;
 use napi_derive::napi;
-use ratewell::bridge::{Call, GateCalls, PassageCalls, PlanCalls, Term, VerdictCalls};
-use ratewell::{Gate, KeyBy, Overrides, Passage, PeerSource, Plan, Policy, Request, Verdict};
+use ratewell::bridge::{GateCalls, PassageCalls, PlanCalls, Term, VerdictCalls};
+use ratewell::{Gate, KeyBy, Overrides, PeerSource, Plan, Policy, Request, Verdict};
 use smallvec::SmallVec;
 
 use crate::arguments::{self, Arguments};
 use crate::convert::{self, OrThrow, Result};
 use crate::handles::{self, Handle};
+use crate::passage;
 use crate::results::{self, Field, begin};
 use crate::schedule::{self, Checked};
-
-/// In place of a passage's handle, has the check open one.
-#[napi]
-pub const NEW_PASSAGE: i32 = -2;
 
 arguments::choices!(PathCase: Sensitive, Insensitive, Either);
 
@@ -77,16 +74,12 @@ pub fn check(mut arguments: Arguments<'_>) -> Result<Option<String>> {
     if lacks_headers {
         return Ok(None);
     }
-    let Some(handle) = passage else { return begin(gate.begin_check(&request, &overrides)) };
-    let is_new = handle as i32 == NEW_PASSAGE;
-    let passage = if is_new { Passage::new() } else { handles::cloned(handle)? };
+    let Some(passage) = passage else { return begin(gate.begin_check(&request, &overrides)) };
+    let passage = passage::get(passage)?;
     let call = match arguments.optional_word() {
         Some(schedule) => schedule::step(&mut arguments, schedule, &passage, &request, overrides)?,
         None => passage.begin_check(&gate, &request, &overrides).map(Checked::Gate),
     };
-    if is_new && !matches!(call, Call::Ready(Err(_))) {
-        results::set(Field::Passage, handles::hold(passage.clone()));
-    }
     begin(call.map(|checked| (checked, passage)))
 }
 

@@ -1,8 +1,8 @@
 //! Limiters, with their reservations and holds.
 
 use napi_derive::napi;
-use ratewell::bridge::{HoldCalls, LimiterCalls, PassageCalls, ReservationCalls};
-use ratewell::{Hold, Limiter, LimiterOptions, Passage, Reservation, WaitOptions};
+use ratewell::bridge::{HoldCalls, LimiterCalls, ReservationCalls};
+use ratewell::{Hold, Limiter, LimiterOptions, Reservation, WaitOptions};
 
 use crate::arguments::{self, Arguments};
 use crate::convert::{self, Cost, Keys, OrThrow, Place, Result, seconds};
@@ -64,14 +64,13 @@ pub fn limiter_override(
     begin(handles::get::<Limiter>(limiter)?.begin_override(convert::key(key), new, policy.as_deref()))
 }
 
-/// `charged` is a reservation, a hold or a passage.
+/// `charged` is a reservation or a hold.
 #[napi(catch_unwind)]
 pub fn settle(charged: Handle, actual: Cost) -> Result<Option<String>> {
     let actual = &convert::cost("actual", Some(actual))?;
-    begin(match (handles::find::<Reservation>(charged), handles::find::<Hold>(charged)) {
-        (Some(reservation), _) => reservation.begin_settle(actual),
-        (_, Some(hold)) => hold.begin_settle(actual),
-        _ => handles::get::<Passage>(charged)?.begin_settle(actual),
+    begin(match handles::find::<Reservation>(charged) {
+        Some(reservation) => reservation.begin_settle(actual),
+        None => handles::get::<Hold>(charged)?.begin_settle(actual),
     })
 }
 

@@ -11,7 +11,7 @@ use ratewell::MemoryStore;
 use crate::arguments;
 use crate::handles::{self, Handle};
 
-/// About what a policy, a limiter or a passage takes.
+/// About what a policy, a limiter or a reservation takes.
 const BYTES_PER_HANDLE: usize = 1024;
 /// Memory is reported after this many new handles, and less often if there are many stores to measure.
 const HANDLES_PER_REPORT: usize = 256;

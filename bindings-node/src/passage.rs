@@ -2,56 +2,69 @@
 
 use napi_derive::napi;
 use ratewell::Passage;
-use ratewell::bridge::PassageCalls;
+use ratewell::bridge::{PassageCalls, PassageRow};
 
-use crate::convert::Result;
+use crate::convert::{self, Cost, Result};
 use crate::handles::{self, Handle};
 use crate::results::{self, begin, ready};
 use crate::verdict::write_headers_of;
 
+/// A passage's number is its row's handle times this, plus its place in the row.
+#[napi]
+pub const LONGEST_ROW: u32 = 32;
+
 #[napi(catch_unwind)]
-pub fn open_passage() -> Handle {
-    handles::hold(Passage::new())
+pub fn open_row(length: u32) -> Handle {
+    handles::hold(PassageRow::new(length.min(LONGEST_ROW) as usize))
+}
+
+pub fn get(passage: u32) -> Result<Passage> {
+    Ok(handles::get::<PassageRow>(passage / LONGEST_ROW)?.get((passage % LONGEST_ROW) as usize))
 }
 
 #[napi(catch_unwind)]
-pub fn passage_decision(passage: Handle) -> Result<Option<String>> {
-    ready(handles::get::<Passage>(passage)?.decision())
+pub fn passage_decision(passage: u32) -> Result<Option<String>> {
+    ready(get(passage)?.decision())
 }
 
 #[napi(catch_unwind)]
-pub fn passage_headers(passage: Handle) -> Result<Option<String>> {
-    let passage = handles::get::<Passage>(passage)?;
+pub fn passage_headers(passage: u32) -> Result<Option<String>> {
+    let passage = get(passage)?;
     Ok(results::write(|results| write_headers_of(&passage, results)))
 }
 
 #[napi(catch_unwind)]
-pub fn holds_slots(passage: Handle) -> Result<bool> {
-    Ok(handles::get::<Passage>(passage)?.holds_slots())
+pub fn holds_slots(passage: u32) -> Result<bool> {
+    Ok(get(passage)?.holds_slots())
 }
 
 #[napi(catch_unwind)]
-pub fn report(passage: Handle, success: bool) -> Result<()> {
-    handles::get::<Passage>(passage)?.report(success);
+pub fn report(passage: u32, success: bool) -> Result<()> {
+    get(passage)?.report(success);
     Ok(())
 }
 
 #[napi(catch_unwind)]
-pub fn settle_unserved(passage: Handle) -> Result<Option<String>> {
-    begin(handles::get::<Passage>(passage)?.begin_settle_unserved())
+pub fn settle_passage(passage: u32, actual: Cost) -> Result<Option<String>> {
+    begin(get(passage)?.begin_settle(&convert::cost("actual", Some(actual))?))
 }
 
 #[napi(catch_unwind)]
-pub fn reset_passage(passage: Handle) -> Result<Option<String>> {
-    begin(handles::get::<Passage>(passage)?.begin_reset())
+pub fn settle_unserved(passage: u32) -> Result<Option<String>> {
+    begin(get(passage)?.begin_settle_unserved())
 }
 
 #[napi(catch_unwind)]
-pub fn respond(passage: Handle, status: u16) -> Result<Option<String>> {
-    begin(handles::get::<Passage>(passage)?.begin_respond(status))
+pub fn reset_passage(passage: u32) -> Result<Option<String>> {
+    begin(get(passage)?.begin_reset())
 }
 
 #[napi(catch_unwind)]
-pub fn finish(passage: Handle) -> Result<Option<String>> {
-    begin(handles::get::<Passage>(passage)?.begin_finish())
+pub fn respond(passage: u32, status: u16) -> Result<Option<String>> {
+    begin(get(passage)?.begin_respond(status))
+}
+
+#[napi(catch_unwind)]
+pub fn finish(passage: u32) -> Result<Option<String>> {
+    begin(get(passage)?.begin_finish())
 }

@@ -39,8 +39,6 @@ pub enum Field {
     StatusCode,
     /// Whether a passage must hear how its response ends.
     HasEnd,
-    /// Of the passage that a check has opened.
-    Passage,
     /// Whether a check has done nothing, because it needs more headers than it was given.
     LacksHeaders,
     /// Whether there is another answer to receive.

@@ -27,6 +27,31 @@ test('V8 knows what a store holds, until it is collected', () => {
   assert.ok(kilobytes.at(-2) - kilobytes.at(-1) > 2000, String(kilobytes))
 })
 
+test('passages that are made together stay apart, and one that is kept settles after the rest are collected', () => {
+  const program = `
+    const { Gate, Passage } = require('ratewell')
+    const gate = new Gate('10/hour')
+    const checked = (key) => {
+      const passage = new Passage()
+      passage.check(gate, { peer: '203.0.113.7' }, { key, cost: 1 + (key % 10) })
+      return passage
+    }
+    let passages = Array.from({ length: 1000 }, (_, key) => checked(key))
+    const areApart = passages.every((passage, key) => passage.decision.remaining === 9 - (key % 10))
+    const kept = passages[507]
+    passages = undefined
+    setTimeout(async () => {
+      gc()
+      await new Promise(setImmediate)
+      for (let key = 1000; key < 2000; key++) checked(key)
+      await kept.settle(2)
+      const left = await Promise.all([506, 507, 508].map(async (key) => (await gate.usage(key))[0].remaining))
+      console.log([areApart, ...left].join())
+    }, 5)`
+  const output = execFileSync(process.execPath, ['--expose-gc', '-e', program], { cwd: __dirname })
+  assert.equal(String(output), 'true,3,8,1\n')
+})
+
 test("a young collection frees what a request's passage held", () => {
   const program = `
     const { Gate, Passage, Policy } = require('ratewell')

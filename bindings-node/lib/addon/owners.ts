@@ -32,20 +32,40 @@ export function own(holder: object, handle: Handle): Handle {
 
 /** One holder that lives long keeps no more than this many values. */
 const LARGEST_BATCH = 32
-/** It is made when it is needed. One that had grown old in waiting would keep its values until a full collection. */
+const { LONGEST_ROW } = addon
+/** These are made when they are needed. One that had grown old in waiting would keep its values until a full collection. */
 let batch: { handles: Handle[]; owner?: object } | undefined
+let row: Owned | undefined
+let [rowLength, placesTaken] = [0, 0]
 // Made now, since an app's tests may put fakes in the place of timers.
-const sealer = timers.setTimeout(seal, 1).unref()
+const closer = timers.setTimeout(close, 1).unref()
 
-/** As `owned`. Handles of one millisecond share their owner, since making one takes longer than a check. */
+/** As `owned`. Handles of one millisecond share their owner, since making one takes longer than a take. */
 export function ownedInBatch(handle: Handle): Owned {
   if (batch?.handles.length === LARGEST_BATCH) seal()
   batch ??= { handles: [] }
-  if (batch.handles.push(handle) === 1) sealer.refresh()
+  if (batch.handles.push(handle) === 1) closer.refresh()
   return { handle, owner: batch }
+}
+
+/** The number of a passage that has met no gate yet. They too are made, and owned, many at a time. */
+export function newPassage(): Owned {
+  if (row === undefined || placesTaken === rowLength) {
+    // A quiet server would leave most of a long one unused.
+    rowLength = Math.min(2 * placesTaken + 1, LONGEST_ROW)
+    row = owned(addon.openRow(rowLength))
+    placesTaken = 0
+    closer.refresh()
+  }
+  return { handle: row.handle * LONGEST_ROW + placesTaken++, owner: row }
 }
 
 function seal(): void {
   if (batch) batch.owner = ownerOf(batch.handles)
   batch = undefined
+}
+
+function close(): void {
+  seal()
+  row = undefined
 }

@@ -4,6 +4,7 @@ import type { IncomingMessage, ServerResponse } from 'node:http'
 import {
   type Admission,
   type GuardOptions,
+  inLowerCase,
   type LimitOptions,
   type Middleware,
   middleware,
@@ -106,7 +107,7 @@ function goOn(
   const passage = Passage.of(context.req.raw)
   if (admission || passage.needsResponse || !outgoing?.setHeader) return serveHono(context, admission, next, outgoing)
   // A `Headers` costs several times what the check does.
-  if (!outgoing.headersSent) for (const [name, value] of passage.headers) outgoing.setHeader(name, value)
+  if (!outgoing.headersSent) for (const header of passage.headers) outgoing.setHeader(inLowerCase(header[0]), header[1])
   return next()
 }
 

@@ -3,17 +3,16 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { addon, type Begun, type Handle } from '../addon'
 import { numbers } from '../addon/arrays'
 import { logError } from '../addon/log'
-import { type Owned, ownedInBatch } from '../addon/owners'
+import { newPassage, type Owned } from '../addon/owners'
 import { nothing, perform } from '../addon/results'
 import * as convert from '../base/convert'
-import { type Decision, readOptionalDecision, settle } from '../limit/decision'
+import { type Decision, readOptionalDecision } from '../limit/decision'
 import { Field, Next } from '../native'
 import { type Answers, Gate, type Overrides } from './gate'
 import type { Message, Request } from './request'
 import { follow, type Reply } from './response'
-import { type Header, readHeaders, readVerdict, type Verdict } from './verdict'
+import { type Header, inLowerCase, readHeaders, readVerdict, type Verdict } from './verdict'
 
-const { NEW_PASSAGE } = addon
 /** Where a request keeps its passage. Other limiters write `rateLimit` too. */
 const PASSAGE = Symbol('ratewell.passage')
 
@@ -22,7 +21,7 @@ const PASSAGE = Symbol('ratewell.passage')
  * and settles and releases at the end. Handlers are given theirs, and adapters are made over it.
  */
 export class Passage {
-  #own: Owned | undefined
+  readonly #own: Owned = newPassage()
   readonly #response: ServerResponse | undefined
   readonly #reply: Reply | undefined
   #isFollowing = false
@@ -49,20 +48,18 @@ export class Passage {
     return passage
   }
 
-  /** Its first check opens the core's passage in the same call. Anything else that comes first does so here. */
-  #opened(): Handle {
-    this.#own ??= ownedInBatch(addon.openPassage())
+  get #handle(): Handle {
     return this.#own.handle
   }
 
   /** The tightest decision on the request, or `null` if no policy applied. */
   get decision(): Decision | null {
-    return perform(() => addon.passageDecision(this.#opened()), readOptionalDecision) as Decision | null
+    return perform(() => addon.passageDecision(this.#handle), readOptionalDecision) as Decision | null
   }
 
   /** The headers for the response, which describe the tightest limit. */
   get headers(): Header[] {
-    return this.#headers ?? readHeaders(addon.passageHeaders(this.#opened()))
+    return this.#headers ?? readHeaders(addon.passageHeaders(this.#handle))
   }
 
   /** Whether `respond` or `finish` may have work to do. */
@@ -72,14 +69,14 @@ export class Passage {
 
   /** Whether slots are held, which `finish` releases. */
   get holdsSlots(): boolean {
-    return addon.holdsSlots(this.#opened())
+    return addon.holdsSlots(this.#handle)
   }
 
   /** Decides on `request` under one more gate. The result is a promise only if the store is Redis. */
   check(gate: Gate, request: Request | Message, overrides?: Overrides): Verdict | Promise<Verdict> {
     if (!(gate instanceof Gate)) convert.wrongType('gate', 'a Gate', gate)
     return perform(
-      () => gate.beginCheck(this.#opened(), request, overrides),
+      () => gate.beginCheck(this.#handle, request, overrides),
       (text) => this.#readVerdict(text),
     )
   }
@@ -92,11 +89,7 @@ export class Passage {
     view: Request,
     answers?: Answers,
   ): Next | Verdict | Promise<Next | Verdict> {
-    const begin = () => {
-      const text = gate.begin(this.#own?.handle ?? NEW_PASSAGE, view, answers, schedule, index)
-      this.#own ??= ownedInBatch(numbers[Field.Passage])
-      return text
-    }
+    const begin = () => gate.begin(this.#handle, view, answers, schedule, index)
     return perform(begin, (text) => this.#readStep(text)) as ReturnType<Passage['step']>
   }
 
@@ -131,38 +124,41 @@ export class Passage {
     const reply = this.#reply
     if (this.#shown) for (const [name] of this.#shown) (reply ?? response).removeHeader(name)
     this.#shown = headers
-    for (const header of headers) reply ? reply.header(header[0], header[1]) : response.setHeader(header[0], header[1])
+    for (const header of headers) {
+      if (reply) reply.header(inLowerCase(header[0]), header[1])
+      else response.setHeader(header[0], header[1])
+    }
   }
 
   /** Tells the policies that count only failures how the request went, whatever its status. */
   report(success: boolean): void {
-    addon.report(this.#opened(), Boolean(success))
+    addon.report(this.#handle, Boolean(success))
   }
 
   /** Corrects the request's charge to `actual`, also after its response has ended. Less is refunded, and more is debt. */
   async settle(actual: convert.Cost): Promise<void> {
-    return settle(this.#opened(), actual)
+    return perform(() => addon.settlePassage(this.#handle, convert.actualCost(actual)), nothing)
   }
 
   /** For adapters: the handler never ran, so the request costs each policy's own cost and not its estimate. */
   async settleUnserved(): Promise<void> {
-    await this.#conclude(() => addon.settleUnserved(this.#opened()))
+    await this.#conclude(() => addon.settleUnserved(this.#handle))
   }
 
   /** Lets the client start afresh, as after a good login: under the endpoint's limits or, if it has none, the app's. */
   async reset(): Promise<void> {
-    return perform(() => addon.resetPassage(this.#opened()), nothing)
+    return perform(() => addon.resetPassage(this.#handle), nothing)
   }
 
   /** For adapters: the response's status is known. A store's failure is logged, since the response goes out anyway. */
   async respond(status: number): Promise<void> {
     const code = convert.number('status', status)
-    await this.#conclude(() => addon.respond(this.#opened(), code))
+    await this.#conclude(() => addon.respond(this.#handle, code))
   }
 
   /** For adapters: the response has ended, so its slots are free. Only the first call acts. */
   async finish(): Promise<void> {
-    await this.#conclude(() => addon.finish(this.#opened()))
+    await this.#conclude(() => addon.finish(this.#handle))
   }
 
   async #conclude(begin: () => Begun): Promise<void> {

@@ -9,6 +9,13 @@ export type Header = [name: string, value: string]
 
 const [LIMIT, REMAINING, RESET] = addon.countHeaders()
 
+const LOWER_CASE = new Map([LIMIT, REMAINING, RESET].map((name) => [name, name.toLowerCase()]))
+
+/** A header's name for a framework that lowers it anyway, and would make a new string each time. */
+export function inLowerCase(name: string): string {
+  return LOWER_CASE.get(name) ?? name.toLowerCase()
+}
+
 /** @internal The latest result's headers. `verdict.rs` is the other end. */
 export function readHeaders(text: Begun): Header[] {
   if (text) return readLines(text).headers

@@ -117,7 +117,7 @@ export function readOptionalDecision(): Decision | null {
   return numbers[Field.Status] < 0 ? null : readDecision()
 }
 
-/** @internal Of a reservation, a hold or a passage. */
+/** @internal Of a reservation or a hold. */
 export async function settle(charged: Handle, actual: convert.Cost): Promise<void> {
   return perform(() => addon.settle(charged, convert.actualCost(actual)), nothing)
 }

@@ -24,6 +24,7 @@ pub use crate::http::client::advice::{Language, set_language};
 pub use crate::http::gate::plan::Term;
 pub use crate::http::gate::response::COUNT_HEADERS;
 pub use crate::http::gate::verdict::refusal_status;
+pub use crate::http::passage::PassageRow;
 pub use crate::limit::queue::waiter::{Wait, Waiter};
 pub use crate::os::family::{Role, declare_role};
 pub use crate::policy::duration::parse_seconds;

@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::ops::Deref;
-use std::sync::Arc;
 
 use super::answer::Answer;
 use super::charges::Charges;
@@ -16,7 +15,7 @@ use crate::store::call::Call;
 pub struct Reservation {
     pub(super) decision: Decision,
     estimate: Cost,
-    pub(super) charges: Arc<Charges>,
+    pub(super) charges: Charges,
 }
 
 impl Reservation {

@@ -1,7 +1,5 @@
 //! What one gate charged one request, and what becomes of that once the response is known.
 
-use std::sync::Arc;
-
 use super::rules::UNREACHED;
 use crate::algorithm::Action;
 use crate::http::client::identity::{GLOBAL_KEY, PREFLIGHT};
@@ -13,10 +11,9 @@ use crate::policy::cost::Cost;
 use crate::store::call::Call;
 use crate::store::operation::{Operation, Operations};
 
-#[derive(Clone)]
 pub(crate) struct RequestCharges {
-    pub takes: Arc<Charges>,
-    slots: Option<Arc<Slots>>,
+    pub takes: Charges,
+    slots: Option<Slots>,
     is_preflight: bool,
 }
 
@@ -55,14 +52,18 @@ fn blocks_of_stand_ins(answer: &Answer<'_>) -> Operations<'static> {
     blocks.collect()
 }
 
+fn run(engine: &Engine, operations: Operations<'_>) -> Call<()> {
+    if operations.is_empty() { Call::DONE } else { engine.run(operations, |_, _| ()) }
+}
+
 impl RequestCharges {
     pub(crate) fn new(engine: &Engine, answer: &Answer<'_>, slots: Option<Slots>, is_preflight: bool) -> Self {
-        Self { takes: Charges::new(engine, answer), slots: slots.map(Arc::new), is_preflight }
+        Self { takes: Charges::new(engine, answer), slots, is_preflight }
     }
 
     /// Undoes the `wanted` takes. Slots go back together, so they stay if any of them is not wanted.
     pub(crate) fn give_back(&self, wanted: impl Fn(&Operation<'_>) -> bool) -> Call<()> {
-        let frees_slots = self.takes.operations().filter(|take| is_slot(take)).all(&wanted);
+        let frees_slots = self.takes.operations().filter(is_slot).all(|take| wanted(&take));
         let units = self.takes.correct(|take| (wanted(take) && !is_slot(take)).then_some(0));
         if frees_slots { units.followed_by(self.release()) } else { units }
     }
@@ -80,14 +81,11 @@ impl RequestCharges {
         let is_own = |take: &Operation<'_>| {
             take.key != GLOBAL_KEY && !take.counter.is_auxiliary() && !is_slot(take) && wanted(take)
         };
-        let own = self.takes.operations().filter(|take| is_own(take));
-        let resets: Operations<'_> = own.map(|take| Operation::new(&take.counter, &*take.key, Action::Reset)).collect();
+        let resets = self.takes.operations().filter(is_own).map(|take| Operation { action: Action::Reset, ..take });
         // What is reset has nothing left to refund.
-        self.takes.correct(|take| is_own(take).then(|| take.cost())).followed_by(self.run(resets))
-    }
-
-    fn run(&self, operations: Operations<'_>) -> Call<()> {
-        if operations.is_empty() { Call::DONE } else { self.takes.engine.run(operations, |_, _| ()) }
+        self.takes
+            .correct(|take| is_own(take).then(|| take.cost()))
+            .followed_by(run(&self.takes.engine, resets.collect()))
     }
 
     pub(crate) fn holds_slots(&self) -> bool {
@@ -103,7 +101,7 @@ impl RequestCharges {
     }
 
     pub(crate) fn needs_status(&self) -> bool {
-        self.takes.standing().any(awaits_status)
+        self.takes.standing().any(|take| awaits_status(&take))
     }
 
     /// Refunds the policies that count only failures, if the request was a success: by the handler's word if it gave
@@ -115,7 +113,7 @@ impl RequestCharges {
             take.counter.policy.success.as_ref().is_some_and(|listed| succeeded.unwrap_or_else(|| by_status(listed)))
         };
         let unreached: Operations<'_> = (self.takes.standing().filter(|take| !is_refunded(take) && !is_slot(take)))
-            .filter_map(|take| Some(Operation::new(&take.counter, take.key.strip_prefix(UNREACHED)?, take.action)))
+            .filter_map(|take| Some(Operation { key: take.key.strip_prefix(UNREACHED)?.to_owned().into(), ..take }))
             .collect();
         let corrected = self.takes.correct(|take| match is_refunded(take) {
             true => Some(0),
@@ -124,8 +122,8 @@ impl RequestCharges {
         if unreached.is_empty() {
             return corrected;
         }
-        let charges = self.clone();
-        let charged = self.takes.engine.run(unreached, |_, answer| blocks_of_stand_ins(answer));
-        corrected.followed_by(charged.map(move |blocks| charges.run(blocks)).flatten())
+        let engine = self.takes.engine.clone();
+        let charged = engine.run(unreached, |_, answer| blocks_of_stand_ins(answer));
+        corrected.followed_by(charged.map(move |blocks| run(&engine, blocks)).flatten())
     }
 }

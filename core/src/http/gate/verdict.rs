@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 use std::fmt;
+use std::iter::zip;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -9,7 +10,7 @@ use std::time::Duration;
 use smol_str::SmolStr;
 
 use super::charges::RequestCharges;
-use super::response::{self, HeaderStyle, Headers};
+use super::response::{self, COUNT_HEADERS, HeaderStyle, Headers};
 use crate::base::clock::Micros;
 use crate::base::error::Result;
 use crate::limit::answer::{self, Answer};
@@ -22,32 +23,22 @@ use crate::store::call::Call;
 #[derive(Clone, Default)]
 #[must_use]
 pub struct Verdict {
-    /// `None` if no policy applies. It is passed on and copied many times, so it stays where it was made.
-    ruling: Option<Arc<Ruling>>,
-    /// Kept if the response's status may change the charge, or it holds slots, and no passage sees to that.
-    charges: Option<RequestCharges>,
-}
-
-struct Ruling {
-    decision: Decision,
+    /// `None` if no policy applies.
+    decision: Option<Decision>,
     /// Under the policy that the decision describes.
     cost: u64,
-    /// Written when they are first asked for, if there are `counts`.
-    headers: OnceLock<Headers>,
-    /// The values of the headers, if those are just the [`COUNT_HEADERS`](response::COUNT_HEADERS).
-    counts: Option<[u64; 3]>,
-    body: SmolStr,
     delay: Micros,
+    /// The values of the headers, if those are just the [`COUNT_HEADERS`].
+    counts: Option<[u64; 3]>,
+    /// If there are `counts`, it is written only when it is asked for.
+    text: OnceLock<Arc<Text>>,
+    /// Kept if the response's status may change the charge, or it holds slots, and no passage sees to that.
+    charges: Option<Arc<RequestCharges>>,
 }
 
-impl Ruling {
-    fn headers(&self) -> &Headers {
-        self.headers.get_or_init(|| self.counts.map(response::count_headers).unwrap_or_default())
-    }
-
-    fn is_silent(&self) -> bool {
-        self.counts.is_none() && self.headers().is_empty()
-    }
+struct Text {
+    headers: Headers,
+    body: SmolStr,
 }
 
 impl Verdict {
@@ -63,9 +54,11 @@ impl Verdict {
         let told = is_told
             .then(|| response::counts(&decision, response::unix_time(&engine.store, answer.outcomes[index].now)));
         let counts = told.filter(|_| style == HeaderStyle::XRateLimit && decision.allowed());
-        let (headers, mut body, mut delay) = (OnceLock::new(), SmolStr::default(), 0);
+        let (mut text, mut delay) = (OnceLock::new(), 0);
         if counts.is_none() {
-            let mut all = told.map(|it| response::describe(style, answer, (index, &decision), it)).unwrap_or_default();
+            let mut body = SmolStr::default();
+            let mut headers =
+                told.map(|it| response::describe(style, answer, (index, &decision), it)).unwrap_or_default();
             if !decision.allowed() {
                 let refusal = match decision.status {
                     Status::Unknown => {
@@ -73,10 +66,10 @@ impl Verdict {
                     }
                     _ => &policy.refusal,
                 };
-                response::add_refusal(&mut all, &decision, refusal);
+                response::add_refusal(&mut headers, &decision, refusal);
                 body = refusal.body.clone();
             }
-            headers.get_or_init(|| all);
+            text = Arc::new(Text { headers, body }).into();
         }
         if decision.allowed() && decision.delay > 0 {
             let smoothing =
@@ -84,8 +77,7 @@ impl Verdict {
             delay = smoothing.map(|(decision, _)| decision.delay).max().unwrap_or(0);
         }
         log(answer);
-        let ruling = Ruling { decision, cost: operation.cost(), headers, counts, body, delay };
-        Self { ruling: Some(Arc::new(ruling)), charges: None }
+        Self { decision: Some(decision), cost: operation.cost(), delay, counts, text, charges: None }
     }
 
     /// Whether the request goes on to its handler.
@@ -110,32 +102,45 @@ impl Verdict {
 
     /// The headers to add to the handler's response, or all those of the refusal. They are ASCII.
     pub fn headers(&self) -> impl ExactSizeIterator<Item = (&str, &str)> + Clone {
-        self.ruling
-            .as_ref()
-            .map_or(&[][..], |ruling| ruling.headers())
-            .iter()
-            .map(|(name, value)| (name.as_str(), value.as_str()))
+        if let Some(counts) = self.counts {
+            self.text.get_or_init(|| Arc::new(Text { headers: response::count_headers(counts), body: "".into() }));
+        }
+        self.written_headers().iter().map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+
+    fn written_headers(&self) -> &[(SmolStr, SmolStr)] {
+        self.text.get().map_or(&[], |text| &text.headers)
+    }
+
+    /// Shows `visit` the headers that describe the limit, and so suit a response with any body.
+    pub(crate) fn for_each_limit_header(&self, mut visit: impl FnMut(&str, &str)) {
+        match self.counts {
+            Some(counts) => zip(COUNT_HEADERS, counts).for_each(|(name, n)| visit(name, itoa::Buffer::new().format(n))),
+            None => (self.headers().filter(|(name, _)| !name.eq_ignore_ascii_case("content-type")))
+                .for_each(|(name, value)| visit(name, value)),
+        }
     }
 
     /// What to add to `Access-Control-Expose-Headers`, so that a script from another origin can read its headers.
     pub fn exposed_headers(&self) -> String {
-        let names = self.headers().map(|(name, _)| name).filter(|name| !name.eq_ignore_ascii_case("content-type"));
-        names.collect::<Vec<_>>().join(", ")
+        let mut names = Vec::new();
+        self.for_each_limit_header(|name, _| names.push(name.to_owned()));
+        names.join(", ")
     }
 
     /// The refusal's body. Empty if allowed.
     pub fn body(&self) -> &str {
-        self.ruling.as_ref().map_or("", |ruling| &ruling.body)
+        self.text.get().map_or("", |text| &text.body)
     }
 
     /// `None` if no policy applies.
     pub fn decision(&self) -> Option<&Decision> {
-        self.ruling.as_ref().map(|ruling| &ruling.decision)
+        self.decision.as_ref()
     }
 
     /// How long to hold the request before its handler runs, under a policy with a `max_delay`.
     pub fn delay(&self) -> Duration {
-        Duration::from_micros(self.ruling.as_ref().map_or(0, |ruling| ruling.delay))
+        Duration::from_micros(self.delay)
     }
 
     /// Whether a policy counts only failures or holds a slot, so that [`settle`](Self::settle) has work to do.
@@ -164,20 +169,20 @@ impl Verdict {
     }
 
     pub(crate) fn with_charges(self, charges: Option<RequestCharges>) -> Self {
-        Self { charges, ..self }
+        Self { charges: charges.map(Arc::new), ..self }
     }
 
     pub(crate) fn counts(&self) -> Option<[u64; 3]> {
-        self.ruling.as_ref()?.counts
+        self.counts
     }
 
     /// Of several gates' verdicts on one request, the greatest is shown. One that says nothing to the client is last.
     pub(crate) fn tightness(&self, other: &Self) -> Ordering {
-        let (Some(a), Some(b)) = (&self.ruling, &other.ruling) else {
-            return self.ruling.is_some().cmp(&other.ruling.is_some());
+        let (Some(a), Some(b)) = (&self.decision, &other.decision) else {
+            return self.decision.is_some().cmp(&other.decision.is_some());
         };
-        let by_silence = b.is_silent().cmp(&a.is_silent());
-        by_silence.then_with(|| answer::tightness((&a.decision, a.cost), (&b.decision, b.cost)))
+        let is_silent = |it: &Self| it.counts.is_none() && it.written_headers().is_empty();
+        is_silent(other).cmp(&is_silent(self)).then_with(|| answer::tightness((a, self.cost), (b, other.cost)))
     }
 }
 

@@ -91,7 +91,7 @@ impl Checks {
             } else if charges.takes.engine.store.identity().ptr_eq(&engine.store.identity()) {
                 // Two gates may name one policy. The request is charged to it once, by the stricter.
                 takes.retain(|take| {
-                    !charges.takes.standing().any(|it| it.has_same_key_as(take) && !take.is_stricter_than(it))
+                    !charges.takes.standing().any(|it| it.has_same_key_as(take) && !take.is_stricter_than(&it))
                 });
                 let is_superseded = |earlier: &Operation<'_>| takes.iter().any(|take| take.has_same_key_as(earlier));
                 given_back = given_back.followed_by(charges.give_back(is_superseded));
@@ -106,7 +106,7 @@ impl Checks {
         for check in self.all.iter_mut().filter(|check| is_chosen(check) && check.verdict.allowed()) {
             let Some(charges) = &check.charges else { continue };
             given_back = given_back.followed_by(charges.give_back(is_stand_in));
-            if charges.takes.operations().all(is_stand_in) {
+            if charges.takes.operations().all(|take| is_stand_in(&take)) {
                 (check.verdict, check.charges) = (Verdict::default(), None);
             }
         }

@@ -5,11 +5,11 @@ mod checks;
 pub(crate) mod schedule;
 
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use self::checks::{Check, Checks};
 use crate::base::error::Result;
-use crate::base::switch;
+use crate::base::{debug_by_name, lock, switch};
 use crate::http::gate::Gate;
 use crate::http::gate::charges::{RequestCharges, counts_failures, is_by_account};
 use crate::http::gate::overrides::{GlobalRule, Overrides};
@@ -56,8 +56,27 @@ use crate::store::operation::{Operation, Operations};
 /// [`headers`]: Self::headers
 /// [`respond`]: Self::respond
 /// [`finish`]: Self::finish
-#[derive(Clone, Default)]
-pub struct Passage(Arc<Mutex<Checks>>);
+#[derive(Clone)]
+pub struct Passage {
+    row: Arc<[Mutex<Checks>]>,
+    index: usize,
+}
+
+/// Passages that are made, and dropped, together. It is for a binding whose garbage collector keeps each long after its
+/// request. By then it has left the processor's cache, and to free them one by one takes longer than the checks did.
+pub struct PassageRow(Arc<[Mutex<Checks>]>);
+
+impl PassageRow {
+    /// So many passages, which have met no gate yet.
+    pub fn new(len: usize) -> Self {
+        Self((0..len).map(|_| Mutex::default()).collect())
+    }
+
+    /// `index` must be less than the row's length.
+    pub fn get(&self, index: usize) -> Passage {
+        Passage { row: self.0.clone(), index }
+    }
+}
 
 /// A [`Check`] that is waiting for the store's answer.
 struct Unanswered {
@@ -72,7 +91,7 @@ struct Unanswered {
 impl Passage {
     /// The passage of a request that has met no gate yet.
     pub fn new() -> Self {
-        Self::default()
+        Self { row: PassageRow::new(1).0, index: 0 }
     }
 
     /// Holds the request to `gate`. Send the verdict if it is a refusal; else wait for its [delay](Verdict::delay).
@@ -170,8 +189,7 @@ impl Passage {
     }
 
     pub(crate) fn for_each_header(&self, visit: &mut dyn FnMut(&str, &str)) {
-        let shown = self.shown();
-        shown.headers().filter(|(name, _)| !name.eq_ignore_ascii_case("content-type")).for_each(|(n, v)| visit(n, v));
+        self.shown().for_each_limit_header(visit);
     }
 
     /// The tightest verdict.
@@ -252,7 +270,7 @@ impl Passage {
 
     pub(crate) fn begin_reset(&self) -> Call<()> {
         let checks = self.checks();
-        let has_account = checks.charges().any(|charges| charges.takes.operations().any(is_by_account));
+        let has_account = checks.charges().any(|charges| charges.takes.operations().any(|take| is_by_account(&take)));
         let wanted = |take: &Operation<'_>| !has_account || is_by_account(take) || !counts_failures(take);
         checks.on_highest(|check| check.gate.is_endpoint(), |_, charges| charges.reset(wanted))
     }
@@ -312,7 +330,15 @@ impl Passage {
     }
 
     fn checks(&self) -> MutexGuard<'_, Checks> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.row[self.index])
+    }
+}
+
+debug_by_name!(PassageRow);
+
+impl Default for Passage {
+    fn default() -> Self {
+        Self::new()
     }
 }
 

@@ -56,7 +56,7 @@ impl Hold {
     }
 
     /// Its takes, one for each policy.
-    pub(crate) fn operations(&self) -> impl Iterator<Item = &Operation<'static>> {
+    pub(crate) fn operations(&self) -> impl Iterator<Item = Operation<'_>> {
         self.reservation.charges.operations()
     }
 

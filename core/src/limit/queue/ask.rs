@@ -1,5 +1,7 @@
 //! One caller's take with its claims: the operations that go to the store, and what is made of the answer.
 
+use std::borrow::Borrow;
+
 use smallvec::SmallVec;
 
 use super::forecast::{self, is_leaky};
@@ -138,7 +140,7 @@ pub(super) fn withdraw(engine: &Engine, claims: Operation<'_>) {
 /// A wait is one decision, however often the store was asked.
 #[inline]
 pub(super) fn count<'a>(
-    counters: impl Iterator<Item = &'a Counter>,
+    takes: impl Iterator<Item = impl Borrow<Operation<'a>>>,
     outcomes: &[Outcome],
     source: Source,
     is_admitted: bool,
@@ -147,7 +149,8 @@ pub(super) fn count<'a>(
     if source == Source::SwitchedOff {
         return;
     }
-    for (counter, outcome) in counters.zip(outcomes) {
+    for (take, outcome) in takes.zip(outcomes) {
+        let counter = &take.borrow().counter;
         let take = Action::Take(Take { shadow: counter.policy.shadow, ..Take::of(0) });
         engine::count(counter, &take, outcome, is_admitted, source);
     }

@@ -206,7 +206,7 @@ impl Model {
                 let store = self.process.limiter.store();
                 holds[0]
                     .operations()
-                    .for_each(|take| self.process.scheduler.note_change(super::key::key_id(store, take), false));
+                    .for_each(|take| self.process.scheduler.note_change(super::key::key_id(store, &take), false));
             }
             Event::Block(span) => {
                 self.on_both(true, |limiter, key| drop(limiter.block(key, Duration::from_micros(span))))

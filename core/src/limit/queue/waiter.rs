@@ -97,8 +97,7 @@ impl<T: Send + 'static> Waiter<T> {
             return if self.is_queued() { Ok(None) } else { Err(gone()) };
         };
         let (finish, ending) = (self.end().ok_or_else(gone)?, ending?);
-        let counters = ending.hold.operations().map(|take| &**take.counter);
-        ask::count(counters, &ending.outcomes, ending.source, ending.refusal.is_none(), waited);
+        ask::count(ending.hold.operations(), &ending.outcomes, ending.source, ending.refusal.is_none(), waited);
         finish(ending).map(Some)
     }
 }
@@ -183,6 +182,6 @@ impl Limiter {
 #[inline]
 pub(super) fn found_room<'a>(whole: &Answer<'a>, policies: usize) -> Option<Answer<'a>> {
     let takes = ask::admitted(whole, policies)?;
-    ask::count(takes.operations.iter().map(|take| &**take.counter), takes.outcomes, takes.source, true, 0);
+    ask::count(takes.operations.iter(), takes.outcomes, takes.source, true, 0);
     Some(takes)
 }
