@@ -115,6 +115,16 @@ test('hook says after which hooks to check', async (t) => {
   assert.deepEqual([await get.users(['a', 'b', 'a'], status), parsed], [[200, 200, 429], 2])
 })
 
+test('a request is checked once if no hook lies between its arrival and its check', async () => {
+  const timesAsked = async (route) => {
+    let asked = 0
+    const app = Fastify().register(plugin, { limit: '1/hour', hook: 'onRequest', skip: () => void asked++ })
+    assert.equal((await app.get('/', route, ok).inject('/')).statusCode, 200)
+    return asked
+  }
+  assert.deepEqual([await timesAsked({}), await timesAsked({ onRequest: async () => {} })], [1, 2])
+})
+
 test("the app's error handler answers a refusal only with a 429", async () => {
   const handlers = [
     [(error, _request, reply) => reply.code(error.statusCode).send([error.message]), '["Too Many Requests"]'],

@@ -19,6 +19,7 @@ import { viewer } from './request'
 import {
   append,
   endpointName,
+  findable,
   HOOKS,
   type Hook,
   type HookName,
@@ -84,7 +85,9 @@ export const rateLimit: FastifyPluginAsync<Options> = async (app, given) => {
     const endpoint = new Endpoint(route.config.rateLimit === false ? [] : [guard], own)
     const admission = hookOf((passage, request) => endpoint.admit(passage, request, view(request)))
     const wanted = hook ?? (endpoint.hasCallbacks ? 'preHandler' : undefined)
-    const later = wanted && append(route, wanted, admission)
+    // With no hook in between to turn it away, a request need not be held by its address until then.
+    const isDueAtOnce = wanted === 'onRequest' && route.onRequest?.at(-1) === onRequest
+    const later = wanted && !isDueAtOnce && append(route, wanted, admission)
     if (endpoint.hasCost) settleUnserved(route)
     const arrival = later ? hookOf((passage, request) => endpoint.arrive(passage, request, view(request))) : admission
     prepared.set(route, { endpoint, arrival })
@@ -97,6 +100,13 @@ export const rateLimit: FastifyPluginAsync<Options> = async (app, given) => {
     const route = routeFor(app, prepared.keys(), method, seen.path ?? '/') ?? routeOf(request)
     return preparedFor(route).endpoint.admit(passage, request, seen)
   })
+  const onRequest = findable((request, reply, done) => {
+    const route = routeOf(request)
+    // A route that has limits of its own, and takes OPTIONS, keeps them whatever is announced.
+    const isPreflight = request.method === 'OPTIONS' && request.headers.origin && request.headers[ANNOUNCED]
+    const check = isPreflight && route.config.rateLimit === undefined ? preflight : preparedFor(route).arrival
+    check(request, reply, done)
+  })
 
   app.addHook('onRoute', ({ config }) => {
     for (const { limit, ...options } of ownLimits(config?.rateLimit)) Guard.checkLimit(limit, options)
@@ -104,13 +114,7 @@ export const rateLimit: FastifyPluginAsync<Options> = async (app, given) => {
   app.addHook('onReady', async () => {
     for (const [route, constraints] of routesOf(app)) prepare(route, constraints)
   })
-  app.addHook('onRequest', (request, reply, done) => {
-    const route = routeOf(request)
-    // A route that has limits of its own, and takes OPTIONS, keeps them whatever is announced.
-    const isPreflight = request.method === 'OPTIONS' && request.headers.origin && request.headers[ANNOUNCED]
-    const check = isPreflight && route.config.rateLimit === undefined ? preflight : preparedFor(route).arrival
-    check(request, reply, done)
-  })
+  app.addHook('onRequest', onRequest)
 }
 
 // The hook must reach the routes around the plugin, not only those inside it.

@@ -41,6 +41,11 @@ export function append(route: Route, name: HookName | 'onSend', hook: unknown): 
   return name in route
 }
 
+/** Fastify gives each route a bound copy of a hook. This one is its own copy, so that it can be found among the route's. */
+export function findable(hook: Hook): Hook {
+  return Object.assign(hook, { bind: () => hook })
+}
+
 /** The routes under `app`, each with its constraints. The router shows them only to its printer. */
 export function routesOf(app: FastifyInstance): Map<Route, object> {
   const routes = new Map<Route, object>()
