@@ -9,6 +9,7 @@ export interface Reply {
 }
 
 interface Ending {
+  readonly needsResponse: boolean
   readonly holdsSlots: boolean
   respond(status: number): unknown
   finish(): unknown
@@ -26,6 +27,7 @@ export function follow(passage: Ending, response: ServerResponse): void {
   const end = () => {
     if (hasEnded) return
     hasEnded = true
+    if (!passage.needsResponse) return
     passage.respond(response.headersSent ? response.statusCode : CLIENT_LEFT)
     if (!passage.holdsSlots) return
     if (response.headersSent || isPiped) passage.finish()
