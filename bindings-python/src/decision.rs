@@ -94,7 +94,7 @@ impl Decision {
 }
 
 pub enum Charge {
-    Reserved(ratewell::Reservation),
+    Reserved(Box<ratewell::Reservation>),
     Held(Arc<ratewell::Hold>),
 }
 
@@ -142,7 +142,7 @@ impl Outcome for ratewell::Decision {
 impl Outcome for ratewell::Reservation {
     fn into_python(self, py: Python<'_>) -> PyResult<Py<PyAny>> {
         let decision = PyClassInitializer::from(Decision(ratewell::Decision::clone(&self)));
-        Py::new(py, decision.add_subclass(Reservation(Charge::Reserved(self)))).map(Py::into_any)
+        Py::new(py, decision.add_subclass(Reservation(Charge::Reserved(Box::new(self))))).map(Py::into_any)
     }
 }
 
