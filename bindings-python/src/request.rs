@@ -3,7 +3,6 @@
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use ratewell::KeyBy;
-use ratewell::bridge::GateCalls;
 
 use crate::bytes::Bytes;
 use crate::convert::{self, Object, OrRaise};
@@ -161,10 +160,7 @@ pub fn extract_key(
 ) -> PyResult<String> {
     let (key_by, trusted) =
         (KeyBy::parse(key_type, key_header).or_raise()?, convert::trusted_proxies(trusted_proxies)?);
-    let policy =
-        ratewell::Policy::fixed_window(1, std::time::Duration::from_secs(1)).or_raise()?.key_by(key_by.clone());
-    let reader = ratewell::Gate::new(policy).or_raise()?;
-    let wanted = WantedHeaders::new(py, &reader.header_names(request.is_options(py)?, None));
+    let wanted = WantedHeaders::new(py, &ratewell::bridge::extracted_headers(&key_by).or_raise()?);
     let key = request.with_view(py, |_| &wanted, |request| ratewell::extract_key(request, &key_by, trusted))?;
     crate::process::flush_log(py)?;
     key.or_raise()

@@ -21,6 +21,7 @@ pub use values::*;
 pub use crate::base::per_process::PerProcess;
 pub use crate::base::range::{burst, seconds, whole};
 pub use crate::http::client::advice::{Language, set_language};
+pub use crate::http::client::identity::extracted_headers;
 pub use crate::http::gate::plan::Term;
 pub use crate::http::gate::response::COUNT_HEADERS;
 pub use crate::http::gate::verdict::refusal_status;

@@ -284,6 +284,12 @@ pub fn extract_key(request: &Request<'_>, key_by: &KeyBy, trusted_proxies: Optio
     Ok(Client::new(&ClientIp::new(trusted_proxies, None, None)?, request).by(key_by).key)
 }
 
+/// The lower-case names of the headers that [`extract_key`] reads.
+pub fn extracted_headers(key_by: &KeyBy) -> Result<Vec<String>> {
+    let client_ip = ClientIp::new(None, None, None)?;
+    Ok(client_ip.header_names().chain(header_names(key_by)).map(str::to_ascii_lowercase).collect())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
