@@ -111,8 +111,8 @@ export declare const enum Field {
   LacksHeaders = 16,
   /** Whether there is another answer to receive. */
   HasAnswers = 17,
-  /** Whether calls to Redis are waiting for a flush. */
-  HasGathered = 18,
+  /** Whether a flush is due at the end of the loop's turn. */
+  NeedsFlush = 18,
   /** What to do after a step of a schedule. */
   Next = 19,
   /** The values of the usual headers. */
@@ -127,7 +127,8 @@ export declare function finish(passage: number): string | null
 
 export declare function fixedWindow(limit: number, window: number): Handle
 
-export declare function flush(inbox: Handle): void
+/** Says whether it is due again in the loop's next turn. */
+export declare function flush(inbox: Handle): boolean
 
 export declare function gateForEndpoint(gate: Handle, endpoint: string | Place, limit: Limit, naming: Naming): Handle
 

@@ -29,6 +29,12 @@ struct Inbox {
     event_loop: Option<Rc<EventLoop>>,
 }
 
+impl Inbox {
+    fn needs_flush(&self) -> bool {
+        self.event_loop.as_ref().is_some_and(|it| it.has_gathered() || it.expects_answer())
+    }
+}
+
 /// `deliver` runs when there may be answers to [`receive`]. It does not keep the process alive.
 #[napi(catch_unwind)]
 #[cfg_attr(not(unix), allow(unused_variables))]
@@ -55,7 +61,7 @@ pub fn send(mut arguments: Arguments<'_>) -> Result<Option<String>> {
         None => pending.submit(deliver),
     };
     results::set(Field::Call, inbox.tickets.borrow_mut().insert(Some(ticket)) as f64);
-    results::set(Field::HasGathered, inbox.event_loop.as_deref().is_some_and(EventLoop::has_gathered));
+    results::set(Field::NeedsFlush, inbox.needs_flush());
     Ok(None)
 }
 
@@ -65,10 +71,12 @@ pub fn withdraw(inbox: Handle, number: u32) -> Result<()> {
     Ok(())
 }
 
+/// Says whether it is due again in the loop's next turn.
 #[napi(catch_unwind)]
-pub fn flush(inbox: Handle) -> Result<()> {
-    handles::get::<Inbox>(inbox)?.event_loop.iter().for_each(|event_loop| event_loop.flush());
-    Ok(())
+pub fn flush(inbox: Handle) -> Result<bool> {
+    let inbox = handles::get::<Inbox>(inbox)?;
+    inbox.event_loop.iter().for_each(|event_loop| event_loop.flush());
+    Ok(inbox.needs_flush())
 }
 
 /// Writes the next answer with its call's number, unless there is none or the call was withdrawn.

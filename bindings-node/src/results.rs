@@ -43,8 +43,8 @@ pub enum Field {
     LacksHeaders,
     /// Whether there is another answer to receive.
     HasAnswers,
-    /// Whether calls to Redis are waiting for a flush.
-    HasGathered,
+    /// Whether a flush is due at the end of the loop's turn.
+    NeedsFlush,
     /// What to do after a step of a schedule.
     Next,
     /// The values of the usual headers.

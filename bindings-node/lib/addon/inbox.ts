@@ -39,7 +39,7 @@ export function send<T>(read: Reader<T>, signal?: AbortSignal): Promise<T> {
   writer.start().word(inbox).finish()
   quick.send()
   const call = numbers[Field.Call]
-  if (numbers[Field.HasGathered] === 1 && !isFlushDue) {
+  if (numbers[Field.NeedsFlush] === 1 && !isFlushDue) {
     isFlushDue = true
     setImmediate(flush)
   }
@@ -85,8 +85,8 @@ function deliver(): void {
   if (numbers[Field.HasLogLines] === 1) flushLog()
 }
 
-/** The calls of one turn of the loop go out together. */
+/** The calls of one turn of the loop go out together. While an answer is about to come, this keeps the loop from sleeping. */
 function flush(): void {
-  isFlushDue = false
-  addon.flush(inbox)
+  isFlushDue = addon.flush(inbox)
+  if (isFlushDue) setImmediate(flush)
 }

@@ -7,6 +7,8 @@ pub(crate) mod label;
 pub(crate) mod per_process;
 pub(crate) mod range;
 pub(crate) mod registry;
+#[cfg(any(feature = "redis", all(unix, feature = "bridge")))]
+pub(crate) mod spin;
 pub(crate) mod stripe;
 pub(crate) mod switch;
 pub(crate) mod text;

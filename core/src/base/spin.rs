@@ -1,5 +1,5 @@
-//! A Redis on this host answers sooner than a thread can go to sleep and be woken. So a thread that
-//! blocks on its reply first looks for it for a moment, unless that has lately been in vain.
+//! A Redis on this host answers sooner than a thread can go to sleep and be woken. So a thread that has
+//! nothing to do but wait for a reply first looks for it for a moment, unless that has lately been in vain.
 
 use std::time::{Duration, Instant};
 
@@ -8,44 +8,55 @@ const LONGEST_SPIN: Duration = Duration::from_micros(80);
 const LONGEST_REST: u32 = 4096;
 
 #[derive(Clone, Copy, Default)]
-pub struct Spin {
+pub(crate) struct Spin {
+    /// When to give up the one that is under way.
+    end: Option<Instant>,
     /// The calls to let pass before the next try, and how many the last miss asked for.
     rest: u32,
     last_rest: u32,
 }
 
 impl Spin {
-    /// False if it is not readable yet.
-    pub fn until_readable(&mut self, socket: &socket2::Socket) -> bool {
-        let Some(end) = self.begin() else { return false };
-        let looks = std::iter::repeat_with(|| super::socket::is_readable_within(socket, Duration::ZERO));
-        let has_paid = looks.take_while(|_| Instant::now() < end).any(|is_readable| is_readable);
-        self.conclude(has_paid);
-        has_paid
-    }
-
-    /// When to give up, if this call is to spin.
-    fn begin(&mut self) -> Option<Instant> {
-        let is_rested = self.rest == 0;
+    /// A reply is owed.
+    pub(crate) fn begin(&mut self, now: Instant) {
+        self.end = self.end.or((self.rest == 0).then(|| now + LONGEST_SPIN));
         self.rest = self.rest.saturating_sub(1);
-        is_rested.then(|| Instant::now() + LONGEST_SPIN)
     }
 
-    fn conclude(&mut self, has_paid: bool) {
-        self.last_rest = if has_paid { self.last_rest / 2 } else { (self.last_rest * 4 + 1).min(LONGEST_REST) };
-        self.rest = if has_paid { 0 } else { self.last_rest };
+    /// Whether to look for it once more.
+    pub(crate) fn goes_on(&mut self, now: Instant) -> bool {
+        if self.end.take_if(|end| now >= *end).is_some() {
+            self.last_rest = (self.last_rest * 4 + 1).min(LONGEST_REST);
+            self.rest = self.last_rest;
+        }
+        self.end.is_some()
+    }
+
+    /// It has come. True if that was in time.
+    pub(crate) fn finish(&mut self, now: Instant) -> bool {
+        let has_paid = self.goes_on(now);
+        (self.end, self.last_rest) = (None, self.last_rest >> u32::from(has_paid));
+        has_paid
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::Spin;
+    use super::*;
 
     #[test]
     fn spinning_stops_while_it_is_in_vain_and_resumes_when_it_pays() {
-        let mut spin = Spin::default();
-        let mut tries = |pays| (0..10_000).filter_map(|_| spin.begin().map(|_| spin.conclude(pays))).count();
-        assert!(tries(false) < 10);
-        assert!(tries(true) > 5000);
+        let (mut spin, now) = (Spin::default(), Instant::now());
+        let mut tries = |round_trip| {
+            let spins = |_: &u32| {
+                spin.begin(now);
+                let has_begun = spin.goes_on(now);
+                spin.finish(now + round_trip);
+                has_begun
+            };
+            (0..10_000).filter(spins).count()
+        };
+        assert!(tries(LONGEST_SPIN * 2) < 10);
+        assert!(tries(LONGEST_SPIN / 2) > 5000);
     }
 }

@@ -3,13 +3,14 @@
 use std::io;
 use std::os::fd::{AsRawFd, RawFd};
 use std::sync::{Arc, Mutex, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token, Waker};
 
 use crate::base::error::Result;
 use crate::base::per_process::{count_forks, generation};
+use crate::base::spin::Spin;
 use crate::base::{debug_by_name, lock};
 use crate::store::call::{Pending, Ticket};
 use crate::store::transport::Transport;
@@ -30,6 +31,7 @@ struct Sockets {
     watched: Vec<(Weak<dyn Transport>, Weak<dyn AsRawFd + Send + Sync>)>,
     /// Those with calls that wait for the end of the loop's turn.
     unflushed: Vec<Arc<dyn Transport>>,
+    spin: Spin,
 }
 
 impl EventLoop {
@@ -39,7 +41,8 @@ impl EventLoop {
         count_forks();
         let (poll, events) = (Poll::new()?, Events::with_capacity(64));
         let (descriptor, generation) = (poll.as_raw_fd(), generation());
-        let sockets = Mutex::new(Sockets { poll, events, watched: Vec::new(), unflushed: Vec::new() });
+        let (watched, unflushed, spin) = Default::default();
+        let sockets = Mutex::new(Sockets { poll, events, watched, unflushed, spin });
         Ok(Self { descriptor, generation, sockets })
     }
 
@@ -78,6 +81,11 @@ impl EventLoop {
         !lock(&self.sockets).unflushed.is_empty()
     }
 
+    /// Whether a lone call's answer is so near that the loop had better take another turn than sleep.
+    pub fn expects_answer(&self) -> bool {
+        lock(&self.sockets).spin.goes_on(Instant::now())
+    }
+
     /// Sends the calls that have gathered. It is due at the end of the loop's turn.
     pub fn flush(&self) {
         let unflushed = std::mem::take(&mut lock(&self.sockets).unflushed);
@@ -90,7 +98,8 @@ impl EventLoop {
             return;
         }
         let mut sockets = lock(&self.sockets);
-        let Sockets { poll, events, watched, .. } = &mut *sockets;
+        let Sockets { poll, events, watched, spin, .. } = &mut *sockets;
+        spin.finish(Instant::now());
         let _ = poll.poll(events, Some(Duration::ZERO));
         let is_readable =
             |transport: &&Weak<dyn Transport>| events.iter().any(|event| event.token() == token(transport));
@@ -103,6 +112,9 @@ impl EventLoop {
     fn send(&self, transport: &Arc<dyn Transport>, may_gather: bool) {
         let Some((socket, has_gathered)) = transport.send(may_gather) else { return };
         let mut sockets = lock(&self.sockets);
+        if may_gather && !has_gathered {
+            sockets.spin.begin(Instant::now());
+        }
         if has_gathered && !sockets.unflushed.iter().any(|other| Arc::ptr_eq(other, transport)) {
             sockets.unflushed.push(transport.clone());
         }

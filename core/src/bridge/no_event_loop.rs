@@ -30,6 +30,10 @@ impl EventLoop {
         match self.0 {}
     }
 
+    pub fn expects_answer(&self) -> bool {
+        match self.0 {}
+    }
+
     pub fn flush(&self) {}
 
     pub fn receive(&self) {}

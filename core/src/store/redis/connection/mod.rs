@@ -11,7 +11,6 @@ pub(super) mod patience;
 #[cfg(feature = "tls")]
 pub(super) mod roots;
 pub(super) mod socket;
-pub(super) mod spin;
 mod tcp;
 #[cfg(feature = "tls")]
 mod tls;

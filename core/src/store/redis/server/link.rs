@@ -13,10 +13,10 @@ use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::lock;
 use crate::base::per_process::generation;
+use crate::base::spin::Spin;
 use crate::store::layers::io_thread::Task;
 use crate::store::redis::connection::patience::SLICE;
 use crate::store::redis::connection::socket;
-use crate::store::redis::connection::spin::Spin;
 use crate::store::transport::Transport;
 
 /// A connection that has been idle for longer is first asked whether the server has closed it.
@@ -115,7 +115,10 @@ impl Link {
     /// Reads until `is_done` or nothing more is owed.
     fn lead(&self, socket: &Arc<Socket>, spin: &mut Spin, is_done: &dyn Fn() -> bool, context: &Context) -> Result<()> {
         loop {
-            if !spin.until_readable(socket) && !socket::is_readable_within(socket, SLICE) {
+            spin.begin(Instant::now());
+            while spin.goes_on(Instant::now()) && !socket::is_readable_within(socket, Duration::ZERO) {}
+            let has_paid = spin.finish(Instant::now());
+            if !has_paid && !socket::is_readable_within(socket, SLICE) {
                 context.check()?;
             }
             let is_owed = self.drive(|state| {
