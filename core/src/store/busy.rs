@@ -10,11 +10,14 @@ use super::operation::Operation;
 use crate::algorithm::{Action, Outcome};
 use crate::base::error::Result;
 
-/// Notes the limit of each busy key whose counter's id does not state it. A local store does so as it counts.
+/// Notes the numbers of each busy key whose counter's id does not state them. A local store does so as it counts.
 pub(crate) fn note_limits(catalog: &dyn Catalog, operations: &[Operation<'_>], outcomes: &[Outcome]) {
     for (operation, outcome) in operations.iter().zip(outcomes) {
         let counter = &**operation.counter;
-        let is_unstated = counter.is_named() || counter.is_ceiling() || counter.overridden_for().is_some();
+        let is_unstated = counter.is_named()
+            || counter.is_ceiling()
+            || counter.overridden_for().is_some()
+            || counter.quota().lockout > 0;
         if matches!(operation.action, Action::Take(_) | Action::Debit(_) | Action::Block(_))
             && is_unstated
             && !counter.quota().algorithm.is_learned()

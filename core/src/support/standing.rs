@@ -206,7 +206,7 @@ impl Inspector {
         let may_have_note = |(watched, key): &&mut (InspectedCounter, String)| {
             let mut has_record = false;
             in_force.of_key(key, |_, _| has_record = true);
-            has_record || watched.counter.is_named() || watched.is_ceiling()
+            has_record || self.known().is_empty() || watched.counter.is_named() || watched.is_ceiling()
         };
         let mut asked: Vec<_> = keys.iter_mut().filter(may_have_note).collect();
         let notes = catalog.read_notes(&asked.iter().map(|(it, key)| (&**key, &*it.counter.id)).collect::<Vec<_>>())?;
