@@ -142,27 +142,11 @@ impl Rules for Claims {
         changes.then_some(State { at: outcome.now, ..State::default() })
     }
 
-    fn project(_: &Outcome, _: &Quota, _: &Take, _: Micros) -> Option<Outcome> {
-        None
-    }
-
     fn load(_: &Outcome, _: &Quota) -> u64 {
         0
     }
 
-    fn lifetime(outcome: &Outcome, _: &Quota) -> Micros {
-        outcome.state.extra
-    }
-
     fn time_to_room(_: &Outcome, _: &Quota, _: u64) -> Micros {
-        0
-    }
-
-    fn time_to_more(_: &Outcome, _: &Quota) -> Micros {
-        0
-    }
-
-    fn delay(_: &Outcome, _: &Quota, _: &Take) -> Micros {
         0
     }
 

@@ -156,28 +156,8 @@ impl<L: Learner> Rules for Learned<L> {
         })
     }
 
-    fn project(_: &Outcome, _: &Quota, _: &Take, _: Micros) -> Option<Outcome> {
-        None
-    }
-
-    fn load(outcome: &Outcome, _: &Quota) -> u64 {
-        outcome.state.used
-    }
-
     fn lifetime(outcome: &Outcome, _: &Quota) -> Micros {
         if outcome.is_new() { 0 } else { LONGEST_HOLD }
-    }
-
-    fn time_to_room(outcome: &Outcome, _: &Quota, _: u64) -> Micros {
-        outcome.outlook.room
-    }
-
-    fn time_to_more(_: &Outcome, _: &Quota) -> Micros {
-        0
-    }
-
-    fn delay(_: &Outcome, _: &Quota, _: &Take) -> Micros {
-        0
     }
 
     fn charge(outcome: &Outcome, _: &Quota, take: &Take) -> Charge {

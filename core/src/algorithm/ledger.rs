@@ -228,24 +228,8 @@ impl<L: Ledger> Rules for Listed<L> {
         })
     }
 
-    fn load(outcome: &Outcome, _: &Quota) -> u64 {
-        outcome.state.used
-    }
-
-    fn lifetime(outcome: &Outcome, _: &Quota) -> Micros {
-        outcome.state.extra
-    }
-
-    fn time_to_room(outcome: &Outcome, _: &Quota, _: u64) -> Micros {
-        outcome.outlook.room
-    }
-
     fn time_to_more(outcome: &Outcome, _: &Quota) -> Micros {
         outcome.outlook.more
-    }
-
-    fn delay(_: &Outcome, _: &Quota, _: &Take) -> Micros {
-        0
     }
 
     fn charge(outcome: &Outcome, _: &Quota, take: &Take) -> Charge {

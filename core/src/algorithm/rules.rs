@@ -8,7 +8,8 @@ use super::quota::Quota;
 use super::state::State;
 use crate::base::clock::Micros;
 
-/// `transition`, `reading` and `change` document these, under the same names.
+/// `transition`, `reading` and `change` document these, under the same names. The defaults suit an algorithm that
+/// keeps entries, and whose `commit` sums them up in the outcome.
 pub(crate) trait Rules {
     const KEEPS_ENTRIES: bool;
     /// If so, its Lua file merges a change.
@@ -39,20 +40,32 @@ pub(crate) trait Rules {
     }
 
     /// What `take` would meet at `now`, if that can be told from an earlier outcome.
-    fn project(outcome: &Outcome, quota: &Quota, take: &Take, now: Micros) -> Option<Outcome>;
+    fn project(_: &Outcome, _: &Quota, _take: &Take, _now: Micros) -> Option<Outcome> {
+        None
+    }
 
-    fn load(outcome: &Outcome, quota: &Quota) -> u64;
+    fn load(outcome: &Outcome, _: &Quota) -> u64 {
+        outcome.state.used
+    }
 
     /// The time from the state's `at` until the key is as new.
-    fn lifetime(outcome: &Outcome, quota: &Quota) -> Micros;
+    fn lifetime(outcome: &Outcome, _: &Quota) -> Micros {
+        outcome.state.extra
+    }
 
     /// The time from the state's `at` until the load is down to `room`, which is that of the take in question.
-    fn time_to_room(outcome: &Outcome, quota: &Quota, room: u64) -> Micros;
+    fn time_to_room(outcome: &Outcome, _: &Quota, _room: u64) -> Micros {
+        outcome.outlook.room
+    }
 
-    /// The time from the state's `at` until one more unit is available.
-    fn time_to_more(outcome: &Outcome, quota: &Quota) -> Micros;
+    /// The time from the state's `at` until one more unit is available. Zero if that cannot be told.
+    fn time_to_more(_: &Outcome, _: &Quota) -> Micros {
+        0
+    }
 
-    fn delay(outcome: &Outcome, quota: &Quota, take: &Take) -> Micros;
+    fn delay(_: &Outcome, _: &Quota, _: &Take) -> Micros {
+        0
+    }
 
     fn charge(outcome: &Outcome, quota: &Quota, take: &Take) -> Charge;
 }
