@@ -19,8 +19,7 @@ const AMENDMENTS_IN_A_CHANGE: usize = 500;
 impl Quota {
     /// Whether what a copy counts by itself is of use to the owner later.
     pub(crate) fn is_carried(&self) -> bool {
-        let quota = self;
-        by_algorithm!(quota, R => R::IS_CARRIED)
+        by_algorithm!(self, R => R::IS_CARRIED)
     }
 }
 

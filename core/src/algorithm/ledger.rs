@@ -16,6 +16,9 @@ use crate::base::clock::Micros;
 
 /// An algorithm that lives in a key's entries. `first` is the index of the first that still counts.
 pub(crate) trait Ledger {
+    /// How soon units may come free before their time, if they can.
+    const EARLY_RELEASE: Option<Micros> = None;
+
     /// The most entries that `action` adds.
     fn entries_needed(action: &Action) -> usize;
 
@@ -37,11 +40,6 @@ pub(crate) trait Ledger {
 
     /// Brings a copy of the entries down to the `load` that the store which owns them has reported.
     fn shed(entries: &mut impl Entries, load: u64);
-
-    /// How soon units may come free before their time, if they can.
-    fn early_release(_quota: &Quota) -> Option<Micros> {
-        None
-    }
 
     /// What an admitted take did, given when the newest entry ends.
     fn charge(take: &Take, newest_until: Micros) -> Charge;
@@ -80,7 +78,7 @@ impl<L: Ledger> Listed<L> {
         let time_to_fall_to = |units: u64| {
             let beside_lump = units.checked_sub(lump).map_or(Micros::MAX, entries_fall_to);
             let then = if lump == 0 { beside_lump } else { beside_lump.min(entries_fall_to(units).max(state.extra)) };
-            (then - state.at).min(L::early_release(quota).unwrap_or(Micros::MAX))
+            (then - state.at).min(L::EARLY_RELEASE.unwrap_or(Micros::MAX))
         };
         let outlook = Outlook {
             more: load_for_more(quota, listed + lump, state.blocked).map_or(0, time_to_fall_to),
@@ -215,7 +213,7 @@ impl<L: Ledger> Rules for Listed<L> {
         let Outcome { state, outlook, .. } = *outcome;
         let elapsed = now.checked_sub(outcome.now)?;
         let has_room = quota.room_for(take.cost).is_some_and(|room| state.used <= room);
-        if L::early_release(quota).is_some() || !(has_room || take.cost == 1) {
+        if L::EARLY_RELEASE.is_some() || !(has_room || take.cost == 1) {
             return None;
         }
         let passed = if state.blocked { 0 } else { elapsed };

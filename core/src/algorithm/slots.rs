@@ -46,6 +46,9 @@ fn insert(entries: &mut impl Entries, entry: Entry, slots: u64) {
 }
 
 impl Ledger for Concurrent {
+    /// Nobody knows when a holder will finish. A second is the least that `Retry-After` can say.
+    const EARLY_RELEASE: Option<Micros> = Some(SECOND);
+
     fn entries_needed(action: &Action) -> usize {
         match *action {
             Action::Take(Take { cost: slots, .. }) | Action::Renew { slots, .. } => slots as usize,
@@ -96,11 +99,6 @@ impl Ledger for Concurrent {
 
     /// The copy's holders are on this host, and say themselves when they are done.
     fn shed(_: &mut impl Entries, _: u64) {}
-
-    /// Nobody knows when a holder will finish. A second is the least that `Retry-After` can say.
-    fn early_release(_: &Quota) -> Option<Micros> {
-        Some(SECOND)
-    }
 
     fn charge(take: &Take, _: Micros) -> Charge {
         Charge::Slots { holder: take.holder, slots: take.cost }
