@@ -8,7 +8,7 @@ use once_cell::race::OnceBox;
 use super::counter_id::CounterId;
 use crate::algorithm::{Action, Algorithm, Quota, Take};
 use crate::base::clock::Micros;
-use crate::base::label::Label;
+use crate::base::label::{Label, label_of};
 use crate::base::text;
 use crate::metrics::Tally;
 use crate::policy::cost::Cost;
@@ -45,12 +45,12 @@ enum Role {
 impl Counter {
     pub(crate) fn new(policy: Policy, id: impl Into<CounterId>, label: &str) -> Arc<Self> {
         let id = id.into();
-        Arc::new(Self::unscoped(policy, text::number_digest(&id), id, Label::new(label)))
+        Arc::new(Self::unscoped(policy, text::number_digest(&id), id, label_of(label)))
     }
 
     /// One that the metrics hear of only when it refuses.
     pub(crate) fn part(policy: Policy, id: String, label: &str) -> Arc<Self> {
-        let own = Self::unscoped(policy, text::number_digest(&id), id.into(), Label::new(label));
+        let own = Self::unscoped(policy, text::number_digest(&id), id.into(), label_of(label));
         Arc::new(Self { role: Role::Part, ..own })
     }
 
@@ -89,7 +89,7 @@ impl Counter {
         let make = || {
             let policy = Policy { max_delay: None, ..self.policy.ceiling()? };
             let id = self.id.with_ceiling(policy.quota.algorithm);
-            let label = Label::new(&format!("{} (address ceiling)", &*self.label));
+            let label = label_of(&format!("{} (address ceiling)", self.label));
             let own = Self::unscoped(policy, text::number_digest(&id), id, label);
             Some(Arc::new(Self { scope: self.scope, role: Role::Ceiling(self.label.clone()), ..own }))
         };
@@ -111,10 +111,7 @@ impl Counter {
         static CLIENT: OnceBox<Arc<Counter>> = OnceBox::new();
         CLIENT.get_or_init(|| {
             let policy = Policy::new(Algorithm::FixedWindow, 1, Duration::from_secs(1)).expect("these are in range");
-            Box::new(Arc::new(Self {
-                role: Role::Client,
-                ..Self::unscoped(policy, 0, "".into(), Label::new("blocked"))
-            }))
+            Box::new(Arc::new(Self { role: Role::Client, ..Self::unscoped(policy, 0, "".into(), label_of("blocked")) }))
         })
     }
 
