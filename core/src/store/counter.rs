@@ -74,10 +74,7 @@ impl Counter {
         if scope == self.scope {
             return self.clone();
         }
-        Arc::new(Self {
-            scope,
-            ..Self::unscoped(self.policy.clone(), self.digest, self.id.clone(), self.label.clone())
-        })
+        Arc::new(Self { scope, ..self.with_policy(self.policy.clone()) })
     }
 
     pub(crate) fn scope(&self) -> u128 {

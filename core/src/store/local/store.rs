@@ -48,33 +48,22 @@ enum Home {
 }
 
 impl LocalStore {
+    fn new(home: Home, scope: u64, clock: Option<ManualClock>) -> Arc<Self> {
+        Arc::new(Self { home, scope, clock, replica: Replica::new() })
+    }
+
     pub(crate) fn private(layout: Layout, clock: Option<ManualClock>) -> Arc<Self> {
-        Arc::new(Self {
-            home: Home::Private { table: OnceBox::new(), layout },
-            scope: 0,
-            clock,
-            replica: Replica::new(),
-        })
+        Self::new(Home::Private { table: OnceBox::new(), layout }, 0, clock)
     }
 
     pub(super) fn named(name: &str, table: Table, clock: Option<ManualClock>) -> Arc<Self> {
         let fallback = Self::private(table.layout(), clock.clone());
-        Arc::new(Self {
-            home: Home::Named { name: name.to_owned(), table: Box::new(table), fallback },
-            scope: 0,
-            replica: Replica::new(),
-            clock,
-        })
+        Self::new(Home::Named { name: name.to_owned(), table: Box::new(table), fallback }, 0, clock)
     }
 
     pub(super) fn of_family(scope: u64) -> Arc<Self> {
         let fallback = Self::private(Layout::default(), None);
-        Arc::new(Self {
-            home: Home::Family { fallback, stands_alone: family::thread_stands_alone() },
-            scope,
-            replica: Replica::new(),
-            clock: None,
-        })
+        Self::new(Home::Family { fallback, stands_alone: family::thread_stands_alone() }, scope, None)
     }
 
     /// Where a family counts while the remote store called `identity` is failing. A manual clock is one
