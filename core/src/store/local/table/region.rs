@@ -92,11 +92,6 @@ impl Region {
         Ok(Self { memory: Memory::Shared(segment), layout })
     }
 
-    #[cfg(feature = "redis")]
-    pub(super) fn is_shared(&self) -> bool {
-        matches!(self.memory, Memory::Shared(_))
-    }
-
     #[inline]
     pub(super) fn segment(&self) -> Option<&Segment> {
         if let Memory::Shared(segment) = &self.memory { Some(segment) } else { None }

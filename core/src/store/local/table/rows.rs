@@ -65,7 +65,7 @@ impl<'a> Access<'a> {
 
     /// Tells this table's users from those of every other, on any host. A forked child copies a private table.
     pub(crate) fn owner(self) -> u64 {
-        let process = if self.table.region.is_shared() { 0 } else { std::process::id() };
+        let process = if self.table.region.segment().is_some() { 0 } else { std::process::id() };
         self.table.hash.of(u128::from(process), "owner") as u64
     }
 
