@@ -19,23 +19,36 @@ const DIGEST_LEN: usize = 12;
 
 /// A map that forgets what has not been used for as long as a store does.
 #[derive(Default)]
-struct InUse<T>(HashMap<String, (T, Micros)>);
+struct InUse<T> {
+    entries: HashMap<String, (T, Micros)>,
+    /// No entry was last used before this, so a map that is full need not be searched each time.
+    oldest_use: Micros,
+}
 
 impl<T> InUse<T> {
     fn get(&mut self, key: &str, now: Micros) -> Option<&T> {
-        let (value, used_at) = self.0.get_mut(key)?;
+        let (value, used_at) = self.entries.get_mut(key)?;
         *used_at = now;
         Some(value)
     }
 
     /// False if there is no room.
     fn insert(&mut self, key: &str, value: T, now: Micros) -> bool {
-        if self.0.len() >= MOST_KEYS {
-            self.0.retain(|_, (_, used_at)| now < *used_at + LONGEST_HOLD);
+        if self.is_full() && now >= self.oldest_use + LONGEST_HOLD {
+            self.entries.retain(|_, (_, used_at)| now < *used_at + LONGEST_HOLD);
+            self.oldest_use = self.entries.values().map(|(_, used_at)| *used_at).fold(now, Micros::min);
         }
-        let has_room = self.0.len() < MOST_KEYS || self.0.contains_key(key);
-        self.0.extend(has_room.then(|| (key.to_owned(), (value, now))));
+        if let Some(entry) = self.entries.get_mut(key) {
+            *entry = (value, now);
+            return true;
+        }
+        let has_room = !self.is_full();
+        self.entries.extend(has_room.then(|| (key.to_owned(), (value, now))));
         has_room
+    }
+
+    fn is_full(&self) -> bool {
+        self.entries.len() >= MOST_KEYS
     }
 }
 
@@ -58,8 +71,8 @@ pub(super) struct Route {
 
 impl Keys {
     pub(super) fn into_all(self) -> Vec<String> {
-        let named = self.buckets.0.into_values().map(|(key, _)| key).filter(|key| !key.is_empty());
-        self.made.0.into_keys().chain(named).collect()
+        let named = self.buckets.entries.into_values().map(|(key, _)| key).filter(|key| !key.is_empty());
+        self.made.entries.into_keys().chain(named).collect()
     }
 
     /// `host/credential/model`, or `None` if there are too many.
@@ -67,7 +80,7 @@ impl Keys {
         let credentials = (!credentials.is_empty()).then(|| short_digest(credentials));
         let parts: Vec<_> = [Some(host), credentials.as_deref(), model].into_iter().flatten().collect();
         let key = shortened(&parts.join("/"), LONGEST_BASE);
-        (self.made.get(&key, now).is_some() || self.made.insert(&key, (), now)).then_some(key)
+        self.made.insert(&key, (), now).then_some(key)
     }
 
     /// The key that a call waits for. Where buckets have names, one whose bucket is not known yet has a key of its own,
@@ -77,7 +90,7 @@ impl Keys {
         if let Some(key) = self.buckets.get(with_segment, now) {
             return key.to_owned();
         }
-        let is_new = self.buckets.get(&route.base, now).is_some() && self.buckets.0.len() < MOST_KEYS;
+        let is_new = self.buckets.get(&route.base, now).is_some() && !self.buckets.is_full();
         if is_new { route.segment_key() } else { route.base.clone() }
     }
 
@@ -153,4 +166,19 @@ pub(super) fn shortened(text: &str, longest: usize) -> String {
 
 fn short_digest(bytes: &[u8]) -> String {
     hex_digest(bytes)[..DIGEST_LEN].to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_map_has_room_as_soon_as_a_key_has_gone_unused() {
+        let (mut map, start) = (InUse::default(), 5 * LONGEST_HOLD);
+        assert!((0..MOST_KEYS as u64).all(|number| map.insert(&number.to_string(), (), start + number)));
+        assert!(map.insert("0", (), start + LONGEST_HOLD - 1));
+        assert!(!map.insert("new", (), start + LONGEST_HOLD));
+        assert!(map.insert("new", (), start + LONGEST_HOLD + 1));
+        assert!(map.get("1", start + LONGEST_HOLD + 1).is_none());
+    }
 }
