@@ -13,7 +13,7 @@ use super::pace::{LONGEST_FIRST, LOOK_AGAIN};
 const SECOND: f64 = 1e6;
 /// What is kept in hand for others who spend the quota: this much of a bucket's refill, and this part of a window.
 const REFILL_IN_HAND: f64 = 250_000.0;
-pub(crate) const PARTS_OF_WINDOW: f64 = 100.0;
+const PARTS_OF_WINDOW: f64 = 100.0;
 /// A call that left this long before another has reached the provider before it. A window can afford to be surer.
 const OVERTAKING: [f64; 2] = [300_000.0, SECOND];
 /// Two answers whose windows end less than this apart are taken to speak of one.
@@ -49,11 +49,15 @@ pub(crate) struct Allowance {
     padding: f64,
 }
 
+pub(crate) fn in_hand_of_window(limit: f64) -> f64 {
+    (limit / PARTS_OF_WINDOW).floor()
+}
+
 impl Allowance {
     fn in_hand(&self) -> f64 {
         match self.kind {
             BUCKET => self.limit * (REFILL_IN_HAND / self.span).min(0.25),
-            _ => (self.limit / PARTS_OF_WINDOW).floor(),
+            _ => in_hand_of_window(self.limit),
         }
     }
 

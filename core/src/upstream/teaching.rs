@@ -2,7 +2,7 @@
 
 use super::dialect::{MINUTE, Refill};
 use super::headers::{Figures, Statement};
-use crate::algorithm::allowance::PARTS_OF_WINDOW;
+use crate::algorithm::allowance::in_hand_of_window;
 use crate::algorithm::learned::LONGEST_HOLD;
 use crate::algorithm::lesson::News;
 use crate::base::clock::{DAY, Micros, SECOND};
@@ -44,7 +44,7 @@ pub(super) fn allowance(statement: &Statement, figures: Option<Figures>, lag: Mi
 /// been for other buckets, so one more can still go, whose answer will tell.
 pub(super) fn deduct(news: &mut News, calls: u64) {
     if let News::Window { limit, remaining, .. } = news {
-        let for_one_more = (*limit).max(*remaining) / PARTS_OF_WINDOW as u64 + 1;
+        let for_one_more = in_hand_of_window((*limit).max(*remaining) as f64) as u64 + 1;
         *remaining = remaining.saturating_sub(calls).max(for_one_more.min(*remaining));
     }
 }
