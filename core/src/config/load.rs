@@ -2,7 +2,6 @@
 
 use std::io::Read;
 use std::path::Path;
-use std::sync::Mutex;
 
 use super::document::Document;
 use super::mapping::ConfigValue;
@@ -12,7 +11,6 @@ use super::settings::Stores;
 use super::strays::Strays;
 use super::{routes, settings};
 use crate::base::error::{Error, Result};
-use crate::base::lock;
 use crate::http::gate::options::GateOptions;
 use crate::http::gate::rules::Rules;
 
@@ -21,37 +19,36 @@ const NOTHING_ENABLED: &str = "the config limits nothing; write a rate, as in `r
     policy `enable: true`. If it is only for settings, write `rate_limit: {enable: false}`";
 
 /// Loads one gate's config, and keeps its stores from one load to the next.
-pub(crate) struct Loader {
+pub(super) struct Loader {
     options: GateOptions,
-    stores: Mutex<Stores>,
+    stores: Stores,
 }
 
 impl Loader {
-    pub(crate) fn new(options: GateOptions) -> Self {
-        Self { options, stores: Mutex::default() }
+    pub(super) fn new(options: &GateOptions) -> Self {
+        Self { options: options.clone(), stores: Stores::default() }
     }
 
-    pub(crate) fn load_text(&self, text: &str, origin: Origin<'_>) -> Result<Rules> {
-        self.build(&parse(text, origin)?, origin, &mut lock(&self.stores))
+    pub(super) fn load_text(&mut self, text: &str, origin: Origin<'_>) -> Result<Rules> {
+        if text.len() > LARGEST_CONFIG {
+            return Err(too_large(origin));
+        }
+        let mut strays = Strays::default();
+        let document = Document::parse(text, origin, |path| strays.note(&path))?;
+        self.build(&document, &strays, origin)
     }
 
-    pub(crate) fn load_value(&self, value: &ConfigValue) -> Result<Rules> {
+    pub(super) fn load_value(&mut self, value: &ConfigValue) -> Result<Rules> {
         let mut strays = Strays::default();
         let document = Document::of_value(value, |path| strays.note(&path))?;
-        self.build(&(document, strays), Origin::Mapping, &mut lock(&self.stores))
+        self.build(&document, &strays, Origin::Mapping)
     }
 
-    pub(crate) fn load_file(&self, path: &Path) -> Result<Rules> {
+    pub(super) fn load_file(&mut self, path: &Path) -> Result<Rules> {
         self.load_text(&read(path)?, Origin::File(path))
     }
 
-    /// Holds the lock until `install` is done, so that of two reloads the later reading wins.
-    pub(crate) fn reload(&self, path: &Path, install: impl FnOnce(Rules)) -> Result<()> {
-        let (origin, mut stores) = (Origin::File(path), lock(&self.stores));
-        self.build(&parse(&read(path)?, origin)?, origin, &mut stores).map(install)
-    }
-
-    fn build(&self, (document, strays): &(Document, Strays), origin: Origin<'_>, stores: &mut Stores) -> Result<Rules> {
+    fn build(&mut self, document: &Document, strays: &Strays, origin: Origin<'_>) -> Result<Rules> {
         let warnings = Default::default();
         let top = Scope { origin, place: String::new(), warnings: &warnings };
         strays.warn(&top, document);
@@ -63,21 +60,13 @@ impl Loader {
         let options = settings::merged(&top.within("ratewell"), document.ratewell.as_ref(), &self.options)?;
         let base = document.baseuri.as_ref().map(|base| prefix(base.text())).unwrap_or_default();
         let (global, routes) = routes::read(&top, document, &base)?;
-        let store = stores.store_for(&top.within("cache"), document.cache.as_ref(), &options)?;
+        let store = self.stores.store_for(&top.within("cache"), document.cache.as_ref(), &options)?;
         // A truncated file, or the wrong one, must not start an app with no limits.
         if !document.has_enable() {
             return Err(top.error(0, NOTHING_ENABLED));
         }
         Ok(options.rules(global, store)?.with_routes(base, routes, warnings.take()))
     }
-}
-
-fn parse(text: &str, origin: Origin<'_>) -> Result<(Document, Strays)> {
-    if text.len() > LARGEST_CONFIG {
-        return Err(too_large(origin));
-    }
-    let mut strays = Strays::default();
-    Ok((Document::parse(text, origin, |path| strays.note(&path))?, strays))
 }
 
 fn read(path: &Path) -> Result<String> {

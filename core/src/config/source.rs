@@ -99,18 +99,16 @@ impl Gate {
         match source {
             #[cfg(feature = "config")]
             GateSource::File(path) => {
-                let watch = Watch::new(&path, options.watch, Loader::new(options.clone()));
+                let watch = Watch::new(&path, options.watch, Loader::new(&options));
                 Self::of_rules(watch.load()?, Some(Box::new(watch)), &options)
             }
             _ if options.watch => Err(Error::config("watch needs a gate that was made from a file")),
             #[cfg(feature = "config")]
             GateSource::Yaml(text) => {
-                Self::of_rules(Loader::new(options.clone()).load_text(&text, Origin::Text)?, None, &options)
+                Self::of_rules(Loader::new(&options).load_text(&text, Origin::Text)?, None, &options)
             }
             #[cfg(feature = "config")]
-            GateSource::Value(value) => {
-                Self::of_rules(Loader::new(options.clone()).load_value(&value)?, None, &options)
-            }
+            GateSource::Value(value) => Self::of_rules(Loader::new(&options).load_value(&value)?, None, &options),
             GateSource::Policies(policies) => Self::of_policies(policies, &options),
         }
     }

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use super::load::Loader;
 use crate::base::error::Result;
+use crate::base::lock;
 use crate::http::gate::RuleSource;
 use crate::http::gate::rules::Rules;
 
@@ -17,7 +18,7 @@ const SETTLING_TIME: Duration = Duration::from_millis(200);
 
 pub(super) struct Watch {
     path: PathBuf,
-    loader: Loader,
+    loader: Mutex<Loader>,
     seen: Option<Mutex<Seen>>,
 }
 
@@ -38,11 +39,12 @@ impl Watch {
     pub(super) fn new(path: &Path, is_on: bool, loader: Loader) -> Self {
         // The app may change its directory later. Links stay unresolved, as deployments swap them.
         let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-        Self { seen: is_on.then(|| Mutex::new(Seen { at: Instant::now(), version: version_of(&path) })), path, loader }
+        let seen = is_on.then(|| Mutex::new(Seen { at: Instant::now(), version: version_of(&path) }));
+        Self { path, loader: Mutex::new(loader), seen }
     }
 
     pub(super) fn load(&self) -> Result<Rules> {
-        self.loader.load_file(&self.path)
+        lock(&self.loader).load_file(&self.path)
     }
 }
 
@@ -54,7 +56,9 @@ impl fmt::Display for Watch {
 
 impl RuleSource for Watch {
     fn reload(&self, install: &dyn Fn(Rules)) -> Result<()> {
-        self.loader.reload(&self.path, install)
+        // The lock is held until `install` is done, so that of two reloads the later reading wins.
+        let mut loader = lock(&self.loader);
+        loader.load_file(&self.path).map(install)
     }
 
     fn has_changed(&self) -> bool {
