@@ -20,11 +20,7 @@ const MOST_COMPILED_MEBIBYTES: usize = 64;
 
 pub(super) fn read(top: &Scope<'_>, document: &Document, base: &str) -> Result<(Stack, Vec<Route>)> {
     let global_policies = policy::read(top, document.rate_limit.as_ref(), None)?.unwrap_or_default();
-    let global = document
-        .rate_limit
-        .as_ref()
-        .map(|blocks| &*blocks.items)
-        .and_then(|blocks| blocks.first().filter(|_| blocks.len() == 1));
+    let global = document.rate_limit.as_ref().filter(|blocks| blocks.items.len() == 1).map(|blocks| &blocks.items[0]);
 
     let (mut routes, mut stacks, mut compiled_bytes) = (Vec::new(), Vec::new(), 0);
     let mut decided = HashMap::<_, Vec<Methods>>::new();
@@ -98,7 +94,8 @@ fn warn_of_idle_fields(scope: &Scope<'_>, block: &RouteBlock) {
 
 /// The route, as yet without its stack.
 fn route(scope: &Scope<'_>, block: &RouteBlock, name: Option<&str>, policies: &[Policy]) -> Result<Route> {
-    let line = block.rate_limit.as_ref().and_then(|blocks| blocks.items.first()).map_or(0, Located::line);
+    let first_block = block.rate_limit.as_ref().and_then(|blocks| blocks.items.first());
+    let line = first_block.map_or(0, Located::line);
     let path =
         block.path.as_ref().filter(|path| !path.is_blank()).ok_or_else(|| scope.error(line, "path is missing"))?;
     let is_regex = scope.read(&block.path_type, |word| match word.is_blank() {
@@ -113,8 +110,7 @@ fn route(scope: &Scope<'_>, block: &RouteBlock, name: Option<&str>, policies: &[
         return Err(scope.error(max_delay.line(), "max_delay needs a leaky-bucket"));
     }
     // An exempt block has no policy to carry its methods.
-    let exempt_block =
-        block.rate_limit.as_ref().and_then(|blocks| blocks.items.first()).filter(|_| policies.is_empty());
+    let exempt_block = first_block.filter(|_| policies.is_empty());
     let methods =
         exempt_block.map(|block| &block.methods).filter(|methods| methods.is_some()).unwrap_or(&block.methods);
     let methods = scope.read(methods, |methods| Methods::parse(&methods.value.items))?.unwrap_or_default();

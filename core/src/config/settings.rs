@@ -65,20 +65,17 @@ impl Stores {
         if let Some(store) = &options.store {
             return Ok(store.clone());
         }
-        let expanded = cache.map(|cache| with_variables(scope, cache)).transpose()?;
-        let cache = expanded.as_ref();
-        let location = cache.and_then(|cache| {
-            Some((cache, [&cache.url, &cache.host].into_iter().flatten().find(|field| !field.is_blank())?))
-        });
-        if let Some(Cache { url: None, host: None, port, password, db, .. }) = cache
+        let Some(cache) = cache else { return Ok(default::store()) };
+        let cache = &with_variables(scope, cache)?;
+        if let Cache { url: None, host: None, port, password, db, .. } = cache
             && let Some(field) = [port, password, db].into_iter().flatten().next()
         {
             scope.warn(field.line(), "there is no url or host, so Redis is not used");
         }
-        match location {
+        match [&cache.url, &cache.host].into_iter().flatten().find(|field| !field.is_blank()) {
             None => Ok(default::store()),
             #[cfg(feature = "redis")]
-            Some((cache, location)) => {
+            Some(location) => {
                 let identity = redis::identity(scope, cache, location)?;
                 if let Some((_, store)) = self.redis.as_ref().filter(|(known, _)| *known == identity) {
                     return Ok(store.clone());
@@ -87,7 +84,7 @@ impl Stores {
                 Ok(self.redis.insert((identity, store)).1.clone())
             }
             #[cfg(not(feature = "redis"))]
-            Some((_, location)) => Err(scope.error(location.line(), "Redis needs Ratewell's `redis` feature")),
+            Some(location) => Err(scope.error(location.line(), "Redis needs Ratewell's `redis` feature")),
         }
     }
 }
