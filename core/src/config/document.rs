@@ -12,7 +12,7 @@ use serde_ignored::Path;
 use serde_saphyr::{Spanned, UserMessageFormatter};
 
 #[cfg(feature = "schema")]
-use super::forms::{Either, Flag, Rate, Seconds, Statuses, Variable, Whole, Word, choices};
+use super::forms::*;
 use super::mapping::{ConfigValue, ValueReader};
 use super::scope::Origin;
 use super::value::{Located, Scalar, Words, block_or_empty, list_or_empty, present_items};
@@ -90,7 +90,7 @@ block! {
         /// A prefix of whole segments, which may have parameters such as {id} and wildcards; or a regex.
         path: Scalar as "Option<String>",
         /// How to read the path; prefix by default.
-        path_type: Scalar as "Option<Word<choices::PathType>>",
+        path_type: Scalar as "Option<PathTypeWord>",
         /// The HTTP methods that the route is for. Others get the next matching rule.
         methods: List as "Option<Either<Vec<String>, String>>",
         /// It belongs under rate_limit, and is read here only to say so.
@@ -118,7 +118,7 @@ block! {
         /// Names the policy's counters. Policies of one name, algorithm and window share them.
         name: Scalar as "Option<String>",
         /// token-bucket by default.
-        algorithm: Scalar as "Option<Word<choices::Algorithm>>",
+        algorithm: Scalar as "Option<AlgorithmWord>",
         /// How many in a window, or at once. A route inherits the global one.
         limit: Scalar as "Option<Whole>",
         /// Seconds or a duration such as 1m; for a calendar, day, week or month. A route inherits the global one.
@@ -132,7 +132,7 @@ block! {
         /// The zone of an aligned or calendar window, such as Asia/Seoul; the system's by default.
         timezone: Scalar as "Option<String>",
         /// What tells clients apart; ip by default.
-        key_type: Scalar as "Option<Word<choices::KeyType>>",
+        key_type: Scalar as "Option<KeyTypeWord>",
         /// The header's name, for key_type header.
         key_header: Scalar as "Option<String>",
         /// For a key that the request carries: how many keys' worth one address may use; 10 by default. false lifts it.
@@ -150,7 +150,7 @@ block! {
         /// Makes a leaky bucket hold each request for its turn, and refuse one that would wait longer.
         max_delay: Scalar as "Option<Seconds>",
         /// Which requests count; all by default.
-        count: Scalar as "Option<Word<choices::Count>>",
+        count: Scalar as "Option<CountWord>",
         /// With count failures: the statuses that are refunded, such as 204, 2xx or 200-399.
         success: List as "Option<Either<Vec<Statuses>, Statuses>>",
         /// Locks a key out for this long once it goes over.
@@ -172,9 +172,9 @@ block! {
         /// How many bits of an IPv6 address make one client; 64 by default.
         ipv6_prefix: Scalar as "Option<Whole>",
         /// What happens while Redis is down; local by default.
-        on_store_error: Scalar as "Option<Word<choices::OnStoreError>>",
+        on_store_error: Scalar as "Option<OnStoreErrorWord>",
         /// Which headers describe the limit; x-ratelimit by default.
-        header_style: Scalar as "Option<Word<choices::HeaderStyle>>",
+        header_style: Scalar as "Option<HeaderStyleWord>",
         /// Whether `top` shows the app's keys as it gave them, which stores the text of the busy ones; false by default.
         show_keys: Scalar as "Option<Flag>",
     }

@@ -5,6 +5,11 @@ use std::marker::PhantomData;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 
+use super::words::{ALGORITHMS, COUNTS, PATH_TYPES};
+use crate::http::gate::response::HeaderStyle;
+use crate::limit::outage::OnStoreError;
+use crate::policy::fields::KeyBy;
+
 macro_rules! form {
     ($name:ident $(<$($parameter:ident: $bound:path),*>)?, |$generator:ident| $schema:expr) => {
         pub(crate) struct $name$(<$($parameter),*>)?(PhantomData<($($($parameter,)*)?)>);
@@ -41,32 +46,14 @@ form!(
     Flag,
     |_generator| json_schema!({ "anyOf": [{ "type": "boolean" }, { "enum": ["true", "false", "yes", "no", "on", "off"] }] })
 );
-form!(Word<W: choices::Choices>, |_generator| json_schema!({ "type": "string", "enum": W::names() }));
+form!(AlgorithmWord, |_generator| one_of(&ALGORITHMS));
+form!(CountWord, |_generator| one_of(&COUNTS));
+form!(PathTypeWord, |_generator| one_of(&PATH_TYPES));
+form!(KeyTypeWord, |_generator| one_of(&KeyBy::WORDS));
+form!(HeaderStyleWord, |_generator| one_of(&HeaderStyle::WORDS));
+form!(OnStoreErrorWord, |_generator| one_of(OnStoreError::GATE_WORDS));
 
-/// The fields that take one of a few words.
-pub(crate) mod choices {
-    pub(crate) trait Choices {
-        fn names() -> Vec<&'static str>;
-    }
-
-    macro_rules! choices {
-        ($($name:ident = $table:expr;)*) => {$(
-            pub(crate) enum $name {}
-
-            impl Choices for $name {
-                fn names() -> Vec<&'static str> {
-                    $table.iter().map(|(name, _)| *name).collect()
-                }
-            }
-        )*};
-    }
-
-    choices! {
-        Algorithm = crate::config::words::ALGORITHMS;
-        Count = crate::config::words::COUNTS;
-        PathType = crate::config::words::PATH_TYPES;
-        KeyType = crate::policy::fields::KeyBy::WORDS;
-        HeaderStyle = crate::http::gate::response::HeaderStyle::WORDS;
-        OnStoreError = crate::limit::outage::OnStoreError::GATE_WORDS;
-    }
+/// For the fields that take one of a few words.
+fn one_of<T>(words: &[(&str, T)]) -> Schema {
+    json_schema!({ "type": "string", "enum": Vec::from_iter(words.iter().map(|(word, _)| word)) })
 }
