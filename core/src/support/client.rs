@@ -165,14 +165,13 @@ impl Gate {
         selection: &Selection<'_>,
         act: impl FnOnce(ClientCall) -> Result<Call<Vec<Decision>>> + Send + 'static,
     ) -> Call<Vec<Decision>> {
-        self.with_rate_as_plan(selection, |selection| {
-            let (rules, key, policy) = (self.rules(), key.into_owned(), selection.policy.map(str::to_owned));
-            let (has_plan, has_plans) = (selection.plan.is_some(), selection.has_plans);
-            let known = self.begin_known_counters(selection);
-            known
-                .then(move |known| act(ClientCall { rules, key, policy, has_plan, has_plans, known: known? }))
-                .flatten()
-        })
+        let plan = self.rate_as_plan(selection);
+        let selection =
+            plan.as_ref().map_or(*selection, |plan| Selection { policy: None, plan: Some(plan), ..*selection });
+        let (rules, key, policy) = (self.rules(), key.into_owned(), selection.policy.map(str::to_owned));
+        let (has_plan, has_plans) = (selection.plan.is_some(), selection.has_plans);
+        let known = self.begin_known_counters(&selection);
+        known.then(move |known| act(ClientCall { rules, key, policy, has_plan, has_plans, known: known? })).flatten()
     }
 }
 

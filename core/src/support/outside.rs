@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::client_keys::{ClientKey, readings_of};
 use super::inspector::{Extent, Inspector};
 use super::named_client::NamedClient;
-use super::selection::named;
+use super::selection::is_called;
 use super::standing::Standing;
 use super::watched::{InspectedCounter, unprefixed};
 use crate::algorithm::Action;
@@ -196,7 +196,7 @@ impl Inspector {
     fn selected(&self, policy: Option<&str>) -> Result<Vec<InspectedCounter>> {
         let mut watched = self.watched()?;
         if let Some(name) = policy {
-            watched.retain(|it| named(vec![it.counter.clone()], name).is_ok());
+            watched.retain(|it| is_called(&it.counter, name));
         }
         match (watched.is_empty(), policy) {
             (false, _) => Ok(watched),

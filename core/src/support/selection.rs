@@ -8,6 +8,7 @@ use crate::http::gate::served;
 use crate::limit::stack::Stack;
 use crate::store::call::Call;
 use crate::store::catalog::ROOM_FOR_UNNAMED;
+use crate::store::counter::Counter;
 
 /// Which of a gate's policies to act on. By default it is all of them: those of its rules, of its endpoints, and of
 /// the plans that it has served.
@@ -31,14 +32,10 @@ pub(super) struct KnownCounters {
 
 impl Gate {
     /// A callback may give its plan as a rate, and so whoever helps the client has it as one.
-    pub(super) fn with_rate_as_plan<T>(&self, selection: &Selection<'_>, act: impl FnOnce(&Selection<'_>) -> T) -> T {
-        let may_be_plan = |text: &&str| {
-            selection.has_plans && selection.plan.is_none() && named(self.own_counters(None), text).is_err()
-        };
-        match selection.policy.filter(may_be_plan).and_then(|rate| self.plan(rate).ok()) {
-            Some(plan) => act(&Selection { policy: None, plan: Some(&plan), ..*selection }),
-            None => act(selection),
-        }
+    pub(super) fn rate_as_plan(&self, selection: &Selection<'_>) -> Option<Plan> {
+        let text = selection.policy.filter(|_| selection.has_plans && selection.plan.is_none())?;
+        let is_name = self.own_counters(None).iter().any(|counter| is_called(counter, text));
+        if is_name { None } else { self.plan(text).ok() }
     }
 
     /// It takes a round trip only on Redis, and only if the plans that were served elsewhere matter.
@@ -76,27 +73,23 @@ impl Gate {
 
 impl KnownCounters {
     pub(super) fn of(&self, policy: Option<&str>) -> Result<Stack> {
+        let is_selected = |counter: &Counter| policy.is_none_or(|name| is_called(counter, name));
+        let counters: Stack = self.counters.iter().filter(|counter| is_selected(counter)).cloned().collect();
         match policy {
-            Some(name) => named(self.counters.clone(), name),
+            Some(name) if counters.is_empty() => Err(Error::config(format!(
+                "there is no policy named {} here; if it is in a plan, pass the plan",
+                quote(name)
+            ))),
             None if self.lacks_plans => Err(Error::config(
                 "limits here come from a policy callback, and the app has served no plan yet; pass the client's plan \
                  as policy",
             )),
-            None => Ok(self.counters.clone()),
+            _ => Ok(counters),
         }
     }
 }
 
-pub(super) fn named(mut counters: Stack, name: &str) -> Result<Stack> {
-    // An unnamed stack's policies are called `rule (rate)`.
-    counters.retain(|counter| {
-        counter.label.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with(" ("))
-    });
-    match counters.is_empty() {
-        true => Err(Error::config(format!(
-            "there is no policy named {} here; if it is in a plan, pass the plan",
-            quote(name)
-        ))),
-        false => Ok(counters),
-    }
+/// An unnamed stack's policies are called `rule (rate)`.
+pub(super) fn is_called(counter: &Counter, name: &str) -> bool {
+    counter.label.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with(" ("))
 }
