@@ -159,16 +159,6 @@ impl Limiter {
             .with(|scheduler| keys.iter().any(|(_, id)| scheduler.shared.keys.contains_key(id))))
     }
 
-    pub(super) fn count_waiting(&self, key: &Key<'_>, needs_all: bool) -> Result<usize> {
-        let keys: SmallVec<[_; 2]> = self
-            .queue_keys(key)?
-            .into_iter()
-            .filter(|(peek, _)| !peek.counter.policy.shadow)
-            .map(|(_, id)| id)
-            .collect();
-        Ok(Driver::of_this_process().with(|scheduler| scheduler.waiting(&keys, needs_all)))
-    }
-
     pub(super) fn queue_keys<'a>(&'a self, key: &'a Key<'_>) -> Result<SmallVec<[(Operation<'a>, KeyId); 2]>> {
         let with_id = |peek| {
             let id = key_id(self.store(), &peek);

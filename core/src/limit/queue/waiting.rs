@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::ask::{self, WaitEnd};
+use super::driver::Driver;
 use super::options::WaitOptions;
 use super::waiter::{Wait, found_room};
 use crate::algorithm::{Action, Take};
@@ -136,7 +137,9 @@ impl Limiter {
     /// [`Config`](crate::ErrorKind::Config), if the key does not suit the policies.
     pub fn waiting<'k>(&self, key: impl Into<Key<'k>>) -> Result<usize> {
         let key = key.into();
-        self.count_waiting(&key, matches!(key, Key::ByPolicy(_)))
+        let enforced = self.queue_keys(&key)?.into_iter().filter(|(peek, _)| !peek.counter.policy.shadow);
+        let ids: Vec<_> = enforced.map(|(_, id)| id).collect();
+        Ok(Driver::of_this_process().with(|scheduler| scheduler.waiting(&ids, matches!(key, Key::ByPolicy(_)))))
     }
 
     #[inline]
