@@ -157,12 +157,7 @@ impl Policy {
     /// Names the policy. Policies of one name, algorithm and window share their counters, whatever
     /// their limits.
     pub fn named(mut self, name: &str) -> Result<Self> {
-        if name.trim().is_empty() || name.len() > LONGEST_NAME {
-            return Err(Error::config(format!(
-                "name must be 1 to {LONGEST_NAME} bytes and not blank, not {}",
-                quote(name)
-            )));
-        }
+        check_name(name, LONGEST_NAME)?;
         self.name = Some(name.to_owned());
         Ok(self)
     }
@@ -271,6 +266,13 @@ impl Policy {
         });
         Error::config(format!("{field} needs a {wanted}, not a {given}"))
     }
+}
+
+pub(crate) fn check_name(name: &str, longest: usize) -> Result<()> {
+    if name.trim().is_empty() || name.len() > longest {
+        return Err(Error::config(format!("name must be 1 to {longest} bytes and not blank, not {}", quote(name))));
+    }
+    Ok(())
 }
 
 /// Drawn from the system each time, as a generator's state would be copied by a fork or a snapshot.

@@ -15,7 +15,7 @@ use crate::base::registry::Registry;
 use crate::base::text::{number_digest, quote};
 use crate::limit::limiter::Limiter;
 use crate::limit::stack::{Draft, Stack};
-use crate::policy::definition::Policy;
+use crate::policy::definition::{Policy, check_name};
 use crate::store::handle::Store;
 use crate::store::local::default;
 
@@ -95,12 +95,7 @@ impl Upstream {
     /// # Errors
     /// As [`new`](Self::new); also if two of the policies would share a counter, or one has the upstream's name.
     pub fn with_options(name: &str, options: UpstreamOptions) -> Result<Self> {
-        if name.trim().is_empty() || name.len() > LONGEST_NAME {
-            return Err(Error::config(format!(
-                "name must be 1 to {LONGEST_NAME} bytes and not blank, not {}",
-                quote(name)
-            )));
-        }
+        check_name(name, LONGEST_NAME)?;
         let counters = Counters::of(name);
         let given =
             Draft { endpoint: Some(&format!("{name} limit")), policies: options.limit.clone(), ..Draft::default() }
