@@ -90,11 +90,12 @@ impl Inspector {
         let mut keys = self.upstream_keys(None)?;
         keys.retain(|(name, key)| name == word || key == word);
         let shown = self.upstream_standings(keys.clone())?;
-        keys.iter().try_for_each(|(name, key)| self.forget(&Counters::of(name), key))?;
+        keys.iter().try_for_each(|(name, key)| self.forget(name, key))?;
         Ok(shown.into_iter().map(|row| (row.upstream, row.key)).collect())
     }
 
-    fn forget(&self, counters: &Counters, key: &str) -> Result<()> {
+    fn forget(&self, upstream: &str, key: &str) -> Result<()> {
+        let counters = Counters::of(upstream);
         let resets: Vec<_> = counters.all().map(|counter| Operation::new(counter, key, Action::Reset)).collect();
         apply(&self.store, &resets)?;
         resets.iter().for_each(|reset| changes::announce(&self.store, reset));
@@ -158,6 +159,6 @@ impl Upstream {
         let stored = inspector.upstream_keys(Some(self.name()))?.into_iter().map(|(_, key)| key);
         // A local store lists only some hundreds of keys.
         let keys: BTreeSet<_> = stored.chain(self.forget_keys()).collect();
-        keys.iter().try_for_each(|key| inspector.forget(self.counters(), key))
+        keys.iter().try_for_each(|key| inspector.forget(self.name(), key))
     }
 }

@@ -124,10 +124,6 @@ impl Upstream {
         self.0.limiters[0].store()
     }
 
-    pub(crate) fn counters(&self) -> &Counters {
-        &self.0.counters
-    }
-
     /// Forgets what this process alone has learned, and gives the keys that it has made.
     pub(crate) fn forget_keys(&self) -> Vec<String> {
         std::mem::take(&mut *self.keys()).into_all()
