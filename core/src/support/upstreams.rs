@@ -74,8 +74,9 @@ impl Inspector {
         let rows: Vec<_> = rows.filter_map(Result::transpose).collect::<Result<_>>()?;
         // Calls wait at such keys only until it is known which of the provider's buckets they are in.
         let is_passing = |row: &UpstreamStanding| {
-            let is_bucket_of =
-                |other: &UpstreamStanding| other.key.strip_prefix(&row.key).is_some_and(|it| it.starts_with('/'));
+            let is_bucket_of = |other: &UpstreamStanding| {
+                other.upstream == row.upstream && other.key.strip_prefix(&row.key).is_some_and(|it| it.starts_with('/'))
+            };
             row.limits.is_empty() && row.pace.is_none() && (row.key.contains("/?") || rows.iter().any(is_bucket_of))
         };
         Ok(rows.iter().filter(|row| !is_passing(row)).cloned().collect())

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ratewell::{Cost, ErrorKind, IntoPolicies, ManualClock, Policy, Store, Turn, Upstream, UpstreamOptions};
+use ratewell::{Cost, ErrorKind, Inspector, IntoPolicies, ManualClock, Policy, Store, Turn, Upstream, UpstreamOptions};
 
 use crate::support::{Redis, clock, config_error, memory, secs, unique};
 
@@ -255,4 +255,16 @@ fn format_v1_keys_and_values() {
         stored("requests"),
         [&figures[..], &[first + 1.0, first + 1.0, first, first, first, now, 0.0, 0.0]].concat()
     );
+}
+
+#[test]
+fn a_key_is_not_hidden_by_a_longer_one_of_another_upstream() {
+    let redis = Redis::start();
+    let store = redis.host(Some(&clock()));
+    for (name, key) in [("mail", "acme"), ("search", "acme/eu")] {
+        let options = UpstreamOptions { store: Some((&store).into()), ..Default::default() };
+        Upstream::with_options(name, options).unwrap().turn(key, Cost::Default, None).unwrap().observe(200, NONE);
+    }
+    let rows = Inspector::of_redis(&store).upstreams().unwrap();
+    assert_eq!(Vec::from_iter(rows.iter().map(|row| &row.key)), ["acme", "acme/eu"]);
 }
