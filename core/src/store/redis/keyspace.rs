@@ -7,6 +7,7 @@ use std::time::Duration;
 use percent_encoding::percent_decode_str;
 use redis::Value;
 
+use super::connection::conversation::Conversation;
 use super::fault::Fault;
 use super::router::Router;
 use super::script;
@@ -48,11 +49,14 @@ pub(super) fn scan(directory: &Arc<Directory>, visit: &mut dyn FnMut(Vec<StoredK
     let masters = directory.masters().into_iter().map(|master| connect(Location::Node(master)));
     let escape = |character| "\\*?[]".contains(character).then_some('\\').into_iter().chain([character]);
     let pattern: String = directory.stem.chars().flat_map(escape).chain(['*']).collect();
+    let begin_step = |mut server: Conversation, cursor: u64| {
+        let step = redis::cmd("SCAN").arg(cursor).arg("MATCH").arg(&pattern).arg("COUNT").arg(KEYS_PER_STEP).take();
+        directory.run(async move { Ok((server.ask(step, patience).await, server)) })
+    };
     for server in (masters.len() == 0).then_some(Ok(at_url)).into_iter().chain(masters) {
-        let mut next = Some((server?, 0));
-        while let Some((mut server, cursor)) = next {
-            let step = redis::cmd("SCAN").arg(cursor).arg("MATCH").arg(&pattern).arg("COUNT").arg(KEYS_PER_STEP).take();
-            let (page, server) = directory.run(async move { Ok((server.ask(step, patience).await, server)) }).wait()?;
+        let mut next = Some(begin_step(server?, 0));
+        while let Some(step) = next {
+            let (page, server) = step.wait()?;
             let (cursor, names): (u64, Vec<Vec<u8>>) = page.map_err(|fault| match fault {
                 Fault::Down(_) | Fault::Declined(_) if directory.is_behind_proxy() => failure(
                     directory,
@@ -60,8 +64,9 @@ pub(super) fn scan(directory: &Arc<Directory>, visit: &mut dyn FnMut(Vec<StoredK
                 ),
                 fault => failure(directory, fault),
             })?;
+            // The next page is on its way while this one is looked into.
+            next = (cursor != 0).then(|| begin_step(server, cursor));
             visit(names.iter().filter_map(|name| stored_key(name, &directory.stem)).collect())?;
-            next = (cursor != 0).then_some((server, cursor));
         }
     }
     Ok(())
