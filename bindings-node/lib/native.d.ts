@@ -201,9 +201,10 @@ export declare const enum Next {
   Step = 0,
   Ask = 1,
   AskSkip = 2,
-  Pass = 3,
-  Fail = 4,
-  Refuse = 5,
+  Again = 3,
+  Pass = 4,
+  Fail = 5,
+  Refuse = 6,
 }
 
 /** The result, or a call that gives no decision when it is time to ask again. */

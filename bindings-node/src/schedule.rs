@@ -15,6 +15,7 @@ pub enum Next {
     Step,
     Ask,
     AskSkip,
+    Again,
     Pass,
     Fail,
     Refuse,
@@ -81,6 +82,10 @@ impl Outcome for (Checked, Passage) {
             Checked::Step(ratewell::Next::Pass(delay)) => {
                 results.set(Field::Pause, delay.as_secs_f64());
                 (Next::Pass, write_headers_of(&passage, results))
+            }
+            Checked::Step(ratewell::Next::Again(pause)) => {
+                results.set(Field::Pause, pause.as_secs_f64());
+                (Next::Again, None)
             }
             Checked::Step(ratewell::Next::Fail) => (Next::Fail, write_headers_of(&passage, results)),
             Checked::Step(ratewell::Next::Step) => (Next::Step, None),

@@ -88,6 +88,17 @@ for (const hook of ['onRequest', 'preValidation', 'preHandler']) {
   })
 }
 
+test('users who log in together from one address are all served, and guesses that come together are not', async () => {
+  const app = Fastify().register(plugin, { limit: '3/hour', key: (request) => request.account })
+  app.get('/', { preHandler: [() => new Promise(setImmediate), logIn] }, ok)
+  const statuses = async (users) => {
+    const responses = await Promise.all(users.map((name) => app.inject({ url: '/', headers: { user: name } })))
+    return responses.map((response) => response.statusCode).sort()
+  }
+  assert.deepEqual(await statuses([...'abcdefghijkl']), Array(12).fill(200))
+  assert.deepEqual(await statuses(Array(12).fill('wrong')), [401, 401, 401, ...Array(9).fill(429)])
+})
+
 test("failed logins meet a route's limit if the app has none, or if it counts failures", async (t) => {
   for (const [limit, route] of [
     [null, '2/hour'],

@@ -79,12 +79,14 @@ impl Schedule {
     }
 }
 
+/// A delay is a number, and a pause before the same step is one in a tuple.
 impl Outcome for Next {
     fn into_python(self, py: Python<'_>) -> PyResult<Py<PyAny>> {
         let names = &constants().names;
         match self {
             Self::Pass(delay) if delay.is_zero() => Ok(py.None()),
             Self::Pass(delay) => delay.as_secs_f64().into_py_any(py),
+            Self::Again(pause) => (pause.as_secs_f64(),).into_py_any(py),
             Self::Refuse(verdict) => verdict.into_python(py),
             Self::Step => (&names.step).into_py_any(py),
             Self::Ask => (&names.ask).into_py_any(py),

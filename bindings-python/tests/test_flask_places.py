@@ -1,6 +1,8 @@
 """Every place where people put Flask's decorator."""
 
 import functools
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import flask
 import flask_restful.fields
@@ -59,6 +61,25 @@ def test_failed_logins_meet_the_limit_further_out(app, outer, login):
     blueprint.add_url_rule("/", "index", login_required(limited) if login == "decorator" else limited)
     app.register_blueprint(blueprint)
     assert [admitted(app, path) for path in ["/?user=a", "/?user=b", "/"]] == [5, 5, 3]
+
+
+def test_a_user_who_finds_no_place_before_the_login_waits_for_one(app):
+    tries, has_tried_again = [], threading.Event()
+
+    def skip(request):
+        tries.append(request.args["user"])
+        if max(map(tries.count, "ab")) > 1:
+            has_tried_again.set()
+
+    def slow_login():
+        assert has_tried_again.wait(10)
+        return log_in()
+
+    RateLimit(app, "1/hour", key=user, skip=skip)
+    app.before_request(slow_login)
+    app.add_url_rule("/", "index", view())
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(lambda name: statuses(app, 1, f"/?user={name}"), "ab")) == [[200], [200]]
 
 
 def test_a_limit_over_a_login_decorator_counts_failed_logins_itself(app):

@@ -104,7 +104,9 @@ export class Endpoint<Req, Refuse> {
       if (typeof next === 'object') return { verdict: next, onRefusal: guards[index].onRefusal }
       if (next === Next.Pass) return undefined
       if (next === Next.Fail) return Promise.reject(failure)
-      if (next === Next.Step) return follow(passage.step(schedule, ++index, guards[index].gate, view))
+      if (next === Next.Step) index++
+      if (next === Next.Step || next === Next.Again)
+        return follow(passage.step(schedule, index, guards[index].gate, view))
       const answers = guards[index].ask(request, next === Next.AskSkip)
       return follow(answers instanceof Promise ? answers.then(answer) : answer(answers))
     }

@@ -97,6 +97,7 @@ export class Passage {
     const next: Next = numbers[Field.Next]
     this.#headers = undefined
     if (next === Next.Refuse) return this.#readVerdict(text)
+    if (next === Next.Again) return sleep(numbers[Field.Pause] * 1000, next)
     if (next !== Next.Pass && next !== Next.Fail) return next
     const delay = next === Next.Pass ? numbers[Field.Pause] : 0
     this.#needsResponse = numbers[Field.HasEnd] === 1

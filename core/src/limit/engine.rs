@@ -174,7 +174,7 @@ impl Engine {
 
     /// Tells the metrics, and whoever waits in this process.
     #[inline(always)]
-    fn record(&self, answer: &Answer<'_>) {
+    pub(crate) fn record(&self, answer: &Answer<'_>) {
         let admitted = answer.is_admitted();
         for (operation, outcome) in answer.pairs() {
             count(&operation.counter, &operation.action, outcome, admitted, answer.source);

@@ -38,6 +38,7 @@ fn admit(passage: &Passage, schedule: &Schedule, stage: Stage, answers: &Answers
             Next::Step => index += 1,
             Next::Ask => said = Some(answers.clone()),
             Next::AskSkip => said = Some(Answers { is_skipped: answers.is_skipped, ..Answers::default() }),
+            Next::Again(_) => {}
             Next::Pass(_) => return 200,
             Next::Fail => return 500,
             Next::Refuse(verdict) => return verdict.status_code(),
@@ -192,6 +193,40 @@ fn failed_logins_meet_an_endpoints_limit_only_if_it_counts_failures_or_the_app_h
         let own = asking(Stage::Login, &app.for_endpoint("a", own).unwrap());
         assert_eq!(arrivals(&Schedule::new([[own], [asking(Stage::Login, &app)]]).unwrap(), &keyed("a")), expected);
     }
+}
+
+#[test]
+fn a_request_waits_for_the_logins_in_flight_from_its_address_and_is_refused_only_if_they_fail() {
+    let redis = Redis::start();
+    for store in redis.all_stores(&clock()) {
+        let schedule = Schedule::new([[asking(Stage::Login, &gate_in(&store, named("app", 2)))]]).unwrap();
+        let arrive = |passage: &Passage| {
+            passage.step(&schedule, Stage::Arrival, 0, &get("/"), Some(Answers::default())).unwrap()
+        };
+        let [ada, bob, eve, late] = [(); 4].map(|()| Passage::new());
+        assert!(matches!([&ada, &bob, &eve].map(arrive), [Next::Pass(_), Next::Pass(_), Next::Again(_)]));
+        assert_eq!(admit(&ada, &schedule, Stage::Login, &keyed("ada")), 200);
+        assert!(matches!([&eve, &late].map(arrive), [Next::Pass(_), Next::Again(_)]));
+        bob.respond(401).unwrap();
+        assert!(matches!(arrive(&late), Next::Again(_)));
+        eve.respond(401).unwrap();
+        assert!(matches!(arrive(&late), Next::Refuse(_)));
+    }
+}
+
+#[test]
+fn a_request_waits_five_seconds_for_logins_that_never_end_and_counts_as_one_refusal() {
+    let schedule = Schedule::new([[at(Stage::Login, &gate_in(&memory(&clock()), named("crowded", 1)))]]).unwrap();
+    let (first, second) = (Passage::new(), Passage::new());
+    assert_eq!(admit(&first, &schedule, Stage::Arrival, &Answers::default()), 200);
+    let pauses = std::iter::from_fn(|| match second.step(&schedule, Stage::Arrival, 0, &get("/"), None).unwrap() {
+        Next::Again(pause) => Some(pause),
+        _ => None,
+    });
+    assert_eq!(pauses.sum::<std::time::Duration>().as_secs(), 5);
+    assert_eq!(second.decision().map(|decision| decision.allowed()), Some(false));
+    let counts = &ratewell::metrics().policies["crowded"];
+    assert_eq!((counts.allowed, counts.refused), (1, 1));
 }
 
 #[test]

@@ -116,14 +116,21 @@ class Schedule:
             elif isinstance(outcome, Verdict):
                 return Refusal(outcome, guard.on_refusal)
             elif isinstance(outcome, float):
-                if awaiter is None:
-                    await asyncio.sleep(outcome)
-                else:
-                    time.sleep(outcome)
+                await _sleep(outcome, awaiter)
                 break
+            elif isinstance(outcome, tuple):
+                await _sleep(outcome[0], awaiter)
+                outcome = self._step(passage, request, stage, index)
             else:
                 outcome = await _waiting.finish(outcome) if awaiter is None else _waiting.block(outcome)
         return None
+
+
+async def _sleep(seconds: float, awaiter: Awaiter | None) -> None:
+    if awaiter is None:
+        await asyncio.sleep(seconds)
+    else:
+        time.sleep(seconds)
 
 
 async def _ask(

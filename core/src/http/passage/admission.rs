@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::Passage;
+use super::checks::Checks;
 use super::schedule::{Schedule, Stage, Turn};
 use crate::base::error::{Error, Result};
 use crate::http::gate::overrides::{GlobalRule, Overrides};
@@ -34,6 +35,8 @@ pub enum Next {
     Ask,
     /// The same with `skip` alone. The others need a login that has yet to come.
     AskSkip,
+    /// Wait this long, and take this step again with no answers. Others from its address have yet to log in.
+    Again(Duration),
     /// Hold the request for this long, and let it go on.
     Pass(Duration),
     /// Raise the error of the callback that failed. The request has been counted.
@@ -101,10 +104,10 @@ impl Passage {
         let global_rule = match schedule.turn(index, stage, method) {
             Turn::Provisional => GlobalRule::UntilRechecked,
             Turn::Due => schedule.global_rule(index, stage, method, |gate| self.has_passed(gate)),
-            Turn::NotNow => return Call::Ready(Ok(self.go_on(is_last))),
+            Turn::NotNow => return Call::Ready(Ok(self.checks().go_on(is_last))),
         };
         if self.has_passed(&step.gate) || (global_rule == GlobalRule::Lifted && step.gate.is_endpoint()) {
-            return Call::Ready(Ok(self.go_on(is_last)));
+            return Call::Ready(Ok(self.checks().go_on(is_last)));
         }
         let is_provisional = global_rule == GlobalRule::UntilRechecked;
         if step.has_callbacks && answers.is_none() {
@@ -115,7 +118,7 @@ impl Passage {
         let passage = self.clone();
         if is_skipped {
             let given_back = self.checks().relieve(|check| check.gate.is(&step.gate));
-            return given_back.map(move |()| passage.go_on(is_last));
+            return given_back.map(move |()| passage.checks().go_on(is_last));
         }
         if has_stray_key {
             step.gate.report_stray_key();
@@ -125,7 +128,7 @@ impl Passage {
             self.checks().has_failed = true;
             // A client can make a callback fail, so some limit must count it. One will do.
             if schedule.is_backed(index, method) || self.checks().is_counted_outside(schedule) {
-                return Call::Ready(Ok(self.go_on(is_last)));
+                return Call::Ready(Ok(self.checks().go_on(is_last)));
             }
         }
         overrides.has_plans |= step.has_plans;
@@ -136,20 +139,19 @@ impl Passage {
             if !verdict.allowed() {
                 return Next::Refuse(verdict);
             }
-            if !verdict.delay().is_zero() {
-                let mut checks = passage.checks();
-                checks.delay = checks.delay.max(verdict.delay());
-            }
-            passage.go_on(is_last)
+            let mut checks = passage.checks();
+            checks.delay = checks.delay.max(verdict.delay());
+            checks.patience.pause.take().map_or_else(|| checks.go_on(is_last), Next::Again)
         })
     }
+}
 
-    fn go_on(&self, is_last: bool) -> Next {
+impl Checks {
+    fn go_on(&mut self, is_last: bool) -> Next {
         if !is_last {
             return Next::Step;
         }
-        let mut checks = self.checks();
-        let delay = std::mem::take(&mut checks.delay);
-        if std::mem::take(&mut checks.has_failed) { Next::Fail } else { Next::Pass(delay) }
+        let delay = std::mem::take(&mut self.delay);
+        if std::mem::take(&mut self.has_failed) { Next::Fail } else { Next::Pass(delay) }
     }
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
+use super::crowd::Patience;
 use super::schedule::Schedule;
 use crate::http::gate::Gate;
 use crate::http::gate::charges::{RequestCharges, is_stand_in};
@@ -21,6 +22,7 @@ pub(super) struct Checks {
     /// What the steps that have been taken at this stage come to.
     pub delay: Duration,
     pub has_failed: bool,
+    pub patience: Patience,
 }
 
 /// One gate's check.

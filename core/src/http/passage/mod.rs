@@ -2,6 +2,7 @@
 
 pub(crate) mod admission;
 mod checks;
+mod crowd;
 pub(crate) mod schedule;
 
 use std::fmt;
@@ -11,16 +12,17 @@ use self::checks::{Check, Checks};
 use crate::base::error::Result;
 use crate::base::{debug_by_name, lock, switch};
 use crate::http::gate::Gate;
-use crate::http::gate::charges::{RequestCharges, counts_failures, is_by_account};
+use crate::http::gate::charges::{RequestCharges, counts_failures, is_by_account, is_stand_in};
 use crate::http::gate::overrides::{GlobalRule, Overrides};
 use crate::http::gate::response::HeaderStyle;
 use crate::http::gate::rules::complain_of_names;
 use crate::http::gate::sender::KeyTexts;
 use crate::http::gate::verdict::Verdict;
 use crate::http::request::Request;
+use crate::limit::answer::Answer;
 use crate::limit::decision::Decision;
 use crate::limit::engine::Engine;
-use crate::limit::hold::slots;
+use crate::limit::hold::slots::{self, Slots};
 use crate::policy::cost::Cost;
 use crate::store::call::Call;
 use crate::store::operation::{Operation, Operations};
@@ -153,13 +155,17 @@ impl Passage {
         let has_earlier_charges = checks.charges().next().is_some();
         drop(checks);
         let passage = self.clone();
-        let checked = slots::run(engine, takes, move |engine, answer, slots| {
+        let note = move |engine: &Engine, answer: &Answer<'_>, slots: Option<Slots>| {
             texts.note(&engine.store, answer);
             let verdict = Verdict::new(engine, answer, style);
             let charges = Some(RequestCharges::new(engine, answer, slots, is_preflight));
             passage.checks().all.push(Check { gate, global_rule, cost, verdict: verdict.clone(), charges });
             verdict
-        });
+        };
+        let checked = match takes.iter().any(is_stand_in) {
+            true => self.try_for_place(engine, takes, note),
+            false => slots::run(engine, takes, note),
+        };
         if !has_earlier_charges {
             return checked;
         }
@@ -169,6 +175,24 @@ impl Passage {
             false => passage.on_each(|charges| charges.give_back(|_| true)).then(|_| Ok(verdict)),
         };
         checked.map(all_or_nothing).flatten()
+    }
+
+    /// A try that is to be [made again](crowd) leaves no check behind, and refuses nothing.
+    fn try_for_place(
+        &self,
+        engine: &Engine,
+        takes: &[Operation<'_>],
+        note: impl FnOnce(&Engine, &Answer<'_>, Option<Slots>) -> Verdict + Send + 'static,
+    ) -> Call<Verdict> {
+        let passage = self.clone();
+        slots::run(engine, crowd::as_tries(takes, true), move |engine, answer, slots| {
+            if passage.checks().patience.outlasts(answer) {
+                return Verdict::default();
+            }
+            let last = Answer { operations: &crowd::as_tries(answer.operations, false), ..*answer };
+            engine.record(&last);
+            note(engine, &last, slots)
+        })
     }
 
     /// Whether `gate` has had its say, so that an adapter need not ask the app for a key again.
