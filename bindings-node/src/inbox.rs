@@ -52,8 +52,9 @@ pub fn open_inbox(env: &Env, deliver: Function<'_, (), ()>, has_libuv: bool) -> 
 
 /// Sends the pending call, and writes its number.
 pub fn send(mut arguments: Arguments<'_>) -> Result<Option<String>> {
-    let (inbox, pending) =
-        (handles::get::<Inbox>(arguments.word())?, results::take_unsent().expect("a call is pending"));
+    // In a worker that is being terminated, napi's functions do nothing, and the array still shows an earlier call.
+    let Some(pending) = results::take_unsent() else { return Ok(None) };
+    let inbox = handles::get::<Inbox>(arguments.word())?;
     let (answers, number) = (inbox.answers.clone(), inbox.tickets.borrow().vacant_key());
     let deliver = move |result| answers.push((number, result));
     let ticket = match &inbox.event_loop {
