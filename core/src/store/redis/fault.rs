@@ -67,7 +67,8 @@ impl Fault {
 
     /// What it means on a new connection. A full server says why it hangs up, but the reset often overtakes that.
     pub(super) fn on_connecting(self) -> Self {
-        const WHY: &str = "it hung up on a new connection, as it does when it is at maxclients or expects TLS";
+        const WHY: &str =
+            "it hung up on a new connection, as it does when it is stopping, is at maxclients or expects TLS";
         match self {
             Self::Down(cause) if matches!(cause.kind(), io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset) => {
                 io::Error::new(cause.kind(), WHY).into()
