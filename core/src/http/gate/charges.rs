@@ -47,6 +47,8 @@ fn blocks_of_stand_ins(answer: &Answer<'_>) -> Operations<'static> {
     let blocks = closing.filter_map(|(take, outcome)| {
         let next = answer::decision(&take.counter, &Action::Peek, outcome, answer.source);
         let wait = next.retry_after.filter(|_| !next.allowed() && answer.source.has_counted())?;
+        // A log's answer to a take that it admits has only the time until its next unit.
+        let wait = wait.max(outcome.more_after(take.counter.quota()));
         Some(Operation::new(&take.counter, format!("{UNREACHED}{}", take.key), Action::Block(wait)).into_owned())
     });
     blocks.collect()
