@@ -6,7 +6,7 @@ use ratewell::{
 };
 
 use crate::gate::{admitted, gate_of, gate_on, get};
-use crate::support::{Redis, clock, config_error, memory, secs};
+use crate::support::{Redis, clock, config_error, memory, secs, unique};
 
 const CLIENT: &str = "ip:203.0.113.7";
 
@@ -198,24 +198,36 @@ fn failed_logins_meet_an_endpoints_limit_only_if_it_counts_failures_or_the_app_h
 #[test]
 fn a_request_waits_for_the_logins_in_flight_from_its_address_and_is_refused_only_if_they_fail() {
     let redis = Redis::start();
+    let algorithms =
+        [Policy::fixed_window, Policy::sliding_window, Policy::sliding_log, Policy::token_bucket, Policy::leaky_bucket];
     for store in redis.all_stores(&clock()) {
-        let schedule = Schedule::new([[asking(Stage::Login, &gate_in(&store, named("app", 2)))]]).unwrap();
-        let arrive = |passage: &Passage| {
-            passage.step(&schedule, Stage::Arrival, 0, &get("/"), Some(Answers::default())).unwrap()
-        };
-        let [ada, bob, eve, late] = [(); 4].map(|()| Passage::new());
-        assert!(matches!([&ada, &bob, &eve].map(arrive), [Next::Pass(_), Next::Pass(_), Next::Again(_)]));
-        assert_eq!(admit(&ada, &schedule, Stage::Login, &keyed("ada")), 200);
-        assert!(matches!([&eve, &late].map(arrive), [Next::Pass(_), Next::Again(_)]));
-        bob.respond(401).unwrap();
-        assert!(matches!(arrive(&late), Next::Again(_)));
-        eve.respond(401).unwrap();
-        assert!(matches!(arrive(&late), Next::Refuse(_)));
+        for (algorithm, lockout) in algorithms.iter().flat_map(|it| [(it, None), (it, Some(secs(900)))]) {
+            let policy = algorithm(2, secs(60)).unwrap().named(&unique("app")).unwrap();
+            let policy = lockout.map_or(policy.clone(), |span| policy.block_for(span).unwrap());
+            let schedule = Schedule::new([[asking(Stage::Login, &gate_in(&store, policy.clone()))]]).unwrap();
+            let step = |passage: &Passage| {
+                passage.step(&schedule, Stage::Arrival, 0, &get("/"), Some(Answers::default())).unwrap()
+            };
+            let arrive = |passage: &Passage| match step(passage) {
+                Next::Again(pause) if pause.is_zero() => step(passage),
+                next => next,
+            };
+            let [ada, bob, eve, late] = [(); 4].map(|()| Passage::new());
+            assert!(matches!([&ada, &bob, &eve].map(arrive), [Next::Pass(_), Next::Pass(_), Next::Again(_)]));
+            assert_eq!(admit(&ada, &schedule, Stage::Login, &keyed("ada")), 200);
+            assert!(matches!([&eve, &late].map(arrive), [Next::Pass(_), Next::Again(_)]), "{policy}");
+            bob.respond(401).unwrap();
+            assert!(matches!(arrive(&late), Next::Again(_)), "{policy}");
+            eve.respond(401).unwrap();
+            assert!(matches!(arrive(&late), Next::Refuse(_)), "{policy}");
+            let wait = late.decision().unwrap().retry_after();
+            assert!(if lockout.is_some() { wait == lockout } else { wait <= Some(secs(120)) }, "{policy}: {wait:?}");
+        }
     }
 }
 
 #[test]
-fn a_request_waits_five_seconds_for_logins_that_never_end_and_counts_as_one_refusal() {
+fn a_request_waits_five_seconds_for_logins_that_do_not_end_and_each_counts_once_in_the_metrics() {
     let schedule = Schedule::new([[at(Stage::Login, &gate_in(&memory(&clock()), named("crowded", 1)))]]).unwrap();
     let (first, second) = (Passage::new(), Passage::new());
     assert_eq!(admit(&first, &schedule, Stage::Arrival, &Answers::default()), 200);
@@ -225,6 +237,7 @@ fn a_request_waits_five_seconds_for_logins_that_never_end_and_counts_as_one_refu
     });
     assert_eq!(pauses.sum::<std::time::Duration>().as_secs(), 5);
     assert_eq!(second.decision().map(|decision| decision.allowed()), Some(false));
+    assert_eq!(admit(&first, &schedule, Stage::Login, &Answers::default()), 200);
     let counts = &ratewell::metrics().policies["crowded"];
     assert_eq!((counts.allowed, counts.refused), (1, 1));
 }

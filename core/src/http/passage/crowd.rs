@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crate::algorithm::{Action, Take};
 use crate::http::gate::charges::is_stand_in;
+use crate::http::gate::rules::UNREACHED;
 use crate::limit::answer::Answer;
 use crate::store::operation::{Operation, Operations};
 
@@ -15,40 +16,62 @@ const PAUSES_MS: (u32, u32) = (4, 100);
 #[derive(Default)]
 pub(super) struct Patience {
     waited_ms: u32,
-    /// Before its next try, if the last one is to be made again.
+    /// Before the step is taken again, if it is to be.
     pub pause: Option<Duration>,
 }
 
 impl Patience {
-    /// Whether the request is to try again, and not to go by `answer`.
+    /// If not, its takes are made in earnest.
+    pub(super) fn is_left(&self) -> bool {
+        self.waited_ms < LONGEST_WAIT_MS
+    }
+
+    /// Whether the request is to take its step again, and not to go by the `answer` to its [`tries`].
+    ///
+    /// Failed logins that use up a limit block its counter apart. So if that is merely full, it is of requests in flight.
     pub(super) fn outlasts(&mut self, answer: &Answer<'_>) -> bool {
-        if self.waited_ms >= LONGEST_WAIT_MS || !is_crowded_out(answer) {
+        let mut vetoes = answer.pairs().filter(|(take, outcome)| outcome.vetoes(&take.action));
+        let is_merely_full = !answer.is_admitted()
+            && vetoes.all(|(take, outcome)| {
+                is_stand_in(take) && !outcome.state.blocked && take.cost() <= take.counter.quota().capacity
+            });
+        if !is_merely_full {
             return false;
         }
+        let is_lockout_due = answer.pairs().any(|(Operation { counter, action, .. }, outcome)| {
+            *action == Action::Peek && !outcome.has_room(counter.quota(), counter.policy.cost)
+        });
         // Those who came together must not all try again together.
         let usual = (self.waited_ms / 2).clamp(PAUSES_MS.0, PAUSES_MS.1);
-        let pause = usual / 2 + getrandom::u32().unwrap_or_default() % usual;
-        (self.waited_ms, self.pause) = (self.waited_ms + pause, Some(Duration::from_millis(pause.into())));
+        let pause = if is_lockout_due { 0 } else { usual / 2 + getrandom::u32().unwrap_or_default() % usual };
+        self.waited_ms += if is_lockout_due { LONGEST_WAIT_MS } else { pause };
+        self.pause = Some(Duration::from_millis(pause.into()));
         true
     }
 }
 
-/// Failed logins that use up a limit block its counter apart. If that is only full, it is of requests in flight.
-fn is_crowded_out(answer: &Answer<'_>) -> bool {
-    let mut vetoes = answer.pairs().filter(|(take, outcome)| outcome.vetoes(&take.action));
-    !answer.is_admitted()
-        && vetoes.all(|(take, outcome)| {
-            is_stand_in(take) && !outcome.state.blocked && take.cost() <= take.counter.quota().capacity
-        })
-}
-
-/// The same takes, as tries that the metrics do not count or as ones that they do.
-pub(super) fn as_tries(takes: &[Operation<'_>], is_waiting: bool) -> Operations<'static> {
-    let mut takes = Operation::all_owned(takes);
-    for operation in &mut takes {
-        if let Action::Take(take) = operation.action {
-            operation.action = Action::Take(Take { is_waiting, ..take });
+/// The same takes, as ones that the metrics do not count and that lock no address out. Under a policy with a lockout,
+/// failures leave that to the next take. So a look at the address's own counter follows, which shows if it is due.
+pub(super) fn tries(takes: &[Operation<'_>]) -> Operations<'static> {
+    let (mut tries, mut looks) = (Operation::all_owned(takes), Operations::new());
+    for Operation { counter, key, action } in &mut tries {
+        let Action::Take(Take { is_waiting, block_for, .. }) = action else { continue };
+        *is_waiting = true;
+        if let Some(own) = key.strip_prefix(UNREACHED).filter(|_| *block_for > 0) {
+            *block_for = 0;
+            looks.push(Operation::new(counter, own, Action::Peek).into_owned());
         }
     }
-    takes
+    tries.append(&mut looks);
+    tries
+}
+
+/// The takes that [`tries`] stood for. The engine may have dropped some, or given them an override's counter.
+pub(super) fn takes_among<'a>(tries: &[Operation<'a>]) -> Operations<'a> {
+    let in_earnest = |tried: &Operation<'a>| {
+        let Action::Take(take) = tried.action else { return None };
+        let take = Take { is_waiting: false, block_for: tried.counter.policy.block_for, ..take };
+        Some(Operation { action: Action::Take(take), ..tried.clone() })
+    };
+    tries.iter().map_while(in_earnest).collect()
 }

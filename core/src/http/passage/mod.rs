@@ -153,6 +153,7 @@ impl Passage {
             return Call::Ready(Ok(Verdict::default()));
         }
         let has_earlier_charges = checks.charges().next().is_some();
+        let may_wait = takes.iter().any(is_stand_in) && checks.patience.is_left();
         drop(checks);
         let passage = self.clone();
         let note = move |engine: &Engine, answer: &Answer<'_>, slots: Option<Slots>| {
@@ -162,7 +163,7 @@ impl Passage {
             passage.checks().all.push(Check { gate, global_rule, cost, verdict: verdict.clone(), charges });
             verdict
         };
-        let checked = match takes.iter().any(is_stand_in) {
+        let checked = match may_wait {
             true => self.try_for_place(engine, takes, note),
             false => slots::run(engine, takes, note),
         };
@@ -185,13 +186,17 @@ impl Passage {
         note: impl FnOnce(&Engine, &Answer<'_>, Option<Slots>) -> Verdict + Send + 'static,
     ) -> Call<Verdict> {
         let passage = self.clone();
-        slots::run(engine, crowd::as_tries(takes, true), move |engine, answer, slots| {
+        slots::run(engine, crowd::tries(takes), move |engine, answer, slots| {
             if passage.checks().patience.outlasts(answer) {
                 return Verdict::default();
             }
-            let last = Answer { operations: &crowd::as_tries(answer.operations, false), ..*answer };
-            engine.record(&last);
-            note(engine, &last, slots)
+            let takes = crowd::takes_among(answer.operations);
+            let answer = Answer { operations: &takes, outcomes: &answer.outcomes[..takes.len()], ..*answer };
+            // One that goes on is counted in the metrics when its login has ended.
+            if !answer.is_admitted() {
+                engine.record(&answer);
+            }
+            note(engine, &answer, slots)
         })
     }
 
