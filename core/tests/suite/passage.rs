@@ -228,7 +228,8 @@ fn a_request_waits_for_the_logins_in_flight_from_its_address_and_is_refused_only
 
 #[test]
 fn a_request_waits_five_seconds_for_logins_that_do_not_end_and_each_counts_once_in_the_metrics() {
-    let schedule = Schedule::new([[at(Stage::Login, &gate_in(&memory(&clock()), named("crowded", 1)))]]).unwrap();
+    let gate = gate_in(&memory(&clock()), named("crowded", 1).block_for(secs(900)).unwrap());
+    let schedule = Schedule::new([[at(Stage::Login, &gate)]]).unwrap();
     let (first, second) = (Passage::new(), Passage::new());
     assert_eq!(admit(&first, &schedule, Stage::Arrival, &Answers::default()), 200);
     let pauses = std::iter::from_fn(|| match second.step(&schedule, Stage::Arrival, 0, &get("/"), None).unwrap() {
@@ -240,6 +241,8 @@ fn a_request_waits_five_seconds_for_logins_that_do_not_end_and_each_counts_once_
     assert_eq!(admit(&first, &schedule, Stage::Login, &Answers::default()), 200);
     let counts = &ratewell::metrics().policies["crowded"];
     assert_eq!((counts.allowed, counts.refused), (1, 1));
+    // Nothing has failed, so the address is not locked out.
+    assert_eq!(admit(&Passage::new(), &schedule, Stage::Arrival, &Answers::default()), 200);
 }
 
 #[test]

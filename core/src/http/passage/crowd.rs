@@ -16,16 +16,13 @@ const PAUSES_MS: (u32, u32) = (4, 100);
 #[derive(Default)]
 pub(super) struct Patience {
     waited_ms: u32,
+    /// Failures have spent the limit, so its takes are made in earnest.
+    pub is_lockout_due: bool,
     /// Before the step is taken again, if it is to be.
     pub pause: Option<Duration>,
 }
 
 impl Patience {
-    /// If not, its takes are made in earnest.
-    pub(super) fn is_left(&self) -> bool {
-        self.waited_ms < LONGEST_WAIT_MS
-    }
-
     /// Whether the request is to take its step again, and not to go by the `answer` to its [`tries`].
     ///
     /// Failed logins that use up a limit block its counter apart. So if that is merely full, it is of requests in flight.
@@ -38,14 +35,17 @@ impl Patience {
         if !is_merely_full {
             return false;
         }
-        let is_lockout_due = answer.pairs().any(|(Operation { counter, action, .. }, outcome)| {
+        self.is_lockout_due = answer.pairs().any(|(Operation { counter, action, .. }, outcome)| {
             *action == Action::Peek && !outcome.has_room(counter.quota(), counter.policy.cost)
         });
         // Those who came together must not all try again together.
         let usual = (self.waited_ms / 2).clamp(PAUSES_MS.0, PAUSES_MS.1);
-        let pause = if is_lockout_due { 0 } else { usual / 2 + getrandom::u32().unwrap_or_default() % usual };
-        self.waited_ms += if is_lockout_due { LONGEST_WAIT_MS } else { pause };
-        self.pause = Some(Duration::from_millis(pause.into()));
+        let pause = match self.is_lockout_due {
+            true => 0,
+            false if self.waited_ms >= LONGEST_WAIT_MS => return false,
+            false => usual / 2 + getrandom::u32().unwrap_or_default() % usual,
+        };
+        (self.waited_ms, self.pause) = (self.waited_ms + pause, Some(Duration::from_millis(pause.into())));
         true
     }
 }

@@ -153,7 +153,7 @@ impl Passage {
             return Call::Ready(Ok(Verdict::default()));
         }
         let has_earlier_charges = checks.charges().next().is_some();
-        let may_wait = takes.iter().any(is_stand_in) && checks.patience.is_left();
+        let may_wait = takes.iter().any(is_stand_in) && !checks.patience.is_lockout_due;
         drop(checks);
         let passage = self.clone();
         let note = move |engine: &Engine, answer: &Answer<'_>, slots: Option<Slots>| {
