@@ -81,7 +81,7 @@ impl EventLoop {
         !lock(&self.sockets).unflushed.is_empty()
     }
 
-    /// Whether a lone call's answer is so near that the loop had better take another turn than sleep.
+    /// Whether the answer to what has just gone out is so near that the loop had better take another turn than sleep.
     pub fn expects_answer(&self) -> bool {
         lock(&self.sockets).spin.goes_on(Instant::now())
     }
