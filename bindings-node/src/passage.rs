@@ -6,6 +6,7 @@ use ratewell::bridge::{PassageCalls, PassageRow};
 
 use crate::convert::{self, Cost, Result};
 use crate::handles::{self, Handle};
+use crate::memory::Counted;
 use crate::results::{self, begin, ready};
 use crate::verdict::write_headers_of;
 
@@ -15,11 +16,12 @@ pub const LONGEST_ROW: u32 = 32;
 
 #[napi(catch_unwind)]
 pub fn open_row(length: u32) -> Handle {
-    handles::hold(PassageRow::new(length.min(LONGEST_ROW) as usize))
+    let length = length.min(LONGEST_ROW) as usize;
+    handles::hold((PassageRow::new(length), Counted::new(length)))
 }
 
 pub fn get(passage: u32) -> Result<Passage> {
-    Ok(handles::get::<PassageRow>(passage / LONGEST_ROW)?.get((passage % LONGEST_ROW) as usize))
+    Ok(handles::get::<(PassageRow, Counted)>(passage / LONGEST_ROW)?.0.get((passage % LONGEST_ROW) as usize))
 }
 
 #[napi(catch_unwind)]

@@ -10,22 +10,30 @@ test('a small limiter costs kilobytes', () => {
   assert.ok(process.memoryUsage.rss() - before < 2000 * 25_000)
 })
 
-test('V8 knows what a store holds, until it is collected', () => {
-  const program = `
-    const { Limiter, MemoryStore } = require('ratewell')
-    let limiter = new Limiter('1/hour', new MemoryStore())
-    for (let key = 0; key < 100_000; key++) limiter.takeSync(key)
-    const report = () => new MemoryStore() && gc()
-    report()
-    limiter = undefined
-    gc()
-    setTimeout(report, 10)`
-  const trace = execFileSync(process.execPath, ['--expose-gc', '--trace-gc', '--trace-gc-verbose', '-e', program], {
-    cwd: __dirname,
+const HOLDERS = {
+  'a store holds': `
+    held = new Limiter('1/hour', new MemoryStore())
+    for (let key = 0; key < 100_000; key++) held.takeSync(key)`,
+  'passages hold': 'held = Array.from({ length: 10_000 }, () => new Passage())',
+}
+
+for (const [what, fill] of Object.entries(HOLDERS)) {
+  test(`V8 knows what ${what}, until that is collected`, () => {
+    const program = `
+      const { Limiter, MemoryStore, Passage } = require('ratewell')
+      let held
+      ${fill}
+      const report = () => new MemoryStore() && gc()
+      report()
+      held = undefined
+      gc()
+      setTimeout(report, 10)`
+    const flags = ['--expose-gc', '--trace-gc', '--trace-gc-verbose']
+    const trace = String(execFileSync(process.execPath, [...flags, '-e', program], { cwd: __dirname }))
+    const kilobytes = [...trace.matchAll(/External memory reported: *(\d+) KB/g)].map((match) => Number(match[1]))
+    assert.ok(kilobytes.at(-2) - kilobytes.at(-1) > 2000, String(kilobytes))
   })
-  const kilobytes = [...String(trace).matchAll(/External memory reported: *(\d+) KB/g)].map((match) => Number(match[1]))
-  assert.ok(kilobytes.at(-2) - kilobytes.at(-1) > 2000, String(kilobytes))
-})
+}
 
 test('passages that are made together stay apart, and one that is kept settles after the rest are collected', () => {
   const program = `
