@@ -25,7 +25,7 @@ pub use crate::http::client::identity::extracted_headers;
 pub use crate::http::gate::plan::Term;
 pub use crate::http::gate::response::COUNT_HEADERS;
 pub use crate::http::gate::verdict::refusal_status;
-pub use crate::http::passage::PassageRow;
+pub use crate::http::passage::row::PassageRow;
 pub use crate::limit::queue::waiter::{Wait, Waiter};
 pub use crate::os::family::{Role, declare_role};
 pub use crate::policy::duration::parse_seconds;

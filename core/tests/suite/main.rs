@@ -16,6 +16,7 @@ mod period;
 mod prefetch;
 mod redis;
 mod routes;
+mod schedule;
 mod support;
 mod tower;
 mod upstream;

@@ -1,57 +1,21 @@
 //! One request's way through several gates, and helping a client by hand.
 
-use ratewell::{
-    Answers, Cost, Gate, GateSource, IntoPolicies, KeyBy, Next, Overrides, Passage, Policy, Request, Schedule,
-    Selection, Stage, Step, Store,
-};
+use ratewell::{Cost, Gate, GateSource, IntoPolicies, KeyBy, Overrides, Passage, Policy, Request, Selection, Store};
 
 use crate::gate::{admitted, gate_of, gate_on, get};
 use crate::support::{Redis, clock, config_error, memory, secs, unique};
 
-const CLIENT: &str = "ip:203.0.113.7";
+pub(crate) const CLIENT: &str = "ip:203.0.113.7";
 
-fn gate_in(store: &Store, policies: impl IntoPolicies) -> Gate {
+pub(crate) fn gate_in(store: &Store, policies: impl IntoPolicies) -> Gate {
     gate_of(GateSource::Policies(policies.into_policies().unwrap()), store.clone())
 }
 
-fn named(name: &str, limit: u64) -> Policy {
+pub(crate) fn named(name: &str, limit: u64) -> Policy {
     Policy::fixed_window(limit, secs(60)).unwrap().named(name).unwrap()
 }
 
-fn at(stage: Stage, gate: &Gate) -> Step {
-    Step { stage, ..Step::new(gate.clone()) }
-}
-
-fn asking(stage: Stage, gate: &Gate) -> Step {
-    Step { has_callbacks: true, ..at(stage, gate) }
-}
-
-fn keyed(key: &str) -> Answers<'_> {
-    Answers { overrides: Overrides { key: Some(key.into()), ..Overrides::default() }, ..Answers::default() }
-}
-
-/// What an adapter does. The callbacks of each step give `answers`, and the result is a status.
-fn admit(passage: &Passage, schedule: &Schedule, stage: Stage, answers: &Answers<'_>) -> u16 {
-    let (mut index, mut said) = (0, None);
-    loop {
-        match passage.step(schedule, stage, index, &get("/"), said.take()).unwrap() {
-            Next::Step => index += 1,
-            Next::Ask => said = Some(answers.clone()),
-            Next::AskSkip => said = Some(Answers { is_skipped: answers.is_skipped, ..Answers::default() }),
-            Next::Again(_) => {}
-            Next::Pass(_) => return 200,
-            Next::Fail => return 500,
-            Next::Refuse(verdict) => return verdict.status_code(),
-        }
-    }
-}
-
-/// How many of 20 requests are not refused on arrival.
-fn arrivals(schedule: &Schedule, answers: &Answers<'_>) -> usize {
-    (0..20).filter(|_| admit(&Passage::new(), schedule, Stage::Arrival, answers) != 429).count()
-}
-
-fn passes(passage: &Passage, gate: &Gate, overrides: &Overrides<'_>) -> bool {
+pub(crate) fn passes(passage: &Passage, gate: &Gate, overrides: &Overrides<'_>) -> bool {
     passage.check(gate, &get("/"), overrides).unwrap().allowed()
 }
 
@@ -61,7 +25,7 @@ fn through(gates: &[&Gate]) -> usize {
     (0..20).filter(|_| request(Passage::new())).count()
 }
 
-fn remaining(gate: &Gate, key: &str) -> Vec<u64> {
+pub(crate) fn remaining(gate: &Gate, key: &str) -> Vec<u64> {
     gate.usage(key, &Selection::default()).unwrap().iter().map(|decision| decision.remaining()).collect()
 }
 
@@ -113,136 +77,6 @@ fn the_tightest_verdict_is_shown_in_either_order() {
         assert_eq!(passage.decision().unwrap().policy(), "tight");
         assert_eq!(passage.headers()[0].1, "5");
     }
-}
-
-#[test]
-fn a_request_that_never_reaches_its_endpoints_limit_meets_the_apps() {
-    let redis = Redis::start();
-    for store in redis.all_stores(&clock()) {
-        let app = gate_in(&store, "3/minute");
-        let endpoint = app.for_endpoint("report", "10/minute").unwrap();
-        let schedule = Schedule::new([[at(Stage::Handler, &endpoint)], [at(Stage::Arrival, &app)]]).unwrap();
-        let attempt = |logs_in: bool| {
-            let passage = Passage::new();
-            let is_served = admit(&passage, &schedule, Stage::Arrival, &Answers::default()) == 200
-                && (!logs_in || passes(&passage, &endpoint, &Overrides::default()));
-            passage.respond(if logs_in { 200 } else { 401 }).unwrap();
-            passage.respond(500).unwrap();
-            is_served
-        };
-        assert_eq!((0..20).filter(|_| attempt(true)).count(), 10);
-        assert_eq!(remaining(&app, CLIENT), [3, 0]);
-        assert_eq!((0..20).filter(|_| attempt(false)).count(), 3);
-        assert_eq!(admitted(&app, &get("/")), 0);
-        app.reset(CLIENT, &Selection::default()).unwrap();
-        assert!(attempt(false));
-    }
-}
-
-#[test]
-fn a_gate_that_is_checked_again_after_login_counts_the_user_and_not_the_address() {
-    let app = gate_in(&memory(&clock()), "3/minute");
-    let schedule = Schedule::new([[asking(Stage::Login, &app)]]).unwrap();
-    let attempt = |user: &str| {
-        let passage = Passage::new();
-        [Stage::Arrival, Stage::Login].iter().all(|&stage| admit(&passage, &schedule, stage, &keyed(user)) == 200)
-    };
-    assert_eq!(["a", "b"].map(|user| (0..10).filter(|_| attempt(user)).count()), [3, 3]);
-    let skipped = Passage::new();
-    assert_eq!(admit(&skipped, &schedule, Stage::Arrival, &Answers::default()), 200);
-    assert_eq!(admit(&skipped, &schedule, Stage::Login, &Answers { is_skipped: true, ..Answers::default() }), 200);
-    skipped.respond(200).unwrap();
-    assert_eq!((remaining(&app, CLIENT), skipped.headers()), (vec![3], vec![]));
-}
-
-#[test]
-fn a_nearer_limit_replaces_the_apps_only_if_it_counts_the_request() {
-    let skipped = Answers { is_skipped: true, ..Answers::default() };
-    let failed = Answers { has_failed: true, ..Answers::default() };
-    let cases = [
-        (named("own", 5), true, Answers::default(), 5),
-        (named("own", 5), false, Answers::default(), 3),
-        (named("own", 5).shadow(true), true, Answers::default(), 3),
-        (named("own", 5).methods(["POST"]).unwrap(), true, Answers::default(), 3),
-        (named("own", 1), true, skipped, 3),
-        (named("own", 1), true, failed, 3),
-    ];
-    for (policy, replaces, answers, expected) in cases {
-        let app = gate_in(&memory(&clock()), "3/minute");
-        let own = Step { replaces, ..asking(Stage::Arrival, &app.for_endpoint("a", policy).unwrap()) };
-        assert_eq!(arrivals(&Schedule::new([[own], [Step::new(app)]]).unwrap(), &answers), expected);
-    }
-}
-
-#[test]
-fn a_request_whose_callback_fails_is_counted_and_then_fails() {
-    let schedule = Schedule::new([[asking(Stage::Arrival, &gate_in(&memory(&clock()), "2/minute"))]]).unwrap();
-    let failed = Answers { has_failed: true, ..Answers::default() };
-    assert_eq!([(); 3].map(|()| admit(&Passage::new(), &schedule, Stage::Arrival, &failed)), [500, 500, 429]);
-}
-
-#[test]
-fn failed_logins_meet_an_endpoints_limit_only_if_it_counts_failures_or_the_app_has_none() {
-    let failures = named("own", 2).count_failures([200]).unwrap();
-    for (app, own, expected) in [
-        (vec![named("app", 5)], named("own", 2), 5),
-        (vec![named("app", 5)], failures, 2),
-        (vec![], named("own", 2), 2),
-    ] {
-        let app = gate_in(&memory(&clock()), app);
-        let own = asking(Stage::Login, &app.for_endpoint("a", own).unwrap());
-        assert_eq!(arrivals(&Schedule::new([[own], [asking(Stage::Login, &app)]]).unwrap(), &keyed("a")), expected);
-    }
-}
-
-#[test]
-fn a_request_waits_for_the_logins_in_flight_from_its_address_and_is_refused_only_if_they_fail() {
-    let redis = Redis::start();
-    let algorithms =
-        [Policy::fixed_window, Policy::sliding_window, Policy::sliding_log, Policy::token_bucket, Policy::leaky_bucket];
-    for store in redis.all_stores(&clock()) {
-        for (algorithm, lockout) in algorithms.iter().flat_map(|it| [(it, None), (it, Some(secs(900)))]) {
-            let policy = algorithm(2, secs(60)).unwrap().named(&unique("app")).unwrap();
-            let policy = lockout.map_or(policy.clone(), |span| policy.block_for(span).unwrap());
-            let schedule = Schedule::new([[asking(Stage::Login, &gate_in(&store, policy.clone()))]]).unwrap();
-            let step = |passage: &Passage| {
-                passage.step(&schedule, Stage::Arrival, 0, &get("/"), Some(Answers::default())).unwrap()
-            };
-            let arrive = |passage: &Passage| match step(passage) {
-                Next::Again(pause) if pause.is_zero() => step(passage),
-                next => next,
-            };
-            let [ada, bob, eve, late] = [(); 4].map(|()| Passage::new());
-            assert!(matches!([&ada, &bob, &eve].map(arrive), [Next::Pass(_), Next::Pass(_), Next::Again(_)]));
-            assert_eq!(admit(&ada, &schedule, Stage::Login, &keyed("ada")), 200);
-            assert!(matches!([&eve, &late].map(arrive), [Next::Pass(_), Next::Again(_)]), "{policy}");
-            bob.respond(401).unwrap();
-            assert!(matches!(arrive(&late), Next::Again(_)), "{policy}");
-            eve.respond(401).unwrap();
-            assert!(matches!(arrive(&late), Next::Refuse(_)), "{policy}");
-            let wait = late.decision().unwrap().retry_after();
-            assert!(if lockout.is_some() { wait == lockout } else { wait <= Some(secs(120)) }, "{policy}: {wait:?}");
-        }
-    }
-}
-
-#[test]
-fn a_request_waits_five_seconds_for_logins_that_do_not_end_and_each_counts_once_in_the_metrics() {
-    let gate = gate_in(&memory(&clock()), named("crowded", 1).block_for(secs(900)).unwrap());
-    let schedule = Schedule::new([[at(Stage::Login, &gate)]]).unwrap();
-    let (first, second) = (Passage::new(), Passage::new());
-    assert_eq!(admit(&first, &schedule, Stage::Arrival, &Answers::default()), 200);
-    let pauses = std::iter::from_fn(|| match second.step(&schedule, Stage::Arrival, 0, &get("/"), None).unwrap() {
-        Next::Again(pause) => Some(pause),
-        _ => None,
-    });
-    assert_eq!(pauses.sum::<std::time::Duration>().as_secs(), 5);
-    assert_eq!(second.decision().map(|decision| decision.allowed()), Some(false));
-    assert_eq!(admit(&first, &schedule, Stage::Login, &Answers::default()), 200);
-    let counts = &ratewell::metrics().policies["crowded"];
-    assert_eq!((counts.allowed, counts.refused), (1, 1));
-    // Nothing has failed, so the address is not locked out.
-    assert_eq!(admit(&Passage::new(), &schedule, Stage::Arrival, &Answers::default()), 200);
 }
 
 #[test]

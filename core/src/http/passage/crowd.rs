@@ -3,10 +3,15 @@
 
 use std::time::Duration;
 
+use super::Passage;
 use crate::algorithm::{Action, Take};
 use crate::http::gate::charges::is_stand_in;
 use crate::http::gate::rules::UNREACHED;
+use crate::http::gate::verdict::Verdict;
 use crate::limit::answer::Answer;
+use crate::limit::engine::Engine;
+use crate::limit::hold::slots::{self, Slots};
+use crate::store::call::Call;
 use crate::store::operation::{Operation, Operations};
 
 const LONGEST_WAIT_MS: u32 = 5000;
@@ -26,7 +31,7 @@ impl Patience {
     /// Whether the request is to take its step again, and not to go by the `answer` to its [`tries`].
     ///
     /// Failed logins that use up a limit block its counter apart. So if that is merely full, it is of requests in flight.
-    pub(super) fn outlasts(&mut self, answer: &Answer<'_>) -> bool {
+    fn outlasts(&mut self, answer: &Answer<'_>) -> bool {
         let mut vetoes = answer.pairs().filter(|(take, outcome)| outcome.vetoes(&take.action));
         let is_merely_full = !answer.is_admitted()
             && vetoes.all(|(take, outcome)| {
@@ -50,9 +55,33 @@ impl Patience {
     }
 }
 
+impl Passage {
+    /// A try that is to be made again leaves no check behind, and refuses nothing.
+    pub(super) fn try_for_place(
+        &self,
+        engine: &Engine,
+        takes: &[Operation<'_>],
+        note: impl FnOnce(&Engine, &Answer<'_>, Option<Slots>) -> Verdict + Send + 'static,
+    ) -> Call<Verdict> {
+        let passage = self.clone();
+        slots::run(engine, tries(takes), move |engine, answer, slots| {
+            if passage.checks().patience.outlasts(answer) {
+                return Verdict::default();
+            }
+            let takes = takes_among(answer.operations);
+            let answer = Answer { operations: &takes, outcomes: &answer.outcomes[..takes.len()], ..*answer };
+            // One that goes on is counted in the metrics when its login has ended.
+            if !answer.is_admitted() {
+                engine.record(&answer);
+            }
+            note(engine, &answer, slots)
+        })
+    }
+}
+
 /// The same takes, as ones that the metrics do not count and that lock no address out. Under a policy with a lockout,
 /// failures leave that to the next take. So a look at the address's own counter follows, which shows if it is due.
-pub(super) fn tries(takes: &[Operation<'_>]) -> Operations<'static> {
+fn tries(takes: &[Operation<'_>]) -> Operations<'static> {
     let (mut tries, mut looks) = (Operation::all_owned(takes), Operations::new());
     for Operation { counter, key, action } in &mut tries {
         let Action::Take(Take { is_waiting, block_for, .. }) = action else { continue };
@@ -67,7 +96,7 @@ pub(super) fn tries(takes: &[Operation<'_>]) -> Operations<'static> {
 }
 
 /// The takes that [`tries`] stood for. The engine may have dropped some, or given them an override's counter.
-pub(super) fn takes_among<'a>(tries: &[Operation<'a>]) -> Operations<'a> {
+fn takes_among<'a>(tries: &[Operation<'a>]) -> Operations<'a> {
     let in_earnest = |tried: &Operation<'a>| {
         let Action::Take(take) = tried.action else { return None };
         let take = Take { is_waiting: false, block_for: tried.counter.policy.block_for, ..take };

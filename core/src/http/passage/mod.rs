@@ -3,6 +3,7 @@
 pub(crate) mod admission;
 mod checks;
 mod crowd;
+pub(crate) mod row;
 pub(crate) mod schedule;
 
 use std::fmt;
@@ -10,7 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use self::checks::{Check, Checks};
 use crate::base::error::Result;
-use crate::base::{debug_by_name, lock, switch};
+use crate::base::{lock, switch};
 use crate::http::gate::Gate;
 use crate::http::gate::charges::{RequestCharges, counts_failures, is_by_account, is_stand_in};
 use crate::http::gate::overrides::{GlobalRule, Overrides};
@@ -64,22 +65,6 @@ pub struct Passage {
     index: usize,
 }
 
-/// Passages that are made, and dropped, together. It is for a binding whose garbage collector keeps each long after its
-/// request. By then it has left the processor's cache, and to free them one by one takes longer than the checks did.
-pub struct PassageRow(Arc<[Mutex<Checks>]>);
-
-impl PassageRow {
-    /// So many passages, which have met no gate yet.
-    pub fn new(len: usize) -> Self {
-        Self((0..len).map(|_| Mutex::default()).collect())
-    }
-
-    /// `index` must be less than the row's length.
-    pub fn get(&self, index: usize) -> Passage {
-        Passage { row: self.0.clone(), index }
-    }
-}
-
 /// A [`Check`] that is waiting for the store's answer.
 struct Unanswered {
     gate: Gate,
@@ -93,7 +78,7 @@ struct Unanswered {
 impl Passage {
     /// The passage of a request that has met no gate yet.
     pub fn new() -> Self {
-        Self { row: PassageRow::new(1).0, index: 0 }
+        Self { row: Arc::new([Mutex::default()]), index: 0 }
     }
 
     /// Holds the request to `gate`. Send the verdict if it is a refusal; else wait for its [delay](Verdict::delay).
@@ -176,28 +161,6 @@ impl Passage {
             false => passage.on_each(|charges| charges.give_back(|_| true)).then(|_| Ok(verdict)),
         };
         checked.map(all_or_nothing).flatten()
-    }
-
-    /// A try that is to be [made again](crowd) leaves no check behind, and refuses nothing.
-    fn try_for_place(
-        &self,
-        engine: &Engine,
-        takes: &[Operation<'_>],
-        note: impl FnOnce(&Engine, &Answer<'_>, Option<Slots>) -> Verdict + Send + 'static,
-    ) -> Call<Verdict> {
-        let passage = self.clone();
-        slots::run(engine, crowd::tries(takes), move |engine, answer, slots| {
-            if passage.checks().patience.outlasts(answer) {
-                return Verdict::default();
-            }
-            let takes = crowd::takes_among(answer.operations);
-            let answer = Answer { operations: &takes, outcomes: &answer.outcomes[..takes.len()], ..*answer };
-            // One that goes on is counted in the metrics when its login has ended.
-            if !answer.is_admitted() {
-                engine.record(&answer);
-            }
-            note(engine, &answer, slots)
-        })
     }
 
     /// Whether `gate` has had its say, so that an adapter need not ask the app for a key again.
@@ -362,8 +325,6 @@ impl Passage {
         lock(&self.row[self.index])
     }
 }
-
-debug_by_name!(PassageRow);
 
 impl Default for Passage {
     fn default() -> Self {
