@@ -17,21 +17,23 @@ interface Ending {
 
 /** What nginx logs for a client that has left. It is no success, so the client keeps its charge. */
 const CLIENT_LEFT = 499
-/** How long a handler that never answers keeps the slots of a client that has left. */
+/** How long a handler that never answers a client that has left is waited for. */
 const LONGEST_WAIT_MS = 10_000
 
 /** @internal */
 export function follow(passage: Ending, response: ServerResponse): void {
   let hasEnded = false
   let isPiped = false
+  const conclude = (status: number) => {
+    passage.respond(status)
+    if (passage.holdsSlots) passage.finish()
+  }
   const end = () => {
     if (hasEnded) return
     hasEnded = true
     if (!passage.needsResponse) return
-    passage.respond(response.headersSent ? response.statusCode : CLIENT_LEFT)
-    if (!passage.holdsSlots) return
-    if (response.headersSent || isPiped) passage.finish()
-    else finishWithHandler(passage, response)
+    if (response.headersSent || isPiped) conclude(response.statusCode)
+    else awaitHandler(response, conclude)
   }
   // Not at once, since the passage is in the middle of a check.
   if (response.destroyed) queueMicrotask(end)
@@ -42,21 +44,25 @@ export function follow(passage: Ending, response: ServerResponse): void {
 }
 
 /**
- * Node does not stop a handler whose client has left. If its slots were freed at once, a client could start any
- * number by leaving each. Such a response emits no more events of its own, so any attempt to answer is the sign.
+ * Node does not stop a handler whose client has left. Its login may yet succeed, and if its slots were freed at once, a
+ * client could start any number by leaving each. Such a response emits no more events, so any attempt to answer is the sign.
  */
-function finishWithHandler(passage: Ending, response: ServerResponse): void {
-  const finish = () => {
+function awaitHandler(response: ServerResponse, conclude: (status: number) => void): void {
+  let hasAnswered = false
+  const answer = (status: number) => {
+    if (hasAnswered) return
+    hasAnswered = true
     clearTimeout(timer)
-    passage.finish()
+    conclude(status)
   }
-  const timer = setTimeout(finish, LONGEST_WAIT_MS).unref()
-  response.once('pipe', finish)
+  const timer = setTimeout(answer, LONGEST_WAIT_MS, CLIENT_LEFT).unref()
+  response.once('pipe', () => answer(response.statusCode))
   for (const name of ['writeHead', 'write', 'end', 'destroy'] as const) {
     const method = response[name]
     response[name] = (...args: unknown[]) => {
-      finish()
-      return Reflect.apply(method, response, args)
+      const result = Reflect.apply(method, response, args)
+      answer(name === 'destroy' ? CLIENT_LEFT : response.statusCode)
+      return result
     }
   }
 }

@@ -52,12 +52,14 @@ export function rateLimit(rules: Rules, options?: Options): RateLimitMiddleware 
 }
 
 async function serve(ctx: Context, passage: Passage, admission: Admission<OnRefusal>, next: Next): Promise<void> {
+  let status = 500
   try {
     const refused = await admission
     await (refused ? refuse(ctx, refused) : next())
+    status = ctx.status
   } finally {
-    // Koa sends nothing to a client that has left, so the passage would not learn that the work is over.
-    if (!ctx.writable && ctx.respond !== false) await passage.finish()
+    // Koa sends nothing to a client that has left, so the passage would not learn how the work has ended.
+    if (!ctx.writable && ctx.respond !== false) await Promise.all([passage.respond(status), passage.finish()])
   }
 }
 
