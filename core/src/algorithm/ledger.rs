@@ -47,11 +47,11 @@ pub(crate) trait Ledger {
 
 pub(crate) struct Listed<L>(PhantomData<L>);
 
-/// The cost whose wait an outcome reports, if there is one to report.
-fn cost_in_question(quota: &Quota, action: &Action, fits: bool) -> Option<u64> {
+/// The cost whose wait an outcome reports.
+fn cost_in_question(quota: &Quota, action: &Action, fits: bool) -> u64 {
     match action {
-        Action::Take(take) => (!fits).then_some(take.cost),
-        _ => Some(quota.usual_cost),
+        Action::Take(take) if !fits => take.cost,
+        _ => quota.usual_cost,
     }
 }
 
@@ -71,7 +71,7 @@ impl<L: Ledger> Listed<L> {
         L::load(entries, first_live(entries, at)) + lump(state, at)
     }
 
-    fn summary(state: State, entries: &impl Entries, quota: &Quota, cost: Option<u64>) -> (State, Outlook) {
+    fn summary(state: State, entries: &impl Entries, quota: &Quota, cost: u64) -> (State, Outlook) {
         let (first, lump) = (first_live(entries, state.at), lump(&state, state.at));
         let listed = L::load(entries, first);
         let entries_fall_to = |units: u64| if listed > units { L::falls_to(entries, first, units) } else { state.at };
@@ -82,7 +82,7 @@ impl<L: Ledger> Listed<L> {
         };
         let outlook = Outlook {
             more: load_for_more(quota, listed + lump, state.blocked).map_or(0, time_to_fall_to),
-            room: cost.and_then(|cost| quota.room_for(cost)).map_or(0, time_to_fall_to),
+            room: quota.room_for(cost).map_or(0, time_to_fall_to),
         };
         let end = last(entries).map_or(0, |newest| newest.until).max(if lump > 0 { state.extra } else { 0 });
         (State { used: listed + lump, extra: end.saturating_sub(state.at), ..state }, outlook)
@@ -200,7 +200,7 @@ impl<L: Ledger> Rules for Listed<L> {
             let replayed = Self::changed(&own, stored, entries, quota, action, heard.admitted).unwrap_or(stored);
             if heard.is_copy_ahead { replayed } else { Self::reconciled(replayed, told, entries, quota, now) }
         };
-        let (summary, outlook) = Self::summary(current(state, quota, now), entries, quota, None);
+        let (summary, outlook) = Self::summary(current(state, quota, now), entries, quota, quota.usual_cost);
         Some((state, Outcome { state: summary, outlook, now, fits }))
     }
 

@@ -56,7 +56,7 @@ impl Outcome {
         by_algorithm!(quota, R => R::time_to_more(self, quota)).saturating_add(self.head_start())
     }
 
-    /// The time until a refused take fits, if it ever will. After another action, `take` is one of the usual cost.
+    /// The time until a refused take fits, if it ever will. After anything else, `take` is one of the usual cost.
     #[inline]
     pub(crate) fn retry_after(&self, quota: &Quota, take: &Take) -> Option<Micros> {
         let room = quota.room_for(take.cost)?;
@@ -120,6 +120,8 @@ mod tests {
                     let wait = outcome.retry_after(&quota, &Take::of(cost));
                     prop_assert_eq!(wait.is_none(), cost > quota.capacity);
                     prop_assert!(wait.is_none_or(|wait| is_first(wait, &|then| then.has_room(&quota, cost))));
+                } else if let Some(wait) = outcome.retry_after(&quota, &Take::of(quota.usual_cost)) {
+                    prop_assert!(is_first(wait, &|then| then.has_room(&quota, quota.usual_cost)));
                 }
             }
             Ok(())

@@ -201,7 +201,7 @@ function apply(key, action, capacity, window, amount, bound, block_for, lockout,
     if units < 0 or load <= units then return 0 end
     return line(search(first, 2, total - units - 1)) - at
   end
-  local cost = action ~= TAKE and usual_cost or is_over and amount or 0
+  local cost = action == TAKE and is_over and amount or usual_cost
   return is_over and OVER or FITS, pack('<Bddddd', at > now and 1 or 0, at, load, left,
     time_to_fall_to((at > now and capacity or math.min(load, capacity)) - 1),
     cost > 0 and time_to_fall_to(capacity - cost) or 0)

@@ -56,7 +56,7 @@ function apply(key, action, capacity, window, amount, bound, block_for, usual_co
     call('ZREMRANGEBYSCORE', key, at > now and '0' or '-inf', now)
     call('PEXPIRE', key, ttl_of(at - now + left, margin))
   end
-  local cost = action ~= TAKE and usual_cost or is_over and amount or 0
+  local cost = action == TAKE and is_over and amount or usual_cost
   return is_over and OVER or FITS, pack('<Bddddd', at > now and 1 or 0, at, load, left,
     math.min(time_to_fall_to((at > now and capacity or math.min(load, capacity)) - 1), 1e6),
     cost > 0 and cost <= largest and math.min(time_to_fall_to(capacity - cost), 1e6) or 0)
