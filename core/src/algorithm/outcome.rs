@@ -20,7 +20,7 @@ pub(crate) struct Outcome {
 pub(crate) struct Outlook {
     /// Until one more unit is available.
     pub more: Micros,
-    /// Until a refused take fits or, after another action, one of the usual cost.
+    /// Until a refused take fits or, after anything else, one of the usual cost.
     pub room: Micros,
 }
 
@@ -28,6 +28,12 @@ impl Outcome {
     /// Stands in for the outcome of a key that no store was asked about.
     pub(crate) fn fresh(now: Micros) -> Self {
         Self { state: State { at: now, ..State::default() }, outlook: Outlook::default(), now, fits: true }
+    }
+
+    /// Shows the key as blocked for `span`, with nothing in use afterwards.
+    pub(crate) fn block(&mut self, span: Micros) {
+        self.state = State { blocked: true, at: self.now + span, ..State::default() };
+        self.outlook = Outlook::default();
     }
 
     /// Whether this outcome stops every take that came with it.

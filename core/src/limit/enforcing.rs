@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use crate::algorithm::state::State;
 use crate::algorithm::{Action, Algorithm, Outcome};
 use crate::base::clock::Micros;
 use crate::store::counter::Counter;
@@ -19,9 +18,8 @@ pub(super) struct Blocks(SmallVec<[Option<Micros>; 2]>);
 impl Blocks {
     pub(super) fn mark(&self, outcomes: &mut [Outcome]) {
         for (outcome, left) in outcomes.iter_mut().zip(&self.0) {
-            if let Some(until) = left.map(|left| outcome.now + left).filter(|&until| until > outcome.state.at) {
-                outcome.state = State { blocked: true, at: until, ..State::default() };
-                outcome.outlook = Default::default();
+            if let Some(left) = left.filter(|left| outcome.now + left > outcome.state.at) {
+                outcome.block(left);
             }
             outcome.fits &= left.is_none();
         }

@@ -3,7 +3,7 @@
 use ratewell::{Cost, Gate, GateSource, IntoPolicies, KeyBy, Overrides, Passage, Policy, Request, Selection, Store};
 
 use crate::gate::{admitted, gate_of, gate_on, get};
-use crate::support::{Redis, clock, config_error, memory, secs, unique};
+use crate::support::{Redis, clock, config_error, memory, secs};
 
 pub(crate) const CLIENT: &str = "ip:203.0.113.7";
 

@@ -2,7 +2,7 @@
 
 use ratewell::{Answers, Gate, Next, Overrides, Passage, Policy, Schedule, Selection, Stage, Step};
 
-use crate::gate::{admitted, get};
+use crate::gate::{admitted, gate, get};
 use crate::passage::{CLIENT, gate_in, named, passes, remaining};
 use crate::support::{Redis, clock, memory, secs, unique};
 
@@ -152,8 +152,8 @@ fn a_request_waits_for_the_logins_in_flight_from_its_address_and_is_refused_only
 
 #[test]
 fn a_request_waits_five_seconds_for_logins_that_do_not_end_and_each_counts_once_in_the_metrics() {
-    let gate = gate_in(&memory(&clock()), named("crowded", 1).block_for(secs(900)).unwrap());
-    let schedule = Schedule::new([[at(Stage::Login, &gate)]]).unwrap();
+    let app = gate_in(&memory(&clock()), named("crowded", 1).block_for(secs(900)).unwrap());
+    let schedule = Schedule::new([[at(Stage::Login, &app)]]).unwrap();
     let (first, second) = (Passage::new(), Passage::new());
     assert_eq!(admit(&first, &schedule, Stage::Arrival, &Answers::default()), 200);
     let pauses = std::iter::from_fn(|| match second.step(&schedule, Stage::Arrival, 0, &get("/"), None).unwrap() {
@@ -161,10 +161,60 @@ fn a_request_waits_five_seconds_for_logins_that_do_not_end_and_each_counts_once_
         _ => None,
     });
     assert_eq!(pauses.sum::<std::time::Duration>().as_secs(), 5);
-    assert_eq!(second.decision().map(|decision| decision.allowed()), Some(false));
+    let refusal = second.decision().unwrap();
+    assert_eq!((refusal.allowed(), refusal.retry_after()), (false, Some(secs(1))));
     assert_eq!(admit(&first, &schedule, Stage::Login, &Answers::default()), 200);
     let counts = &ratewell::metrics().policies["crowded"];
     assert_eq!((counts.allowed, counts.refused), (1, 1));
     // Nothing has failed, so the address is not locked out.
     assert_eq!(admit(&Passage::new(), &schedule, Stage::Arrival, &Answers::default()), 200);
+}
+
+#[test]
+fn a_failed_login_counts_once_in_the_metrics_of_any_policy() {
+    let slots = Policy::concurrent(5).unwrap().named("awaited-slots").unwrap();
+    let failures = named("awaited-failures", 5).count_failures([200]).unwrap();
+    for policy in [slots, failures, named("awaited-units", 5)] {
+        let schedule = Schedule::new([[at(Stage::Login, &gate_in(&memory(&clock()), policy))]]).unwrap();
+        for (logs_in, status) in [(true, 200), (false, 401), (false, 200)] {
+            let passage = Passage::new();
+            assert_eq!(admit(&passage, &schedule, Stage::Arrival, &Answers::default()), 200);
+            assert!(!logs_in || admit(&passage, &schedule, Stage::Login, &Answers::default()) == 200);
+            passage.respond(status).unwrap();
+            passage.respond(status).unwrap();
+        }
+    }
+    let policies = ratewell::metrics().policies;
+    assert_eq!(["slots", "failures", "units"].map(|it| policies[&format!("awaited-{it}")].allowed), [3; 3]);
+}
+
+#[test]
+fn a_route_is_counted_in_the_metrics_while_the_global_rule_stands_in() {
+    let app = gate(
+        "rate_limit: {enable: true, limit: 9, window: 60}
+routes: [{path: /, name: awaited-route, rate_limit: {enable: true, limit: 5, shadow: true}}]",
+    );
+    let endpoint = app.for_endpoint("report", "10/minute").unwrap();
+    let schedule = Schedule::new([[at(Stage::Handler, &endpoint)], [at(Stage::Arrival, &app)]]).unwrap();
+    assert_eq!(admit(&Passage::new(), &schedule, Stage::Arrival, &Answers::default()), 200);
+    assert_eq!(ratewell::metrics().policies["awaited-route"].allowed, 1);
+}
+
+#[test]
+fn failed_logins_close_an_address_until_a_request_of_the_usual_cost_fits_its_log() {
+    let (redis, clock) = (Redis::start(), clock());
+    for store in redis.all_stores(&clock) {
+        let policy = Policy::sliding_log(6, secs(60)).unwrap().cost(3).unwrap().named(&unique("app")).unwrap();
+        let app = gate_in(&store, policy);
+        let schedule = Schedule::new([[at(Stage::Login, &app)]]).unwrap();
+        for _ in 0..3 {
+            assert!(passes(&Passage::new(), &app, &Overrides { cost: 1.into(), ..Overrides::default() }));
+            clock.advance(secs(10));
+        }
+        let [failed, next] = [(); 2].map(|()| Passage::new());
+        assert_eq!(admit(&failed, &schedule, Stage::Arrival, &Answers::default()), 200);
+        failed.respond(401).unwrap();
+        assert_eq!(admit(&next, &schedule, Stage::Arrival, &Answers::default()), 429);
+        assert_eq!(next.decision().unwrap().retry_after(), Some(secs(50)));
+    }
 }

@@ -7,6 +7,7 @@ use crate::limit::answer::{self, Answer};
 use crate::limit::charges::Charges;
 use crate::limit::engine::Engine;
 use crate::limit::hold::slots::Slots;
+use crate::metrics::Event;
 use crate::policy::cost::Cost;
 use crate::store::call::Call;
 use crate::store::operation::{Operation, Operations};
@@ -47,8 +48,6 @@ fn blocks_of_stand_ins(answer: &Answer<'_>) -> Operations<'static> {
     let blocks = closing.filter_map(|(take, outcome)| {
         let next = answer::decision(&take.counter, &Action::Peek, outcome, answer.source);
         let wait = next.retry_after.filter(|_| !next.allowed() && answer.source.has_counted())?;
-        // A log's answer to a take that it admits has only the time until its next unit.
-        let wait = wait.max(outcome.more_after(take.counter.quota()));
         Some(Operation::new(&take.counter, format!("{UNREACHED}{}", take.key), Action::Block(wait)).into_owned())
     });
     blocks.collect()
@@ -66,7 +65,7 @@ impl RequestCharges {
     /// Undoes the `wanted` takes. Slots go back together, so they stay if any of them is not wanted.
     pub(crate) fn give_back(&self, wanted: impl Fn(&Operation<'_>) -> bool) -> Call<()> {
         let frees_slots = self.takes.operations().filter(is_slot).all(|take| wanted(&take));
-        let units = self.takes.correct(|take| (wanted(take) && !is_slot(take)).then_some(0));
+        let units = self.takes.correct(|take| (wanted(take) && (frees_slots || !is_slot(take))).then_some(0));
         if frees_slots { units.followed_by(self.release()) } else { units }
     }
 
@@ -114,9 +113,16 @@ impl RequestCharges {
             let by_status = |listed: &Vec<u16>| is_answered_preflight || listed.contains(&status);
             take.counter.policy.success.as_ref().is_some_and(|listed| succeeded.unwrap_or_else(|| by_status(listed)))
         };
-        let unreached: Operations<'_> = (self.takes.standing().filter(|take| !is_refunded(take) && !is_slot(take)))
-            .filter_map(|take| Some(Operation { key: take.key.strip_prefix(UNREACHED)?.to_owned().into(), ..take }))
-            .collect();
+        let mut unreached = Operations::new();
+        for take in self.takes.standing() {
+            let (counter, Some(own)) = (&take.counter, take.key.strip_prefix(UNREACHED)) else { continue };
+            if !is_refunded(&take) && !is_slot(&take) {
+                unreached.push(Operation::new(counter, own, counter.taking(take.cost())).into_owned());
+            } else if !counter.is_auxiliary() {
+                // The metrics have yet to count it, as they do not count a try.
+                counter.tally.count(&counter.label, Event::Allowed);
+            }
+        }
         let corrected = self.takes.correct(|take| match is_refunded(take) {
             true => Some(0),
             false => is_stand_in(take).then(|| take.cost()),

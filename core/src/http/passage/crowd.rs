@@ -5,14 +5,15 @@ use std::time::Duration;
 
 use super::Passage;
 use crate::algorithm::{Action, Take};
+use crate::base::clock::SECOND;
 use crate::http::gate::charges::is_stand_in;
 use crate::http::gate::rules::UNREACHED;
 use crate::http::gate::verdict::Verdict;
 use crate::limit::answer::Answer;
-use crate::limit::engine::Engine;
+use crate::limit::engine::{Engine, count};
 use crate::limit::hold::slots::{self, Slots};
 use crate::store::call::Call;
-use crate::store::operation::{Operation, Operations};
+use crate::store::operation::{Operation, Operations, Outcomes};
 
 const LONGEST_WAIT_MS: u32 = 5000;
 const PAUSES_MS: (u32, u32) = (4, 100);
@@ -27,19 +28,18 @@ pub(super) struct Patience {
     pub pause: Option<Duration>,
 }
 
+/// Failed logins that use up a limit block its counter apart. So if that is merely full, it is of requests in flight.
+fn is_merely_full(answer: &Answer<'_>) -> bool {
+    let mut vetoes = answer.pairs().filter(|(take, outcome)| outcome.vetoes(&take.action));
+    !answer.is_admitted()
+        && vetoes.all(|(take, outcome)| {
+            is_stand_in(take) && !outcome.state.blocked && take.cost() <= take.counter.quota().capacity
+        })
+}
+
 impl Patience {
-    /// Whether the request is to take its step again, and not to go by the `answer` to its [`tries`].
-    ///
-    /// Failed logins that use up a limit block its counter apart. So if that is merely full, it is of requests in flight.
+    /// Whether a request whose [`tries`] found no place is to take its step again.
     fn outlasts(&mut self, answer: &Answer<'_>) -> bool {
-        let mut vetoes = answer.pairs().filter(|(take, outcome)| outcome.vetoes(&take.action));
-        let is_merely_full = !answer.is_admitted()
-            && vetoes.all(|(take, outcome)| {
-                is_stand_in(take) && !outcome.state.blocked && take.cost() <= take.counter.quota().capacity
-            });
-        if !is_merely_full {
-            return false;
-        }
         self.is_lockout_due = answer.pairs().any(|(Operation { counter, action, .. }, outcome)| {
             *action == Action::Peek && !outcome.has_room(counter.quota(), counter.policy.cost)
         });
@@ -65,14 +65,20 @@ impl Passage {
     ) -> Call<Verdict> {
         let passage = self.clone();
         slots::run(engine, tries(takes), move |engine, answer, slots| {
-            if passage.checks().patience.outlasts(answer) {
-                return Verdict::default();
+            let takes = answer.operations.iter().take_while(|it| it.action != Action::Peek).count();
+            let mut outcomes = Outcomes::from_slice(&answer.outcomes[..takes]);
+            if is_merely_full(answer) {
+                if passage.checks().patience.outlasts(answer) {
+                    return Verdict::default();
+                }
+                // A place may come free at any moment, as a slot may.
+                outcomes.iter_mut().filter(|outcome| !outcome.fits).for_each(|outcome| outcome.block(SECOND));
             }
-            let takes = takes_among(answer.operations);
-            let answer = Answer { operations: &takes, outcomes: &answer.outcomes[..takes.len()], ..*answer };
-            // One that goes on is counted in the metrics when its login has ended.
-            if !answer.is_admitted() {
-                engine.record(&answer);
+            let answer = Answer { operations: &answer.operations[..takes], outcomes: &outcomes, ..*answer };
+            let is_admitted = answer.is_admitted();
+            // A stand-in that goes on is counted in the metrics when its login has ended.
+            for (take, outcome) in answer.pairs().filter(|(take, _)| !is_admitted || !is_stand_in(take)) {
+                count(&take.counter, &take.counter.taking(take.cost()), outcome, is_admitted, answer.source);
             }
             note(engine, &answer, slots)
         })
@@ -93,14 +99,4 @@ fn tries(takes: &[Operation<'_>]) -> Operations<'static> {
     }
     tries.append(&mut looks);
     tries
-}
-
-/// The takes that [`tries`] stood for. The engine may have dropped some, or given them an override's counter.
-fn takes_among<'a>(tries: &[Operation<'a>]) -> Operations<'a> {
-    let in_earnest = |tried: &Operation<'a>| {
-        let Action::Take(take) = tried.action else { return None };
-        let take = Take { is_waiting: false, block_for: tried.counter.policy.block_for, ..take };
-        Some(Operation { action: Action::Take(take), ..tried.clone() })
-    };
-    tries.iter().map_while(in_earnest).collect()
 }
