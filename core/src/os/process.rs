@@ -125,6 +125,21 @@ mod tests {
     }
 
     #[test]
+    fn a_name_that_says_nothing_gives_way_to_the_programs() {
+        let seen_as = |name: &str| {
+            let look = || {
+                let link = std::fs::read_link("/proc/thread-self").unwrap();
+                let thread = Process::with_pid(link.file_name().unwrap().to_str().unwrap().parse().unwrap()).unwrap();
+                (thread.name(), thread.executable().unwrap())
+            };
+            std::thread::Builder::new().name(name.into()).spawn(look).unwrap().join().unwrap()
+        };
+        assert_eq!(seen_as("gunicorn").0, "gunicorn");
+        let (name, program) = seen_as("MainThread");
+        assert_eq!(Some(name.as_ref()), program.file_name());
+    }
+
+    #[test]
     fn flags_of_zero_mean_nothing_from_a_system_that_counts_no_page_faults() {
         let flagged = |faults| {
             let stat = format!("4 (a) R 3 1 1 0 0 0 {faults} 0 0 0 1 1 0 0 20 0 1 0 27 0");
