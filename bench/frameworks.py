@@ -11,7 +11,8 @@ from races import Race, Row
 from stage import RUST, Stage
 from turns import Pace
 
-BARE, MEMORY, REDIS, PLAN = "bare", "memory", "Redis", "a key and a plan"
+BARE, MEMORY, REDIS, PLAN, LOGIN = "bare", "memory", "Redis", "a key and a plan", "the same after a login"
+SETUPS = {PLAN: "plan", LOGIN: "login"}
 PYTHON, NODE = Pace(warm=0.2, timed=0.6, turn=0.02), Pace(warm=1.4, timed=0.7, turn=0.02)
 
 
@@ -21,7 +22,7 @@ class Framework:
     command: Sequence[object]
     pace: Pace
     peer: str = ""
-    has_plan: bool = False
+    further_cases: Sequence[str] = ()
     peer_has_redis: bool = True
     peer_has_headers: bool = True
     setup: str = ""
@@ -42,15 +43,15 @@ def node(name: str) -> list[str]:
 
 
 FRAMEWORKS = [
-    Framework("Flask", wsgi("hello_flask:app"), PYTHON, "Flask-Limiter", has_plan=True),
-    Framework("FastAPI", asgi("hello_fastapi:app"), PYTHON, "slowapi", has_plan=True),
+    Framework("Flask", wsgi("hello_flask:app"), PYTHON, "Flask-Limiter", [PLAN]),
+    Framework("FastAPI", asgi("hello_fastapi:app"), PYTHON, "slowapi", [PLAN]),
     Framework("Django", wsgi("hello_django:app"), PYTHON, "django-ratelimit", peer_has_headers=False),
     # Its throttle keeps the time of each request, so one address would be unfair to it.
     Framework("DRF", wsgi("hello_drf:app"), PYTHON, "its own throttle", peer_has_headers=False, setup="proxy"),
     Framework("Plain WSGI", wsgi("hello_plain:wsgi"), PYTHON),
     Framework("Plain ASGI", asgi("hello_plain:asgi"), PYTHON),
-    Framework("Express", node("express"), NODE, "express-rate-limit", has_plan=True),
-    Framework("Fastify", node("fastify"), NODE, "@fastify/rate-limit", has_plan=True),
+    Framework("Express", node("express"), NODE, "express-rate-limit", [PLAN]),
+    Framework("Fastify", node("fastify"), NODE, "@fastify/rate-limit", [PLAN, LOGIN]),
     Framework("Koa", node("koa"), NODE, "koa-ratelimit"),
     Framework("Hono", node("hono"), NODE, "hono-rate-limiter"),
     Framework("NestJS", node("nest"), NODE, "@nestjs/throttler"),
@@ -64,12 +65,12 @@ def start(framework: Framework, redis: str, entrant: str) -> HelloServer:
     name, _, case = entrant.partition(": ")
     limiter = {BARE: "none", framework.peer: "peer"}.get(name, name)
     has_headers = limiter == "ratewell" or (limiter == "peer" and framework.peer_has_headers)
-    setup = "plan" if case == PLAN else framework.setup
+    setup = SETUPS.get(case, framework.setup)
     return HelloServer(framework.command, limiter, setup, redis if case == REDIS else "", has_headers)
 
 
 def row(framework: Framework, case: str) -> Row:
-    bare = f"{BARE}: {PLAN}" if case == PLAN else BARE
+    bare = f"{BARE}: {PLAN}" if case in SETUPS else BARE
     has_peer = framework.peer and (case != REDIS or framework.peer_has_redis)
     against, heats = f"{framework.peer}: {case}" if has_peer else bare, 3 if case == MEMORY else 2
     return Row("frameworks", f"{framework.name}, {case}", f"ratewell: {case}", against, heats, framework.clock, bare)
@@ -77,5 +78,5 @@ def row(framework: Framework, case: str) -> Row:
 
 def framework_races(stage: Stage) -> Iterator[Race]:
     for framework in FRAMEWORKS:
-        rows = [row(framework, case) for case in [MEMORY, REDIS, *[PLAN] * framework.has_plan]]
+        rows = [row(framework, case) for case in [MEMORY, REDIS, *framework.further_cases]]
         yield Race(partial(start, framework, stage.redis.url), rows, framework.pace)

@@ -18,7 +18,7 @@ def requests_for(setup: str) -> list[bytes]:
     def headers(client: int) -> str:
         if setup == "proxy":
             return f"X-Forwarded-For: 198.18.{client // 250}.{client % 250 + 1}\r\n"
-        if setup == "plan":
+        if setup in ("plan", "login"):
             return f"X-Customer: customer-{client}\r\nX-Plan: {'paid' if client % 2 else 'free'}\r\n"
         return ""
 

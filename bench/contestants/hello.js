@@ -1,10 +1,10 @@
 // hello.js FRAMEWORK: a hello route behind the limiter in LIMITER. It counts in REDIS if that is set. If SETUP is "plan",
-// callbacks read a customer and their plan from headers.
+// callbacks read a customer and their plan from headers. If it is "login", they do so where a login would have run.
 
 const { LIMITER, SETUP, REDIS, PORT } = process.env
 const [LIMIT, HOUR_MS, HOST] = [1e9, 3_600_000, '127.0.0.1']
 const LIMITS = { free: LIMIT / 2, paid: LIMIT }
-const hasPlans = SETUP === 'plan'
+const hasPlans = SETUP === 'plan' || SETUP === 'login'
 const key = (request) => request.headers['x-customer']
 const limit = hasPlans ? (request) => LIMITS[request.headers['x-plan']] : LIMIT
 const connect = () => new (require('ioredis'))(REDIS)
@@ -41,11 +41,13 @@ const FRAMEWORKS = {
     ratewell() {
       const [limit, options] = ours()
       // As the peer does, and as the manual advises for callbacks that need only headers.
-      return [require('ratewell/fastify').rateLimit, { limit, ...options, hook: hasPlans ? 'onRequest' : undefined }]
+      const hook = SETUP === 'plan' ? 'onRequest' : undefined
+      return [require('ratewell/fastify').rateLimit, { limit, ...options, hook }]
     },
     peer() {
       const options = { max: limit, timeWindow: HOUR_MS, redis: REDIS ? connect() : undefined }
-      return [require('@fastify/rate-limit'), { ...options, keyGenerator: hasPlans ? key : undefined }]
+      const hook = SETUP === 'login' ? 'preHandler' : 'onRequest'
+      return [require('@fastify/rate-limit'), { ...options, hook, keyGenerator: hasPlans ? key : undefined }]
     },
     async serve(limiter) {
       const app = require('fastify')()
