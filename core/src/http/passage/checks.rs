@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
-use super::crowd::Patience;
 use super::schedule::Schedule;
 use crate::http::gate::Gate;
 use crate::http::gate::charges::{RequestCharges, is_stand_in};
@@ -23,6 +22,16 @@ pub(super) struct Checks {
     pub delay: Duration,
     pub has_failed: bool,
     pub patience: Patience,
+}
+
+/// How long a request has waited for a [place](super::crowd).
+#[derive(Default)]
+pub(super) struct Patience {
+    pub waited_ms: u32,
+    /// Failures have spent the limit, so its takes are made in earnest.
+    pub is_lockout_due: bool,
+    /// Before the step is taken again, if it is to be.
+    pub pause: Option<Duration>,
 }
 
 /// One gate's check.

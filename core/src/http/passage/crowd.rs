@@ -4,6 +4,7 @@
 use std::time::Duration;
 
 use super::Passage;
+use super::checks::Patience;
 use crate::algorithm::{Action, Take};
 use crate::base::clock::SECOND;
 use crate::http::gate::charges::is_stand_in;
@@ -17,16 +18,6 @@ use crate::store::operation::{Operation, Operations, Outcomes};
 
 const LONGEST_WAIT_MS: u32 = 5000;
 const PAUSES_MS: (u32, u32) = (4, 100);
-
-/// How long a request has waited for a place.
-#[derive(Default)]
-pub(super) struct Patience {
-    waited_ms: u32,
-    /// Failures have spent the limit, so its takes are made in earnest.
-    pub is_lockout_due: bool,
-    /// Before the step is taken again, if it is to be.
-    pub pause: Option<Duration>,
-}
 
 /// Failed logins that use up a limit block its counter apart. So if that is merely full, it is of requests in flight.
 fn is_merely_full(answer: &Answer<'_>) -> bool {
