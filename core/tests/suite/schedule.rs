@@ -218,3 +218,17 @@ fn failed_logins_close_an_address_until_a_request_of_the_usual_cost_fits_its_log
         assert_eq!(next.decision().unwrap().retry_after(), Some(secs(50)));
     }
 }
+
+#[test]
+fn the_time_that_tries_take_counts_towards_the_five_seconds() {
+    let clock = clock();
+    let schedule = Schedule::new([[at(Stage::Login, &gate_in(&memory(&clock), "1/hour"))]]).unwrap();
+    let (first, second) = (Passage::new(), Passage::new());
+    assert_eq!(admit(&first, &schedule, Stage::Arrival, &Answers::default()), 200);
+    let mut tries = 0;
+    while let Next::Again(_) = second.step(&schedule, Stage::Arrival, 0, &get("/"), None).unwrap() {
+        clock.advance(secs(1));
+        tries += 1;
+    }
+    assert_eq!(tries, 5);
+}

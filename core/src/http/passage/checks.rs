@@ -5,6 +5,7 @@ use std::time::Duration;
 use smallvec::SmallVec;
 
 use super::schedule::Schedule;
+use crate::base::clock::Micros;
 use crate::http::gate::Gate;
 use crate::http::gate::charges::{RequestCharges, is_stand_in};
 use crate::http::gate::overrides::GlobalRule;
@@ -28,6 +29,8 @@ pub(super) struct Checks {
 #[derive(Default)]
 pub(super) struct Patience {
     pub waited_ms: u32,
+    /// When its first try was answered, by the store's clock.
+    pub since: Option<Micros>,
     /// Failures have spent the limit, so its takes are made in earnest.
     pub is_lockout_due: bool,
     /// Before the step is taken again, if it is to be.

@@ -34,6 +34,10 @@ impl Patience {
         self.is_lockout_due = answer.pairs().any(|(Operation { counter, action, .. }, outcome)| {
             *action == Action::Peek && !outcome.has_room(counter.quota(), counter.policy.cost)
         });
+        // The tries take time too, if the store is far away.
+        let now = answer.outcomes[0].now;
+        let passed_ms = now.saturating_sub(*self.since.get_or_insert(now)) / 1000;
+        self.waited_ms = self.waited_ms.max(passed_ms.min(LONGEST_WAIT_MS.into()) as u32);
         // Those who came together must not all try again together.
         let usual = (self.waited_ms / 2).clamp(PAUSES_MS.0, PAUSES_MS.1);
         let pause = match self.is_lockout_due {
