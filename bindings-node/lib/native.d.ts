@@ -401,6 +401,8 @@ export declare function withCost(policy: Handle, cost: number): Handle
 
 export declare function withdraw(inbox: Handle, number: number): void
 
+export declare function withdrawPassage(passage: number): string | null
+
 export declare function withExemptNetworks(policy: Handle, networks: Array<string>): Handle
 
 export declare function withHeaders(policy: Handle, headers: Array<[string, string]>): Handle

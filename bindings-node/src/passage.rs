@@ -57,6 +57,11 @@ pub fn settle_unserved(passage: u32) -> Result<Option<String>> {
 }
 
 #[napi(catch_unwind)]
+pub fn withdraw_passage(passage: u32) -> Result<Option<String>> {
+    begin(get(passage)?.begin_withdraw())
+}
+
+#[napi(catch_unwind)]
 pub fn reset_passage(passage: u32) -> Result<Option<String>> {
     begin(get(passage)?.begin_reset())
 }

@@ -3,7 +3,6 @@
 const { once } = require('node:events')
 const { createServer } = require('node:http')
 const { pipeline, Readable } = require('node:stream')
-const { promisify } = require('node:util')
 const { Passage } = require('ratewell')
 
 /** Serves an Express, Koa, Fastify or Nest app, or a fetch handler, until the test ends. Gives a way to call it. */
@@ -16,7 +15,7 @@ async function serve(t, app) {
   t.after(() => server.close().closeAllConnections())
   const get = (path = '/', headers = {}, init = {}) =>
     fetch(`http://127.0.0.1:${server.address().port}${path}`, { headers, ...init })
-  get.connections = promisify(server.getConnections).bind(server)
+  get.server = server
   get.each = async (items, read, request = (path) => get(path)) => {
     const results = []
     for (const item of items) results.push(await read(await request(item)))

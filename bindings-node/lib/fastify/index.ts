@@ -28,6 +28,7 @@ import {
   routeOf,
   routesOf,
 } from './routes'
+import { settleUnserved, spareUnread } from './unserved'
 
 export type { OnRefusal }
 
@@ -90,6 +91,7 @@ export const rateLimit: FastifyPluginAsync<Options> = async (app, given) => {
     const later = wanted && !isDueAtOnce && append(route, wanted, admission)
     if (endpoint.hasCost) settleUnserved(route)
     const arrival = later ? hookOf((passage, request) => endpoint.arrive(passage, request, view(request))) : admission
+    if (later && wanted !== 'onRequest') spareUnread(route, arrival)
     prepared.set(route, { endpoint, arrival })
     return { endpoint, arrival }
   }
@@ -120,18 +122,6 @@ export const rateLimit: FastifyPluginAsync<Options> = async (app, given) => {
 // The hook must reach the routes around the plugin, not only those inside it.
 Object.assign(rateLimit, { [Symbol.for('skip-override')]: true, [Symbol.for('fastify.display-name')]: 'ratewell' })
 nameByPlace(rateLimit)
-
-/** A request that is answered before it is past the last `preHandler`, as when it is not valid, never met its handler. */
-function settleUnserved(route: Route): void {
-  const served = new WeakSet<FastifyRequest>()
-  append(route, 'preHandler', (request: FastifyRequest, _reply: unknown, done: () => void) => {
-    served.add(request)
-    done()
-  })
-  append(route, 'onSend', async (request: FastifyRequest) => {
-    if (!served.has(request)) await Passage.of(request).settleUnserved()
-  })
-}
 
 function ownLimits(own: RouteLimit | undefined): RouteOptions[] {
   if (own === undefined || own === false) return []

@@ -10,10 +10,11 @@ import { warnOnce } from '../adapter'
 
 export const HOOKS = ['onRequest', 'preValidation', 'preHandler'] as const
 export type HookName = (typeof HOOKS)[number]
+type ListName = HookName | 'preParsing' | 'onSend'
 export type Hook = (request: FastifyRequest, reply: FastifyReply, done: (error?: Error) => void) => void
 
 /** Each list of hooks is the route's alone, and ends with those in its options. */
-export interface Route extends Partial<Record<HookName | 'onSend', unknown[] | null>> {
+export interface Route extends Partial<Record<ListName, unknown[] | null>> {
   config: FastifyContextConfig & { url?: string; method?: string | string[] }
   server: FastifyInstance
   prefixTrailingSlash?: string
@@ -35,7 +36,7 @@ export function routeOf(request: FastifyRequest): Route {
 }
 
 /** Adds a hook after all the route's others, and says whether it could. */
-export function append(route: Route, name: HookName | 'onSend', hook: unknown): boolean {
+export function append(route: Route, name: ListName, hook: unknown): boolean {
   if (name in route) route[name] = [...(route[name] ?? []), hook]
   else warnOnce("this Fastify hides its routes' hooks, so each request is checked as it arrives, before any login")
   return name in route

@@ -146,6 +146,11 @@ export class Passage {
     await this.#conclude(() => addon.settleUnserved(this.#handle))
   }
 
+  /** @internal Gives back the place that the request was held to until its login. It may arrive again. */
+  async withdraw(): Promise<void> {
+    await this.#conclude(() => addon.withdrawPassage(this.#handle))
+  }
+
   /** Lets the client start afresh, as after a good login: under the endpoint's limits or, if it has none, the app's. */
   async reset(): Promise<void> {
     return perform(() => addon.resetPassage(this.#handle), nothing)

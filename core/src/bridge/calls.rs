@@ -121,6 +121,7 @@ expose!(PassageCalls for Passage {
     fn shown() -> Verdict;
     fn begin_settle(actual: &Cost) -> Call<()>;
     fn begin_settle_unserved() -> Call<()>;
+    fn begin_withdraw() -> Call<()>;
     fn begin_reset() -> Call<()>;
     fn begin_clear_failures() -> Call<()>;
     fn begin_respond(status: u16) -> Call<()>;

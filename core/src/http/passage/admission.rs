@@ -144,6 +144,14 @@ impl Passage {
             checks.patience.pause.take().map_or_else(|| checks.go_on(is_last), Next::Again)
         })
     }
+
+    /// Gives back what stands in for the limits after the login, as the request has tried none. It may arrive again.
+    pub(crate) fn begin_withdraw(&self) -> Call<()> {
+        let mut checks = self.checks();
+        let given_back = checks.relieve(|_| true);
+        checks.all.retain(|check| check.charges.is_some());
+        given_back
+    }
 }
 
 impl Checks {
