@@ -127,6 +127,8 @@ impl Lane {
             }
             (None, Ok(TakeResult { ending, delay: Some(_), .. })) => {
                 shared.effects.push_back(Effect::GiveBack { hold: ending.hold, has_drained: false });
+                // The answer counts what is being given back, so nobody may be refused by it.
+                self.needs.iter().for_each(|need| shared.key(need.key).changes += 1);
             }
             _ => {}
         }

@@ -182,6 +182,13 @@ impl Model {
     }
 
     fn apply(&mut self, event: Event) {
+        self.begin(event);
+        self.settle();
+        self.check_those_that_wait();
+    }
+
+    /// The takes that it leads to have yet to reach the store.
+    fn begin(&mut self, event: Event) {
         match event {
             Event::Join(call) => {
                 // Two of the users are of one tenant.
@@ -215,8 +222,6 @@ impl Model {
             Event::Reset => self.on_both(false, |limiter, key| drop(limiter.reset(key))),
             Event::Cancel(_) | Event::Release(_) => {}
         }
-        self.settle();
-        self.check_those_that_wait();
     }
 
     /// Collects after each effect, so that callers leave the model in the order in which they were served.
@@ -347,6 +352,18 @@ fn a_large_cost_keeps_its_place_while_its_own_key_has_yet_to_answer() {
     [(1, LIMIT), (1, 2), (0, 1), (0, 5), (1, 1)].map(join).into_iter().for_each(|event| model.apply(event));
     model.apply(Event::Pause(7 * SECOND));
     assert_eq!(model.waiters.iter().map(|waiter| waiter.call.cost).collect::<Vec<_>>(), [5, 1]);
+}
+
+#[test]
+fn a_caller_that_leaves_while_its_take_is_on_its_way_costs_the_next_nothing() {
+    for kind in 0..6 {
+        let mut model = Model::new(&[kind]);
+        let join = |cost, timeout| Call { user: 0, cost, priority: 0, group: 0, timeout };
+        model.begin(Event::Join(join(4, None)));
+        model.process.scheduler.cancel(model.waiters.remove(0).seat);
+        model.apply(Event::Join(join(3, Some(SECOND / 2))));
+        assert_eq!(model.served, 1, "{kind}");
+    }
 }
 
 /// Which process each call that is served is from, when each has many waiters of the given priority.
