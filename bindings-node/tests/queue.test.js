@@ -11,8 +11,6 @@ async function served(limiter, calls) {
   await limiter.block('key', 3600)
   const runs = calls.map(([name, options]) => limiter.run('key', () => order.push(name), options))
   assert.equal(limiter.waiting('key'), calls.length)
-  // A take that the queue's thread has yet to send could come after the reset. A block calls it back.
-  await limiter.block('key', 3600)
   await Promise.all([limiter.reset('key'), ...runs])
   return order
 }

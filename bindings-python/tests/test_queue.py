@@ -26,8 +26,6 @@ def served(limiter, calls):
         tasks = [asyncio.create_task(call(*each)) for each in calls]
         await asyncio.sleep(0)
         assert limiter.waiting("key") == len(tasks)
-        # A take that the queue's thread has yet to send could come after the reset. A block calls it back.
-        await limiter.block_async("key", 3600)
         await limiter.reset_async("key")
         await asyncio.gather(*tasks)
 

@@ -49,15 +49,30 @@ impl Lane {
         // Until its own takes are answered it may only seem to lack room, so it keeps its place where most others wait.
         let crowd = |need: &Need| if self.asks > 0 { shared.keys[&need.key].users.len() } else { 0 };
         let lacking = dues.filter(|(_, due)| due.is_none_or(|due| due > now));
-        if let Some((need, due)) = lacking.max_by_key(|(need, due)| (crowd(need), due.unwrap_or(Micros::MAX))) {
+        let lacking = lacking.max_by_key(|(need, due)| (crowd(need), due.unwrap_or(Micros::MAX)));
+        if let Some((need, due)) = lacking {
             let look = shared.keys[&need.key].next_look(first.place.priority, due.is_some(), shared.keys.len());
             if look.is_none_or(|look| look > now) {
                 return Some(Obstacle { need: Some(need), due, retry_at: due.into_iter().chain(look).min() });
             }
             self.waits_for = Some(need);
         }
+        let had_room = |need: &Need| shared.keys[&need.key].reading.is_some_and(|reading| reading.was_admitted);
+        self.is_guessing = self.asks == 0 && (lacking.is_some() || !self.needs.iter().all(had_room));
         self.ask(now, shared);
         None
+    }
+
+    /// A guess may land on room that was made after a more urgent caller came, so its own caller goes back.
+    pub(super) fn give_way(&mut self, shared: &mut Shared) {
+        if !self.is_guessing {
+            return;
+        }
+        let at_keys = self.needs.iter().map(|need| shared.keys[&need.key].order.first_priority());
+        let most_urgent = at_keys.max().flatten().max(self.order.first_priority());
+        if let Some(id) = self.asked.pop_front_if(|id| Some(self.callers[id].place.priority) < most_urgent) {
+            self.put_back(id, shared);
+        }
     }
 
     fn ask(&mut self, now: Micros, shared: &mut Shared) {
@@ -107,6 +122,7 @@ impl Lane {
             shared.key(need.key).hear(asked, &ask.claims[need.policy], reading);
         }
 
+        self.give_way(shared);
         let is_current = ask.round == self.round;
         self.asks_this_round -= usize::from(is_current);
         let caller = self.asked.front().copied().filter(|id| is_current && self.callers[id].cost == ask.cost);

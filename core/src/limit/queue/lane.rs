@@ -125,6 +125,8 @@ pub(super) struct Lane {
     pub asks: usize,
     pub asks_this_round: usize,
     pub round: u64,
+    /// Its latest take was sent alone, with no room in sight.
+    pub is_guessing: bool,
     /// The key that it last waited for, and its place there while it stands there.
     pub waits_for: Option<Need>,
     pub stands_as: Option<Position>,
@@ -157,6 +159,7 @@ impl Lane {
             asks: 0,
             asks_this_round: 0,
             round: 0,
+            is_guessing: false,
             waits_for: None,
             stands_as: None,
             spaced_until: 0,

@@ -355,6 +355,27 @@ fn a_large_cost_keeps_its_place_while_its_own_key_has_yet_to_answer() {
 }
 
 #[test]
+fn a_take_that_is_on_its_way_when_room_is_made_passes_nobody_more_urgent() {
+    let join = |user, cost, priority| Event::Join(Call { user, cost, priority, group: 0, timeout: None });
+    let stacks = (0..6).flat_map(|kind| [vec![kind], vec![kind, 0]]);
+    for (kinds, urgent_cost) in stacks.flat_map(|kinds| [(kinds.clone(), 3), (kinds, 4)]) {
+        for since_first_take in [None, Some(Event::Pause(SECOND)), Some(Event::Refund)] {
+            let mut model = Model::new(&kinds);
+            model.apply(Event::Block(3600 * SECOND));
+            model.begin(join(1, 4, 0));
+            if let Some(event) = since_first_take {
+                model.settle();
+                model.begin(event);
+            }
+            model.begin(join(2, urgent_cost, 1));
+            model.apply(Event::Reset);
+            let left: Vec<_> = model.waiters.iter().map(|waiter| waiter.call.priority).collect();
+            assert_eq!(left, [0], "{kinds:?}, {urgent_cost}, {since_first_take:?}");
+        }
+    }
+}
+
+#[test]
 fn a_caller_that_leaves_while_its_take_is_on_its_way_costs_the_next_nothing() {
     for kind in 0..6 {
         let mut model = Model::new(&[kind]);
@@ -364,6 +385,20 @@ fn a_caller_that_leaves_while_its_take_is_on_its_way_costs_the_next_nothing() {
         model.apply(Event::Join(join(3, Some(SECOND / 2))));
         assert_eq!(model.served, 1, "{kind}");
     }
+}
+
+#[test]
+fn callers_go_though_a_more_urgent_one_comes_during_every_round_trip() {
+    let mut model = Model::new(&[5]);
+    for priority in 0..40 {
+        let cost = 4 + priority as u64 % 2;
+        model.begin(Event::Join(Call { user: 0, cost, priority, group: 0, timeout: None }));
+        while !matches!(model.process.scheduler.shared.effects.front(), None | Some(Effect::Ask(..))) {
+            model.process.work();
+        }
+        model.process.work();
+    }
+    assert!(model.waiters.iter().any(|waiter| model.process.collect(waiter.seat).is_some()));
 }
 
 /// Which process each call that is served is from, when each has many waiters of the given priority.

@@ -19,6 +19,7 @@ impl Lane {
         self.release(now, shared);
         self.lapse(now, shared);
         self.step_aside(shared);
+        self.give_way(shared);
         let (obstacle, minds_deadlines) = loop {
             self.refuse_the_hopeless(now, shared);
             if self.order.first().is_none() {
