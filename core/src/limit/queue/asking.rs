@@ -42,9 +42,12 @@ impl Lane {
         if let Some(&need) = self.waits_for.iter().chain(&self.needs).find(is_behind) {
             return Some(Obstacle { need: Some(need), ..Obstacle::default() });
         }
+        // Behind a guess that fails, a take of another cost is given back, which would lead to the same two again.
+        let is_clear = !self.is_guessing || self.asked.iter().all(|id| self.callers[id].cost == first.cost);
         let dues = self.needs.iter().map(|&need| {
             let (counter, lead) = (self.counter(need), self.lead(first, now));
-            (need, shared.keys[&need.key].due(counter.quota(), counter.units(&first.cost), lead, self.asks))
+            let due = shared.keys[&need.key].due(counter.quota(), counter.units(&first.cost), lead, self.asks);
+            (need, due.filter(|_| is_clear))
         });
         // Until its own takes are answered it may only seem to lack room, so it keeps its place where most others wait.
         let crowd = |need: &Need| if self.asks > 0 { shared.keys[&need.key].users.len() } else { 0 };
@@ -143,8 +146,7 @@ impl Lane {
             }
             (None, Ok(TakeResult { ending, delay: Some(_), .. })) => {
                 shared.effects.push_back(Effect::GiveBack { hold: ending.hold, has_drained: false });
-                // The answer counts what is being given back, so nobody may be refused by it.
-                self.needs.iter().for_each(|need| shared.key(need.key).changes += 1);
+                self.needs.iter().for_each(|need| shared.key(need.key).outdate());
             }
             _ => {}
         }

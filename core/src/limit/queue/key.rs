@@ -114,6 +114,13 @@ impl KeyQueue {
         self.reading.as_ref().filter(|reading| reading.changes == self.changes)
     }
 
+    /// The last reading counts a take that is about to be given back, so nobody may be refused by it.
+    pub(super) fn outdate(&mut self) {
+        self.changes += 1;
+        // It is worth a take only once the store has it back.
+        self.changes_when_asked += 1;
+    }
+
     /// When a take of `cost` should be sent so as to fit, if that can be told. `own_asks` are its lane's.
     ///
     /// A change is worth one take, unless that could pass another lane's. The last reading still serves for the rest, or

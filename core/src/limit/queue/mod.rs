@@ -17,6 +17,8 @@ mod granting;
 mod key;
 mod lane;
 #[cfg(test)]
+mod link_tests;
+#[cfg(test)]
 mod model_tests;
 pub(crate) mod options;
 mod order;

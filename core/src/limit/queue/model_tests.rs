@@ -12,6 +12,7 @@ use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 use super::ask::{self, WaitEnd};
 use super::driver::give_back;
+use super::key::key_id;
 use super::lane::Effect;
 use super::options::WaitOptions;
 use super::scheduler::{CallerRef, Scheduler};
@@ -24,7 +25,7 @@ use crate::policy::definition::Policy;
 use crate::policy::key::Key;
 use crate::store::local::memory::{MemoryOptions, MemoryStore};
 
-const LIMIT: u64 = 6;
+pub(super) const LIMIT: u64 = 6;
 const MOST_COST: u64 = 4;
 const WINDOW: Duration = Duration::from_secs(6);
 const USERS: [&str; 3] = ["ada", "bo", "cy"];
@@ -41,49 +42,67 @@ fn policy(kind: u8, name: &str) -> Policy {
     policy.unwrap().named(name).unwrap()
 }
 
-fn limiter(policies: &[Policy], clock: &ManualClock) -> Limiter {
+/// The first has one key for all. A second has one for each user.
+pub(super) fn policies(kinds: &[u8]) -> Vec<Policy> {
+    kinds.iter().zip(["shared", "user"]).map(|(kind, name)| policy(*kind, name)).collect()
+}
+
+pub(super) fn key_of(limiter: &Limiter, user: usize) -> Key<'static> {
+    if limiter.stack.len() > 1 { [("shared", "all"), ("user", USERS[user])].into() } else { "all".into() }
+}
+
+pub(super) fn limiter(policies: &[Policy], clock: &ManualClock) -> Limiter {
     let store = MemoryStore::with_options(MemoryOptions { clock: Some(clock.clone()), ..MemoryOptions::default() });
     Limiter::new(policies.to_vec()).unwrap().with_store(store.unwrap())
 }
 
-fn clock() -> ManualClock {
+pub(super) fn clock() -> ManualClock {
     ManualClock::new(Duration::from_secs(1_800_000_000)).unwrap()
 }
 
 /// A scheduler whose effects are run here. Its alarms are left out, as the test says when time passes.
-struct Process {
-    limiter: Limiter,
-    scheduler: Scheduler,
+pub(super) struct Process {
+    pub limiter: Limiter,
+    pub scheduler: Scheduler,
 }
 
 impl Process {
-    fn new(limiter: &Limiter) -> Self {
+    pub(super) fn new(limiter: &Limiter) -> Self {
         Self { limiter: limiter.clone(), scheduler: Scheduler::default() }
     }
 
-    fn join(&mut self, key: &Key<'_>, cost: u64, options: &WaitOptions) -> CallerRef {
+    pub(super) fn join(&mut self, key: &Key<'_>, cost: u64, options: &WaitOptions) -> CallerRef {
         self.scheduler.join((&self.limiter, key), &self.limiter.queue_keys(key).unwrap(), cost.into(), options)
     }
 
-    fn note_change(&mut self, key: &Key<'_>, is_block: bool) {
+    pub(super) fn note_change(&mut self, key: &Key<'_>, is_block: bool) {
         self.limiter.queue_keys(key).unwrap().iter().for_each(|(_, id)| self.scheduler.note_change(*id, is_block));
     }
 
     /// Runs one effect, if there is any.
     fn work(&mut self) -> bool {
-        match self.scheduler.shared.effects.pop_front() {
-            Some(Effect::Ask(target, ask)) => {
-                self.scheduler.hear(&ask, target.ask(ask.cost.clone(), ask.lead, &ask.claims).wait());
-            }
-            Some(Effect::Withdraw(engine, claims)) => ask::withdraw(&engine, claims),
-            Some(Effect::GiveBack { hold, has_drained }) => give_back(&hold, has_drained),
-            Some(Effect::Wake(_) | Effect::Alarm(..) | Effect::Close(_)) => {}
-            None => return false,
-        }
-        true
+        self.scheduler.shared.effects.pop_front().map(|effect| self.run(effect)).is_some()
     }
 
-    fn collect(&mut self, seat: CallerRef) -> Option<WaitEnd> {
+    pub(super) fn run(&mut self, effect: Effect) {
+        match effect {
+            Effect::Ask(target, ask) => {
+                self.scheduler.hear(&ask, target.ask(ask.cost.clone(), ask.lead, &ask.claims).wait());
+            }
+            Effect::Withdraw(engine, claims) => ask::withdraw(&engine, claims),
+            Effect::GiveBack { hold, has_drained } => {
+                give_back(&hold, has_drained);
+                self.note_return(&hold);
+            }
+            Effect::Wake(_) | Effect::Alarm(..) | Effect::Close(_) => {}
+        }
+    }
+
+    pub(super) fn note_return(&mut self, hold: &Hold) {
+        hold.operations().for_each(|take| self.scheduler.note_change(key_id(self.limiter.store(), &take), false));
+    }
+
+    pub(super) fn collect(&mut self, seat: CallerRef) -> Option<WaitEnd> {
         self.scheduler.collect(seat, || Box::new(|| ())).map(|(ending, _)| ending.unwrap())
     }
 }
@@ -144,10 +163,8 @@ struct Model {
 }
 
 impl Model {
-    /// The first policy has one key for all. A second has one for each user.
     fn new(kinds: &[u8]) -> Self {
-        let policies: Vec<_> = kinds.iter().zip(["shared", "user"]).map(|(kind, name)| policy(*kind, name)).collect();
-        let clock = clock();
+        let (policies, clock) = (policies(kinds), clock());
         let (process, twin) = (Process::new(&limiter(&policies, &clock)), limiter(&policies, &clock));
         Self { clock, process, twin, waiters: Vec::new(), holds: Vec::new(), leads: BTreeMap::new(), served: 0 }
     }
@@ -157,7 +174,7 @@ impl Model {
     }
 
     fn key(&self, user: usize) -> Key<'static> {
-        if self.is_stack() { [("shared", "all"), ("user", USERS[user])].into() } else { "all".into() }
+        key_of(&self.twin, user)
     }
 
     /// What each policy would make of a call, found by sending it with a take that never fits.
@@ -210,10 +227,7 @@ impl Model {
             Event::Release(which) if !self.holds.is_empty() => {
                 let holds = self.holds.remove(which.index(self.holds.len()));
                 holds.iter().for_each(Hold::release);
-                let store = self.process.limiter.store();
-                holds[0]
-                    .operations()
-                    .for_each(|take| self.process.scheduler.note_change(super::key::key_id(store, &take), false));
+                self.process.note_return(&holds[0]);
             }
             Event::Block(span) => {
                 self.on_both(true, |limiter, key| drop(limiter.block(key, Duration::from_micros(span))))
