@@ -4,7 +4,7 @@ const assert = require('node:assert/strict')
 const { readdirSync, readFileSync } = require('node:fs')
 const { join } = require('node:path')
 const { beforeEach, describe, test } = require('node:test')
-const { ConfigError, Gate, Policy, resetAll, setLogger } = require('ratewell')
+const { ConfigError, Gate, ManualClock, MemoryStore, Policy, resetAll, setLogger } = require('ratewell')
 const { frameworks, header, serve, status, user } = require('./apps')
 const { loggedErrors } = require('./support')
 
@@ -108,7 +108,7 @@ for (const [name, makeApp] of Object.entries(frameworks)) {
     })
 
     test("the 429 has the app's CORS headers", { skip: name === 'fetch' }, async (t) => {
-      const get = await start(t, '1/hour')
+      const get = await start(t, '1/hour', { store: new MemoryStore({ clock: new ManualClock(0) }) })
       await get()
       const refusal = await get('/', { origin: 'https://app.example' })
       assert.deepEqual([refusal.status, refusal.headers.get('retry-after')], [429, '3600'])

@@ -90,8 +90,10 @@ def test_cost_and_skip(adapter):
     assert [get(user).headers.get("X-RateLimit-Remaining") for user in ["four", "", "a"]] == ["6", None, "5"]
 
 
-def test_the_app_may_write_the_refusal(adapter):
-    get = adapter.serve("1/hour", on_refusal=lambda _, verdict: adapter.response(verdict.decision.policy, 420))
+def test_the_app_may_write_the_refusal(adapter, still_store):
+    get = adapter.serve(
+        "1/hour", store=still_store, on_refusal=lambda _, verdict: adapter.response(verdict.decision.policy, 420)
+    )
     get()
     refusal = get()
     assert (refusal.status_code, refusal.text, refusal.headers["Retry-After"]) == (420, "global", "3600")
@@ -122,8 +124,10 @@ def test_a_key_of_the_wrong_json_type_is_counted_by_address(adapter):
 @pytest.mark.parametrize(
     ("answer", "text"), [(None, "Too Many Requests"), ("later", "later"), ({"a": 1}, '{"a":1}'), (200, "made")]
 )
-def test_a_refusal_ends_as_one_whatever_on_refusal_gives(adapter, answer, text):
-    get = adapter.serve("1/hour", on_refusal=lambda *_: adapter.response("made", 200) if answer == 200 else answer)
+def test_a_refusal_ends_as_one_whatever_on_refusal_gives(adapter, still_store, answer, text):
+    get = adapter.serve(
+        "1/hour", store=still_store, on_refusal=lambda *_: adapter.response("made", 200) if answer == 200 else answer
+    )
     get()
     refusal = get()
     assert (refusal.status_code, refusal.headers.get_list("Retry-After")) == (429, ["3600"])
@@ -142,13 +146,13 @@ def test_on_refusal_may_redirect(adapter):
     assert (refusal.status_code, refusal.text) == (302, "elsewhere")
 
 
-def test_on_refusal_may_raise_the_frameworks_exception(adapter):
+def test_on_refusal_may_raise_the_frameworks_exception(adapter, still_store):
     def refuse(*_):
         if adapter.name.startswith("django"):
             raise django.core.exceptions.PermissionDenied
         raise fastapi.HTTPException(403) if adapter.name in ["fastapi", "asgi"] else flask.abort(403)
 
-    get = adapter.serve("1/hour", on_refusal=refuse)
+    get = adapter.serve("1/hour", store=still_store, on_refusal=refuse)
     assert [(each.status_code, each.headers.get("Retry-After")) for each in (get(), get())] == [
         (200, None),
         (403, "3600"),

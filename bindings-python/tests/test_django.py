@@ -225,11 +225,12 @@ def test_another_spelling_meets_a_configs_route(serve, middleware):
     assert [site.admitted(each) for each in paths] == [2, 0, 2, 0, 2, 8]
 
 
-def test_a_throttle_counts_each_user_and_answers_as_the_framework_does(serve):
+def test_a_throttle_counts_each_user_and_answers_as_the_framework_does(serve, still_store):
     class PerUser(RateLimitThrottle):
         limit = "2/minute"
 
-    site = serve({"key": lambda _: None}, path("", Api.as_view(throttle_classes=[throttle("5/day"), PerUser])))
+    setting = {"key": lambda _: None, "store": still_store}
+    site = serve(setting, path("", Api.as_view(throttle_classes=[throttle("5/day"), PerUser])))
     assert [site.admitted("/", **user) for user in [{"user": "a"}, {"user": "b"}, {}]] == [2, 2, 2]
     refusal = site.get("/", user="a")
     assert (refusal.json(), refusal.headers["Retry-After"]) == ({"detail": "Too Many Requests"}, "60")

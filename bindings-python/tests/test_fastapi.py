@@ -40,9 +40,11 @@ def test_lifespan_passes_untouched():
 
 
 @pytest.mark.parametrize("place", ["app", "route", "router"])
-def test_a_websockets_handshake_is_counted(place):
+def test_a_websockets_handshake_is_counted(place, still_store):
     app, router = FastAPI(), APIRouter()
-    limiter = RateLimit(app, "2/hour" if place == "app" else None, skip=lambda request: request.method == "OPTIONS")
+    limiter = RateLimit(
+        app, "2/hour" if place == "app" else None, store=still_store, skip=lambda request: request.method == "OPTIONS"
+    )
     limits = {place: [Depends(limiter.limit("2/hour"))]}
 
     @router.websocket("/ws", dependencies=limits.get("route"))
@@ -96,9 +98,9 @@ def test_endpoints_count_apart_unless_they_name_one_policy(store):
 
 
 @pytest.fixture
-def app():
+def app(still_store):
     app = FastAPI()
-    limiter = RateLimit(app, "100/hour")
+    limiter = RateLimit(app, "100/hour", store=still_store)
 
     def current_user(credentials: Annotated[object, Depends(HTTPBearer())]):
         return credentials.credentials

@@ -172,8 +172,8 @@ def test_a_class_may_be_limited_or_exempt(app):
 
 @pytest.mark.parametrize("place", ["decorators", "method_decorators", "method", "marshalled", "class", "api"])
 @pytest.mark.parametrize("library", [flask_restful, flask_restx])
-def test_rest_extensions(app, library, place):
-    limit = RateLimit(app, "1/hour").limit("3/hour")
+def test_rest_extensions(app, still_store, library, place):
+    limit = RateLimit(app, "1/hour", store=still_store).limit("3/hour")
     api = library.Api(app, decorators=[limit] if place == "api" else [])
 
     def get(self):

@@ -1,3 +1,4 @@
+import gc
 import itertools
 import logging
 import re
@@ -25,6 +26,11 @@ def _is_about_this_test(record):
 
 
 logging.getLogger("ratewell").addFilter(_is_about_this_test)
+
+
+def pytest_collection_finish():
+    """A full collection of all the frameworks and tests would stop the proxies, which are threads of this process."""
+    gc.freeze()
 
 
 def _starter(kind, scope="function"):
@@ -83,6 +89,12 @@ def client(new_client):
 @pytest.fixture
 def clock():
     return ManualClock(1_800_000_000)
+
+
+@pytest.fixture
+def still_store(clock):
+    """For a test of a `Retry-After`, which must not depend on how long the requests take."""
+    return MemoryStore(clock=clock)
 
 
 @pytest.fixture(params=["memory", "shared", "redis"])
