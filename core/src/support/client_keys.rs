@@ -7,6 +7,7 @@ use crate::algorithm::Action;
 use crate::base::error::Result;
 use crate::http::client::identity::PREFLIGHT;
 use crate::http::client::typed_key::TypedKey;
+use crate::http::gate::charges::is_stand_in;
 use crate::http::gate::rules::UNREACHED;
 use crate::limit::decision::Decision;
 use crate::limit::engine::Engine;
@@ -97,7 +98,9 @@ fn run_in_turns(engine: Engine, mut keys: Vec<ClientKey>, mut decisions: Vec<Dec
         // A block of the client shows in its own keys already.
         let is_blocked = |key: &str| engine.app.and_then(|app| engine.store.in_force(app).block_of_key(key)).is_some();
         for ((decision, operation), is_own) in answer.decisions().zip(answer.operations).zip(are_own) {
-            if is_own || !(decision.allowed() || is_blocked(&operation.key)) {
+            // So does a limit that is spent, which closes its counter apart.
+            let is_closed = is_stand_in(operation) && decisions.last().is_some_and(|own| !own.allowed());
+            if is_own || !(decision.allowed() || is_closed || is_blocked(&operation.key)) {
                 decisions.push(decision);
             }
         }

@@ -58,6 +58,7 @@ fn a_request_that_never_reaches_its_endpoints_limit_meets_the_apps() {
         assert_eq!(remaining(&app, CLIENT), [3, 0]);
         assert_eq!((0..20).filter(|_| attempt(false)).count(), 3);
         assert_eq!(admitted(&app, &get("/")), 0);
+        assert_eq!(remaining(&app, CLIENT), [0, 0]);
         app.reset(CLIENT, &Selection::default()).unwrap();
         assert!(attempt(false));
     }
