@@ -189,6 +189,19 @@ fn a_failed_login_counts_once_in_the_metrics_of_any_policy() {
     assert_eq!(["slots", "failures", "units"].map(|it| policies[&format!("awaited-{it}")].allowed), [3; 3]);
 }
 
+#[cfg(unix)]
+#[test]
+fn a_login_that_is_refunded_during_an_outage_counts_as_degraded() {
+    let folder = env!("CARGO_TARGET_TMPDIR");
+    let store = ratewell::RedisStore::new(&format!("unix://{folder}/absent.sock")).unwrap().into();
+    let app = gate_in(&store, named("awaited-outage", 5).count_failures([200]).unwrap());
+    let (schedule, passage) = (Schedule::new([[at(Stage::Login, &app)]]).unwrap(), Passage::new());
+    assert_eq!(admit(&passage, &schedule, Stage::Arrival, &Answers::default()), 200);
+    passage.respond(200).unwrap();
+    let counts = &ratewell::metrics().policies["awaited-outage"];
+    assert_eq!((counts.allowed, counts.degraded), (1, 1));
+}
+
 #[test]
 fn a_route_is_counted_in_the_metrics_while_the_global_rule_stands_in() {
     let app = gate(

@@ -1,13 +1,12 @@
 //! What one gate charged one request, and what becomes of that once the response is known.
 
 use super::rules::UNREACHED;
-use crate::algorithm::Action;
+use crate::algorithm::{Action, Outcome};
 use crate::http::client::identity::{GLOBAL_KEY, PREFLIGHT};
-use crate::limit::answer::{self, Answer};
+use crate::limit::answer::{self, Answer, Source};
 use crate::limit::charges::Charges;
-use crate::limit::engine::Engine;
+use crate::limit::engine::{Engine, count};
 use crate::limit::hold::slots::Slots;
-use crate::metrics::Event;
 use crate::policy::cost::Cost;
 use crate::store::call::Call;
 use crate::store::operation::{Operation, Operations};
@@ -15,6 +14,7 @@ use crate::store::operation::{Operation, Operations};
 pub(crate) struct RequestCharges {
     pub takes: Charges,
     slots: Option<Slots>,
+    source: Source,
     is_preflight: bool,
 }
 
@@ -59,7 +59,7 @@ fn run(engine: &Engine, operations: Operations<'_>) -> Call<()> {
 
 impl RequestCharges {
     pub(crate) fn new(engine: &Engine, answer: &Answer<'_>, slots: Option<Slots>, is_preflight: bool) -> Self {
-        Self { takes: Charges::new(engine, answer), slots, is_preflight }
+        Self { takes: Charges::new(engine, answer), slots, source: answer.source, is_preflight }
     }
 
     /// Undoes the `wanted` takes. Slots go back together, so they stay if any of them is not wanted.
@@ -118,9 +118,9 @@ impl RequestCharges {
             let (counter, Some(own)) = (&take.counter, take.key.strip_prefix(UNREACHED)) else { continue };
             if !is_refunded(&take) && !is_slot(&take) {
                 unreached.push(Operation::new(counter, own, counter.taking(take.cost())).into_owned());
-            } else if !counter.is_auxiliary() {
+            } else {
                 // The metrics have yet to count it, as they do not count a try.
-                counter.tally.count(&counter.label, Event::Allowed);
+                count(counter, &counter.taking(take.cost()), &Outcome::fresh(0), true, self.source);
             }
         }
         let corrected = self.takes.correct(|take| match is_refunded(take) {
