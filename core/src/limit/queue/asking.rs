@@ -42,12 +42,13 @@ impl Lane {
         if let Some(&need) = self.waits_for.iter().chain(&self.needs).find(is_behind) {
             return Some(Obstacle { need: Some(need), ..Obstacle::default() });
         }
-        // Behind a guess that fails, a take of another cost is given back, which would lead to the same two again.
-        let is_clear = !self.is_guessing || self.asked.iter().all(|id| self.callers[id].cost == first.cost);
+        // A take could pass another lane's. Behind a guess of another cost that fails it would be given back, which is
+        // a change, and so sends the same two again.
+        let is_unlike = self.is_guessing && self.asked.iter().any(|id| self.callers[id].cost != first.cost);
+        let harmless = if is_unlike { 0 } else { self.asks };
         let dues = self.needs.iter().map(|&need| {
             let (counter, lead) = (self.counter(need), self.lead(first, now));
-            let due = shared.keys[&need.key].due(counter.quota(), counter.units(&first.cost), lead, self.asks);
-            (need, due.filter(|_| is_clear))
+            (need, shared.keys[&need.key].due(counter.quota(), counter.units(&first.cost), lead, harmless))
         });
         // Until its own takes are answered it may only seem to lack room, so it keeps its place where most others wait.
         let crowd = |need: &Need| if self.asks > 0 { shared.keys[&need.key].users.len() } else { 0 };

@@ -121,13 +121,13 @@ impl KeyQueue {
         self.changes_when_asked += 1;
     }
 
-    /// When a take of `cost` should be sent so as to fit, if that can be told. `own_asks` are its lane's.
+    /// When a take of `cost` should be sent so as to fit, if that can be told. It may follow `harmless` takes.
     ///
-    /// A change is worth one take, unless that could pass another lane's. The last reading still serves for the rest, or
+    /// A change is worth one take, unless others are on their way. The last reading still serves for the rest, or
     /// callers that settle or release would wait for each other's round trips.
-    pub(super) fn due(&self, quota: &Quota, cost: u64, lead: Micros, own_asks: usize) -> Option<Micros> {
+    pub(super) fn due(&self, quota: &Quota, cost: u64, lead: Micros, harmless: usize) -> Option<Micros> {
         let Some(reading) = &self.reading else { return (self.asks == 0).then_some(0) };
-        if self.changes != self.changes_when_asked && self.asks == own_asks {
+        if self.changes != self.changes_when_asked && self.asks == harmless {
             return Some(0);
         }
         if reading.source == Source::DenyAll {
