@@ -7,7 +7,7 @@ use std::sync::Arc;
 use siphasher::sip128::{Hasher128, SipHasher13};
 
 use super::ask::has_claims;
-use super::forecast::{Forecast, lead_for};
+use super::forecast::{Forecast, is_bucket, lead_for};
 use super::order::{LaneId, Order};
 use crate::algorithm::action::{Claim, Intent};
 use crate::algorithm::claims::Rivals;
@@ -127,6 +127,8 @@ impl KeyQueue {
     /// callers that settle or release would wait for each other's round trips.
     pub(super) fn due(&self, quota: &Quota, cost: u64, lead: Micros, harmless: usize) -> Option<Micros> {
         let Some(reading) = &self.reading else { return (self.asks == 0).then_some(0) };
+        // A bucket's takes are timed, and one out of turn would be refused and spoil those behind it.
+        let harmless = if is_bucket(quota) { 0 } else { harmless };
         if self.changes != self.changes_when_asked && self.asks == harmless {
             return Some(0);
         }

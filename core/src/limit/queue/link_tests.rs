@@ -13,7 +13,7 @@ use super::lane::{Ask, Effect};
 use super::model_tests::{LIMIT, Process, clock, key_of, limiter, policies};
 use super::options::WaitOptions;
 use super::scheduler::CallerRef;
-use crate::base::clock::ManualClock;
+use crate::base::clock::{ManualClock, SECOND};
 use crate::base::error::Result;
 use crate::limit::hold::guard::Hold;
 
@@ -84,15 +84,20 @@ impl Link {
         }
     }
 
-    /// Hears one answer, and does all that follows. Time passes, and calls end, only while nothing is on its way.
-    fn go_on(&mut self) {
-        self.apply(Event::Hear);
+    /// Does all that needs no answer and no time.
+    fn keep_up(&mut self) {
         // One that is woken behind another sleeps once more.
         self.apply(Event::Collect);
         self.apply(Event::Collect);
         while !self.process.scheduler.shared.effects.is_empty() {
             self.apply(Event::Work);
         }
+    }
+
+    /// Hears one answer. Time passes, and calls end, only while nothing is on its way.
+    fn go_on(&mut self) {
+        self.apply(Event::Hear);
+        self.keep_up();
         if self.answers.is_empty() {
             self.clock.advance(Duration::from_secs(4));
             self.process.scheduler.step(self.seats.iter().map(|seat| seat.lane));
@@ -125,4 +130,23 @@ fn every_caller_goes_in_a_few_round_trips_however_takes_and_answers_cross() {
         },
     );
     result.unwrap_or_else(|failure| panic!("{failure}"));
+}
+
+#[test]
+fn a_change_does_not_lower_the_pace_of_a_leaky_bucket() {
+    let (mut link, costs) = (Link::new(&[1]), [2, 1, 3].repeat(10));
+    costs.iter().for_each(|&cost| link.apply(Event::Join { user: 0, cost, priority: 0 }));
+    // A unit drains in a second, and an answer takes five. Under a manual clock each take is also two ticks late.
+    for tick in 0..8 * (costs.iter().sum::<u64>() + 20) {
+        while link.answers.front().is_some_and(|(ask, _)| ask.sent_at + 5 * SECOND <= link.clock.micros()) {
+            link.apply(Event::Hear);
+        }
+        if tick == 100 {
+            link.process.note_change(&"all".into(), false);
+        }
+        link.process.scheduler.step(link.seats.first().map(|seat| seat.lane));
+        link.keep_up();
+        link.clock.advance(Duration::from_millis(125));
+    }
+    assert_eq!(link.seats.len(), 0);
 }
