@@ -77,7 +77,9 @@ fn rivals(list: &[Kept], claim: &Claim) -> Rivals {
     let ((own_index, own_turns), mut rivals) = (place(list, claim), Rivals::default());
     for (index, other) in list.iter().enumerate().filter(|(_, other)| other.owner != claim.owner) {
         let turns_owed = match other.priority == claim.priority {
-            true => (own_turns + u64::from(index < own_index)).saturating_sub(other.turns),
+            // One that catches up goes to the end of the list, so its place counts only if it is level already.
+            true if other.turns == own_turns => u64::from(index < own_index),
+            true => own_turns.saturating_sub(other.turns),
             false => u64::from(other.priority > claim.priority),
         };
         rivals.count += 1;
@@ -152,5 +154,23 @@ impl Rules for Claims {
 
     fn charge(_: &Outcome, _: &Quota, take: &Take) -> Charge {
         Charge::Slots { holder: take.holder, slots: 0 }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_units_ahead_of_a_claim_are_those_that_go_before_it() {
+        let claims = [1, 2, 3].map(|owner| Claim { owner, priority: 0, cost: owner, spare: 0, intent: Intent::Stay });
+        let (mut list, mut foreseen) = (Vec::new(), [0, 1, 3]);
+        claims.iter().for_each(|claim| change(&mut list, claim, false, 1));
+        for next in (0..3).cycle().take(9) {
+            assert_eq!(claims.map(|claim| rivals(&list, &claim).units_ahead), foreseen);
+            change(&mut list, &claims[next], true, 1);
+            foreseen[next] = 6;
+            foreseen = foreseen.map(|units| units - claims[next].cost);
+        }
     }
 }

@@ -30,7 +30,8 @@ function apply(key, action, window, amount, bound, block_for, is_final, admitted
         if other.priority > priority then
           more_urgent, ahead = more_urgent + 1, ahead + other.cost
         elseif other.priority == priority then
-          ahead = ahead + other.cost * math.max(own_turns + (number < own_number and 1 or 0) - other.turns, 0)
+          local is_level_and_first = other.turns == own_turns and number < own_number
+          ahead = ahead + other.cost * math.max(own_turns - other.turns, is_level_and_first and 1 or 0)
         end
       end
     end
