@@ -46,9 +46,12 @@ impl Lane {
         // a change, and so sends the same two again.
         let is_unlike = self.is_guessing && self.asked.iter().any(|id| self.callers[id].cost != first.cost);
         let harmless = if is_unlike { 0 } else { self.asks };
+        // Takes that are for nobody would crowd out new ones, which would then be for nobody in their turn.
+        let is_clear = self.asks == self.asks_this_round;
         let dues = self.needs.iter().map(|&need| {
             let (counter, lead) = (self.counter(need), self.lead(first, now));
-            (need, shared.keys[&need.key].due(counter.quota(), counter.units(&first.cost), lead, harmless))
+            let due = shared.keys[&need.key].due(counter.quota(), counter.units(&first.cost), lead, harmless);
+            (need, due.filter(|_| is_clear))
         });
         // Until its own takes are answered it may only seem to lack room, so it keeps its place where most others wait.
         let crowd = |need: &Need| if self.asks > 0 { shared.keys[&need.key].users.len() } else { 0 };
