@@ -104,7 +104,7 @@ impl Lane {
                 _ => Intent::Wait,
             };
             let claim = Claim { cost: counter.units(&ask.cost), intent, ..ask::look(priority) };
-            ask.claims[need.policy] = key.ask(counter.quota(), claim, lead);
+            ask.claims[need.policy] = key.ask(counter.quota(), claim, lead, now);
             ask.changes[need.policy] = key.changes;
         }
         shared.effects.push_back(Effect::Ask(self.target.clone(), ask));

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use siphasher::sip128::{Hasher128, SipHasher13};
 
 use super::ask::has_claims;
-use super::forecast::{Forecast, is_bucket, lead_for};
+use super::forecast::{Forecast, drain_time, is_bucket, is_leaky, lead_for};
 use super::order::{LaneId, Order};
 use crate::algorithm::action::{Claim, Intent};
 use crate::algorithm::claims::Rivals;
@@ -79,6 +79,8 @@ pub(super) struct KeyQueue {
     /// The takes that are on their way, and their units.
     asks: usize,
     units_asked: u64,
+    /// The soonest that a leaky bucket will be rid of them. It may have stood empty since the last reading.
+    drained_at: Micros,
     /// The priority of the claim that the store has.
     claimed: Option<i32>,
     /// When the claim was last lowered or taken away.
@@ -102,6 +104,7 @@ impl KeyQueue {
             changes_when_asked: 0,
             asks: 0,
             units_asked: 0,
+            drained_at: 0,
             claimed: None,
             retreated_at: None,
             served_at: None,
@@ -140,14 +143,15 @@ impl KeyQueue {
             return None;
         }
         let wait = forecast.wait(before, cost)?.saturating_sub(lead_for(quota, cost, lead));
-        match wait.max(reading.outcome.blocked_for().unwrap_or(0)) {
+        let due = match wait.max(reading.outcome.blocked_for().unwrap_or(0)) {
             // There is room, but it is another process's, which has yet to come for it.
             0 if !reading.rivals.allow(forecast.spare(self.units_asked, cost, lead)) => None,
             0 if !reading.outcome.fits && cost >= reading.asked => None,
             0 => Some(0),
             // A take that comes a moment too soon costs a whole round trip more.
             wait => Some(reading.sent_at.saturating_add(wait + (reading.heard_at - reading.sent_at) / 32)),
-        }
+        }?;
+        Some(if is_leaky(quota) && self.asks > 0 { due.max(self.drained_at.saturating_sub(lead)) } else { due })
     }
 
     /// When to ask although nothing is [due](Self::due): to leave a claim, and to see what has happened elsewhere.
@@ -181,9 +185,10 @@ impl KeyQueue {
     }
 
     /// Notes that a take is on its way, and gives the claim to send with it.
-    pub(super) fn ask(&mut self, quota: &Quota, claim: Claim, lead: Micros) -> Claim {
+    pub(super) fn ask(&mut self, quota: &Quota, claim: Claim, lead: Micros, now: Micros) -> Claim {
         let spare = self.reading.as_ref().map_or(0, |it| it.forecast(quota).spare(self.units_asked, claim.cost, lead));
         self.changes_when_asked = self.changes;
+        self.drained_at = if self.asks > 0 { self.drained_at.max(now) } else { now } + drain_time(quota, claim.cost);
         self.asks += 1;
         self.units_asked += claim.cost;
         // While there is room for all, no process need hold up another.

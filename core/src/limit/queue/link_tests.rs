@@ -64,6 +64,8 @@ impl Link {
             }
             Event::Work => match process.scheduler.shared.effects.pop_front() {
                 Some(Effect::Ask(target, ask)) => {
+                    let is_stale = |(other, _): &(Ask, _)| other.lane == ask.lane && other.round != ask.round;
+                    assert!(!self.answers.iter().any(is_stale), "a take follows one that is to be given back");
                     let answer = target.ask(ask.cost.clone(), ask.lead, &ask.claims).wait();
                     self.answers.push_back((ask, answer));
                 }
@@ -133,13 +135,17 @@ fn every_caller_goes_in_a_few_round_trips_however_takes_and_answers_cross() {
 }
 
 #[test]
-fn a_change_does_not_lower_the_pace_of_a_leaky_bucket() {
+fn neither_a_change_nor_a_stall_lowers_the_pace_of_a_leaky_bucket() {
     let (mut link, costs) = (Link::new(&[1]), [2, 1, 3].repeat(10));
     costs.iter().for_each(|&cost| link.apply(Event::Join { user: 0, cost, priority: 0 }));
     // A unit drains in a second, and an answer takes five. Under a manual clock each take is also two ticks late.
     for tick in 0..8 * (costs.iter().sum::<u64>() + 20) {
         while link.answers.front().is_some_and(|(ask, _)| ask.sent_at + 5 * SECOND <= link.clock.micros()) {
             link.apply(Event::Hear);
+        }
+        // After a stall, the last answer is from long before the bucket ran empty.
+        if tick == 200 {
+            link.clock.advance(Duration::from_secs(20));
         }
         if tick == 100 {
             link.process.note_change(&"all".into(), false);
